@@ -1,0 +1,52 @@
+import { isIsolate, languagesOf } from "./lanes.ts";
+import { type Bound, type Contestant, contestants, type Figure, type Language, type Row } from "./types.ts";
+
+export type Result = { row: Row; figures: Figure[] };
+
+const notes: Record<Contestant, string> = {
+  "agent-spaces": "all isolation is on, and zod validates each tool's input. Closing a space is not timed.",
+  "sandbox-runtime": "bubblewrap, with no tools and no state. A program is timed to its answer, a command to its exit.",
+  utcp: "a new V8 isolate for each run, JavaScript only. Its tools run in the host process, one call at a time, with its logging silenced.",
+  codemode:
+    "a new V8 isolate for each run, JavaScript only. Its tools run inside workerd and it is timed there, in whole milliseconds, so no figure includes a trip to Node.",
+  floor:
+    "bare `bun`, `python3` and `sh`, with no isolation or validation. Tool calls are JSON lines on a pipe to the host process.",
+};
+
+export function report(results: Result[], machine: string): string {
+  const header = ["Work", "Language", ...contestants, "Target", "Verdict", "Goal"];
+  const lines = results.flatMap((result) => languagesOf(result.row).map((language) => cells(result, language)));
+  const table = [header, header.map(() => "---"), ...lines].map((line) => `| ${line.join(" | ")} |`);
+  const present = contestants.filter((name) => results.some(({ row }) => row.contestants.includes(name)));
+  return [...table, "", machine, "", ...present.map((name) => `- ${name}: ${notes[name]}`)].join("\n");
+}
+
+function cells({ row, figures }: Result, language: Language): string[] {
+  const target = row.targets[language] as Bound;
+  // The isolates have no Python. Where they set its target, their JavaScript figure stands in.
+  const standsIn = (name: Contestant): boolean =>
+    language === "python" && isIsolate(name) && "of" in target && target.of.includes(name);
+  const figureOf = (name: Contestant): number | undefined =>
+    figures.find((f) => f.contestant === name && f.language === (standsIn(name) ? "typescript" : language))?.value;
+
+  const limit = (bound: Bound): number =>
+    "amount" in bound ? bound.amount : bound.factor * Math.min(...bound.of.map((name) => figureOf(name) ?? Number.NaN));
+  const isMet = (bound: Bound): boolean => (figureOf("agent-spaces") ?? Number.NaN) <= limit(bound);
+  const describe = (bound: Bound): string => format(limit(bound), row) + ("rule" in bound ? ` (${bound.rule})` : "");
+
+  return [
+    row.work,
+    row.setting === "shell" ? "shell" : { typescript: "TypeScript", python: "Python" }[language],
+    ...contestants.map((name) => {
+      const figure = figureOf(name);
+      return figure === undefined ? "" : format(figure, row) + (standsIn(name) ? " (JS)" : "");
+    }),
+    describe(target),
+    isMet(target) ? "met" : "MISSED",
+    row.goal ? `${describe(row.goal)}: ${isMet(row.goal) ? "met" : "not met"}` : "",
+  ];
+}
+
+function format(value: number, { unit }: Row): string {
+  return `${value.toFixed(value < 10 ? 2 : value < 100 ? 1 : 0)} ${unit}`;
+}

@@ -1,0 +1,76 @@
+// The file service. It runs inside the space, so the host never resolves a path that guest code could have
+// turned into a link, and in a process of its own, so slow work here holds up nothing else.
+import fs from "node:fs";
+import { resolve } from "node:path";
+import { messageOf, SpaceError } from "../../../src/protocol/errors.ts";
+import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
+import { WORKSPACE } from "../../../src/protocol/layout.ts";
+import type { FileRequest } from "../../../src/protocol/messages.ts";
+import type { Edit } from "../../../src/protocol/operations.ts";
+import { HostSocket } from "../host-socket.ts";
+import { applyEdits } from "./edit.ts";
+import { grep, list } from "./find.ts";
+import { abandon, readPiece, readWhole, writePiece, writeWhole } from "./transfers.ts";
+
+function remove(path: string): void {
+  if (`${WORKSPACE}/`.startsWith(resolve(path).replace(/\/?$/, "/"))) {
+    throw new SpaceError("file_failed", `"${path}" is the whole workspace. Delete the files in it by name.`);
+  }
+  if (fs.lstatSync(path).isDirectory()) fs.rmSync(path, { recursive: true });
+  else fs.unlinkSync(path);
+}
+
+function perform(request: FileRequest, frame: Frame): unknown {
+  switch (request.type) {
+    case "read":
+      return readPiece(request.transfer, request.path);
+    case "write":
+      return writePiece(request.transfer, request.path, frame.body, request.last);
+    case "abandon":
+      return abandon(request.transfer);
+    case "edit":
+      return writeWhole(request.path, applyEdits(request.path, readWhole(request.path), frameValue(frame) as Edit[]));
+    case "delete":
+      return remove(request.path);
+    case "list":
+      return list(request.path, request.recursive);
+    case "grep":
+      return grep(request.pattern, request.path);
+  }
+}
+
+function explain(error: unknown, path = "."): SpaceError {
+  if (error instanceof SpaceError) return error;
+  switch ((error as NodeJS.ErrnoException).code) {
+    case "ENOENT":
+      return new SpaceError("file_not_found", `"${path}" does not exist. Relative paths start at ${WORKSPACE}.`);
+    case "ENOSPC":
+      return new SpaceError("disk_full", `No disk space is left for "${path}". Delete files, or raise limits.diskMb.`);
+    case "EROFS":
+      return new SpaceError(
+        "file_failed",
+        `"${path}" is read-only. Write under ${WORKSPACE}, /tmp or a writable mount.`,
+      );
+    case "EEXIST":
+    case "ENOTDIR":
+      return new SpaceError("file_failed", `"${path}" has a file where a folder is needed. Check the path.`);
+    default:
+      return new SpaceError("file_failed", `"${path}" could not be used: ${messageOf(error)}`);
+  }
+}
+
+async function answer(request: FileRequest & { id: number }, frame: Frame): Promise<void> {
+  try {
+    host.queue({ type: "reply", id: request.id }, await perform(request, frame));
+  } catch (error) {
+    const { code, message } = explain(error, request.path);
+    host.queue({ type: "reply", id: request.id, error: code }, message);
+  }
+  host.flush();
+}
+
+process.chdir(WORKSPACE);
+const host = new HostSocket({ role: "service", process: Number(process.argv[2]) }, (message, frame) => {
+  void answer(message as FileRequest & { id: number }, frame);
+});
+host.listen(true);

@@ -1,0 +1,89 @@
+// Reads and writes, a piece at a time. A write goes to a temporary file that replaces its target at the end,
+// so a full disk or a broken stream leaves the old content whole.
+import fs from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { SpaceError } from "../../../src/protocol/errors.ts";
+import { FILE_PIECE_BYTES } from "../../../src/protocol/messages.ts";
+
+type Transfer = { fd: number; staged?: { temporary: string; target: string } };
+
+const transfers = new Map<number, Transfer>();
+
+function requireFile(path: string, stats: fs.Stats): void {
+  if (stats.isDirectory()) throw new SpaceError("file_failed", `"${path}" is a folder. Name a file in it.`);
+  if (!stats.isFile())
+    throw new SpaceError("file_failed", `"${path}" is a device, pipe or socket. Name a regular file.`);
+}
+
+export function openForReading(path: string): number {
+  requireFile(path, fs.statSync(path));
+  return fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+}
+
+/** The file that a write reaches, through links, whether or not it exists yet. */
+function writeTarget(path: string): string {
+  if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return path;
+  return writeTarget(resolve(fs.realpathSync(dirname(path)), fs.readlinkSync(path)));
+}
+
+function openForWriting(path: string): Transfer {
+  const existing = fs.statSync(path, { throwIfNoEntry: false });
+  if (existing) {
+    requireFile(path, existing);
+    fs.accessSync(path, fs.constants.W_OK);
+  }
+  if (path.endsWith("/")) throw new SpaceError("file_failed", `"${path}" ends in a slash. Name a file.`);
+  const target = writeTarget(path);
+  fs.mkdirSync(dirname(target), { recursive: true });
+  const temporary = `${dirname(target)}/.${basename(target).slice(0, 40)}.${crypto.randomUUID().slice(0, 8)}.part`;
+  const fd = fs.openSync(temporary, "wx");
+  if (existing) fs.fchmodSync(fd, existing.mode);
+  return { fd, staged: { temporary, target } };
+}
+
+export function abandon(id: number): void {
+  const transfer = transfers.get(id);
+  if (!transfer) return;
+  transfers.delete(id);
+  fs.closeSync(transfer.fd);
+  if (transfer.staged) fs.rmSync(transfer.staged.temporary, { force: true });
+}
+
+export function readPiece(id: number, path: string): Uint8Array {
+  const transfer = transfers.get(id) ?? { fd: openForReading(path) };
+  transfers.set(id, transfer);
+  const piece = Buffer.allocUnsafe(FILE_PIECE_BYTES);
+  let filled = 0;
+  for (let count = -1; count !== 0 && filled < piece.length; filled += count) {
+    count = fs.readSync(transfer.fd, piece, filled, piece.length - filled, null);
+  }
+  if (filled < piece.length) abandon(id);
+  return piece.subarray(0, filled);
+}
+
+export function writePiece(id: number, path: string, piece: Uint8Array, last: boolean): void {
+  const transfer = transfers.get(id) ?? openForWriting(path);
+  transfers.set(id, transfer);
+  try {
+    for (let written = 0; written < piece.length; ) written += fs.writeSync(transfer.fd, piece, written);
+    if (last && transfer.staged) fs.renameSync(transfer.staged.temporary, transfer.staged.target);
+  } catch (error) {
+    abandon(id);
+    throw error;
+  }
+  if (last) abandon(id);
+}
+
+/** Writes a whole file from within this process. The host's transfer numbers are never negative. */
+export function writeWhole(path: string, content: Uint8Array): void {
+  writePiece(-1, path, content, true);
+}
+
+export function readWhole(path: string): Buffer {
+  const fd = openForReading(path);
+  try {
+    return fs.readFileSync(fd);
+  } finally {
+    fs.closeSync(fd);
+  }
+}

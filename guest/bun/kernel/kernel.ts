@@ -1,0 +1,132 @@
+// Runs the programs that the host sends, already rewritten by src/rewrite/program.ts, in one global scope.
+import { frameValue } from "../../../src/protocol/frames.ts";
+import { RUN_VARIABLE, WORKSPACE } from "../../../src/protocol/layout.ts";
+import type { KernelRequest, Outcome, Program } from "../../../src/protocol/messages.ts";
+import { Client } from "../tools/client.ts";
+import { installLoader } from "../tools/loader.ts";
+import { ToolPromise } from "../tools/promises.ts";
+import { defineGlobal, ToolRuntime } from "../tools/runtime.ts";
+import { describeError } from "./describe-error.ts";
+import { importModule, noteLoaded, requireModule } from "./modules.ts";
+import { prepareProcess } from "./process.ts";
+
+type Body = (require: typeof requireModule, filename: string, dirname: string) => Promise<unknown>;
+
+const globals = globalThis as Record<string, unknown>;
+// Programs may declare globals of these names.
+const { setImmediate, queueMicrotask, process } = globalThis;
+
+let source = "";
+let runs = 0;
+let declared: string[] = [];
+let failRun: ((thrown: unknown) => void) | undefined;
+const result = { value: undefined as unknown, assigned: false };
+
+const helpers = {
+  import: importModule,
+  meta: { main: true, dir: WORKSPACE, dirname: WORKSPACE, url: `file://${WORKSPACE}/code.ts`, env: process.env },
+  /** Makes the names that a program declares assignable, whatever Bun had under them. */
+  declare(names: string[]): void {
+    declared = names;
+    for (const name of names) if (name !== "result") defineGlobal(name, globals[name]);
+  },
+  /** Adds the place where `marker` was made to an error's stack. */
+  here(error: unknown, marker: Error): unknown {
+    if (typeof error === "object" && error)
+      Reflect.set(error, "stack", `${Reflect.get(error, "stack")}\n${marker.stack}`);
+    return error;
+  },
+  named: (value: object, name: string): object => Object.defineProperty(value, "name", { value: name }),
+};
+
+function watchResult(): void {
+  const set = (value: unknown): void => {
+    result.value = value;
+    result.assigned = true;
+  };
+  Object.defineProperty(globalThis, "result", { get: () => result.value, set });
+}
+
+/** Loading a program as a module gives it all of Bun's TypeScript, with errors at their original lines. */
+function installRunLoader(): void {
+  Bun.plugin({
+    name: "runs",
+    setup(build) {
+      build.onResolve({ filter: /./, namespace: "run" }, ({ path }) => ({ path, namespace: "run" }));
+      build.onLoad({ filter: /./, namespace: "run" }, () => ({ contents: source, loader: "ts" }));
+    },
+  });
+}
+
+async function evaluate(client: Client, file: string): Promise<unknown> {
+  const body: Body = require(file);
+  delete require.cache[file];
+  const returned = await body(requireModule, `${WORKSPACE}/code.ts`, WORKSPACE);
+  // The turn lets code that was not awaited take its next step, and lets an unhandled rejection surface.
+  do {
+    if (client.busy) await client.idle();
+    await new Promise((resolve) => setImmediate(resolve));
+  } while (client.busy);
+  const value = result.assigned ? await result.value : returned;
+  const forgotten = ToolPromise.forgotten();
+  if (forgotten) throw forgotten;
+  return value;
+}
+
+async function execute(client: Client, file: string): Promise<Outcome> {
+  result.assigned = false;
+  ToolPromise.forgotten();
+  try {
+    const crashed = new Promise<never>((_, reject) => {
+      failRun = reject;
+    });
+    return { result: await Promise.race([evaluate(client, file), crashed]) };
+  } catch (thrown) {
+    return { error: describeError(thrown, file) };
+  } finally {
+    failRun = undefined;
+    // A later run was rewritten without knowing which variables hold promises, so it gets their values.
+    for (const name of declared.splice(0)) {
+      const value = globals[name];
+      if (value instanceof ToolPromise && value.succeeded) globals[name] = value.force();
+    }
+  }
+}
+
+/** `onLast` is called once the run that the host marked as the last has been answered. */
+export function serveRuns(processNumber: number, onLast?: () => void): void {
+  const client = new Client({ role: "service", process: processNumber }, (message, frame) => {
+    // A timer's blocking call may be what read this request; it must return first.
+    queueMicrotask(() => void answer(message as KernelRequest & { id: number }, frameValue(frame) as Program));
+  });
+  const runtime = new ToolRuntime(client, helpers);
+
+  async function answer({ id, run, last }: KernelRequest & { id: number }, { code, setup }: Program): Promise<void> {
+    if (setup) {
+      Object.assign(process.env, setup.env);
+      runtime.define(setup.tools);
+    }
+    client.run = process.env[RUN_VARIABLE] = run;
+    source = code;
+    const file = `run:${++runs}.cts`;
+    const outcome = await execute(client, file);
+    try {
+      client.socket.send({ type: "reply", id }, outcome);
+    } catch (thrown) {
+      const { message } = describeError(thrown, file);
+      client.socket.send(
+        { type: "reply", id },
+        { error: { name: "ResultError", message: `The result cannot be returned. ${message}` } },
+      );
+    }
+    if (last) onLast?.();
+  }
+
+  const onCrash = (thrown: unknown): void => (failRun ? failRun(thrown) : console.error(thrown));
+  process.on("uncaughtException", onCrash);
+  process.on("unhandledRejection", onCrash);
+  prepareProcess();
+  watchResult();
+  installRunLoader();
+  installLoader(client, runtime, noteLoaded);
+}

@@ -1,0 +1,117 @@
+import { messageOf } from "../../../src/protocol/errors.ts";
+import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
+import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
+import type { GuestMessage, HostMessage } from "../../../src/protocol/messages.ts";
+import { type Hello, HostSocket } from "../host-socket.ts";
+import { writeAll } from "../libc.ts";
+
+export class ToolError extends Error {
+  override readonly name = "ToolError";
+  readonly code: string;
+  readonly tool: string;
+
+  constructor(tool: string, code: string, message: string) {
+    super(message);
+    this.tool = tool;
+    this.code = code;
+  }
+}
+
+type WithoutId<Message> = Message extends { id: number } ? Omit<Message, "id"> : never;
+type Question = WithoutId<Exclude<GuestMessage, { type: "reply" }>>;
+
+/** A question to the host. Its answer can be awaited or blocked on, whichever the code turns out to need. */
+export type Pending = { tool: string; answer?: { error?: string; value: unknown }; onAnswer?: () => void };
+
+export class Client {
+  /** The run that calls belong to. */
+  run = process.env[RUN_VARIABLE];
+  readonly socket: HostSocket;
+  readonly #pending = new Map<number, Pending>();
+  readonly #onRequest: ((message: HostMessage, frame: Frame) => void) | undefined;
+  #nextId = 0;
+  #flushQueued = false;
+  #listening = false;
+  #onIdle: (() => void) | undefined;
+
+  /** With `onRequest`, the process stays alive for the host's requests. */
+  constructor(hello: Hello, onRequest?: (message: HostMessage, frame: Frame) => void) {
+    this.#onRequest = onRequest;
+    this.socket = new HostSocket(hello, (message, frame) => this.#receive(message, frame));
+    if (onRequest) this.socket.listen(true);
+  }
+
+  get busy(): boolean {
+    return this.#pending.size > 0;
+  }
+
+  idle(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onIdle = resolve;
+    });
+  }
+
+  ask(question: Question, value?: unknown): Pending {
+    const pending: Pending = { tool: "name" in question ? question.name : question.type };
+    const id = this.#nextId++;
+    try {
+      this.socket.queue({ ...question, id }, value);
+      this.#pending.set(id, pending);
+    } catch (error) {
+      pending.answer = { error: "invalid_value", value: messageOf(error) };
+    }
+    return pending;
+  }
+
+  call(name: string, args: unknown[]): Pending {
+    return this.ask({ type: "call", name, run: this.run }, [args]);
+  }
+
+  /** Blocks until the answer is here, and gives its value or throws its error. */
+  wait(pending: Pending): unknown {
+    if (!pending.answer) this.socket.flush();
+    while (!pending.answer) this.socket.read();
+    const { error, value } = pending.answer;
+    if (error) throw new ToolError(pending.tool, error, String(value));
+    return value;
+  }
+
+  /** Lets the event loop bring the answer. Calls that are started together leave in one write. */
+  whenAnswered(pending: Pending, onAnswer: () => void): void {
+    if (pending.answer) {
+      onAnswer();
+      return;
+    }
+    pending.onAnswer = onAnswer;
+    this.#keepAlive(true);
+    if (this.#flushQueued) return;
+    this.#flushQueued = true;
+    queueMicrotask(() => {
+      this.#flushQueued = false;
+      this.socket.flush();
+    });
+  }
+
+  #keepAlive(alive: boolean): void {
+    if (this.#onRequest || alive === this.#listening) return;
+    this.#listening = alive;
+    this.socket.listen(alive);
+  }
+
+  #receive(message: HostMessage, frame: Frame): void {
+    if (message.type === "log") {
+      writeAll(1, Buffer.from(`${frameValue(frame)}\n`));
+    } else if (message.type === "reply") {
+      const pending = this.#pending.get(message.id);
+      if (!pending) return;
+      this.#pending.delete(message.id);
+      pending.answer = { error: message.error, value: frameValue(frame) };
+      pending.onAnswer?.();
+      if (this.busy) return;
+      this.#keepAlive(false);
+      this.#onIdle?.();
+    } else {
+      this.#onRequest?.(message, frame);
+    }
+  }
+}

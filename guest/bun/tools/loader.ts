@@ -1,0 +1,33 @@
+// Gives Bun the module `tools`, and has the host rewrite the modules that call tools.
+import { MAX_REWRITE_BYTES } from "../../../src/protocol/layout.ts";
+import { readFile } from "../libc.ts";
+import type { Client } from "./client.ts";
+import type { ToolRuntime } from "./runtime.ts";
+
+const OWN_FILES = /^(?!.*\/node_modules\/)\/.*\.(?:[cm]?[jt]s|[jt]sx|jsonc?|toml|ya?ml|txt)$/;
+const CODE = /\.[cm]?([jt]sx?)$/;
+
+export function rewrite(client: Client, path: string, source: string): string | undefined {
+  // Without promises every call blocks, which needs no rewrite.
+  if (source.length > MAX_REWRITE_BYTES || !/\b(?:await|async|Promise|then|catch|finally)\b/.test(source))
+    return undefined;
+  return client.wait(client.ask({ type: "rewrite", path }, source)) as string | undefined;
+}
+
+export function installLoader(client: Client, runtime: ToolRuntime, onLoad?: (path: string) => void): void {
+  const load = ({ path }: { path: string }): Bun.OnLoadResult => {
+    onLoad?.(path);
+    const loader = CODE.exec(path)?.[1] as Bun.Loader | undefined;
+    if (!loader) return undefined;
+    const { size } = Bun.file(path);
+    const contents = size > MAX_REWRITE_BYTES ? undefined : rewrite(client, path, readFile(path, size).toString());
+    return contents === undefined ? undefined : { contents, loader };
+  };
+  Bun.plugin({
+    name: "tools",
+    setup(build) {
+      build.module("tools", () => ({ loader: "object", exports: runtime.exports }));
+      build.onLoad({ filter: OWN_FILES }, load);
+    },
+  });
+}

@@ -1,0 +1,77 @@
+import { type Client, type Pending, ToolError } from "./client.ts";
+
+/** Promises of calls that nothing has awaited yet. */
+const unobserved = new Set<ToolPromise>();
+let anyRejected = false;
+
+function at<Thrown extends Error>(place: string, error: Thrown): Thrown {
+  error.stack = `${error.name}: ${error.message}\n    at ${place}`;
+  return error;
+}
+
+/** A call that was started without blocking. `place` is the file and line where. */
+export class ToolPromise extends Promise<unknown> {
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  readonly #client: Client;
+  readonly #pending: Pending;
+  readonly #place: string;
+
+  constructor(client: Client, pending: Pending, place: string) {
+    let settle!: { resolve(value: unknown): void; reject(error: unknown): void };
+    super((resolve, reject) => {
+      settle = { resolve, reject };
+    });
+    this.#client = client;
+    this.#pending = pending;
+    this.#place = place;
+    unobserved.add(this);
+    client.whenAnswered(pending, () => {
+      const { error, value } = pending.answer ?? {};
+      if (!error) return settle.resolve(value);
+      anyRejected = true;
+      // The program may still be awaiting another call; if it never comes to this one, `forgotten` says so.
+      Promise.prototype.then.call(this, undefined, () => {});
+      return settle.reject(at(place, new ToolError(pending.tool, error, String(value))));
+    });
+  }
+
+  // biome-ignore lint/suspicious/noThenProperty: `await` calls this, which is how it is noticed.
+  override then<Value, Other = never>(
+    onValue?: ((value: unknown) => Value | PromiseLike<Value>) | null,
+    onError?: ((error: unknown) => Other | PromiseLike<Other>) | null,
+  ): Promise<Value | Other> {
+    unobserved.delete(this);
+    return super.then(onValue, onError);
+  }
+
+  /** Blocks for the value, where code uses it as one. */
+  force(): unknown {
+    unobserved.delete(this);
+    return this.#client.wait(this.#pending);
+  }
+
+  get succeeded(): boolean {
+    return this.#pending.answer !== undefined && !this.#pending.answer.error;
+  }
+
+  /** The error for the first call that nothing awaited, since the last time that this was asked. */
+  static forgotten(): Error | undefined {
+    const promises = [...unobserved];
+    // One failed call rightly makes a program skip the awaits that follow it.
+    const excused = anyRejected && promises.every((promise) => promise.succeeded);
+    unobserved.clear();
+    anyRejected = false;
+    const [first] = promises;
+    if (!first || excused) return undefined;
+    const { tool, answer } = first.#pending;
+    const fate = answer?.error ? `It failed: ${answer.value}` : "The call was made, but its result was not used.";
+    const error = new Error(
+      `The call to ${tool} gave a promise that was never awaited. Add "await" before it. ${fate}`,
+    );
+    error.name = "MissingAwaitError";
+    return at(first.#place, error);
+  }
+}

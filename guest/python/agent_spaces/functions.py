@@ -1,0 +1,80 @@
+"""Tools as Python functions."""
+
+import builtins
+import sys
+
+from .calls import ToolError, call_frame, exchange
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+CO_COROUTINE = 0x80
+CO_ASYNC_GENERATOR = 0x200
+CACHE = 0
+
+exports: "dict[str, object]" = {"ToolError": ToolError}
+
+
+def _is_awaited(caller: "FrameType") -> bool:
+    """Whether the caller's next instruction awaits what it is calling. A plain dict cannot be awaited."""
+    code = caller.f_code
+    if not code.co_flags & (CO_COROUTINE | CO_ASYNC_GENERATOR):
+        return False
+    from opcode import opmap
+
+    instructions, at = code.co_code, caller.f_lasti
+    # In Python 3.11 a call is two instructions, and either may be the one that is running.
+    skipped = (CACHE, opmap["CALL"]) if instructions[at] == opmap.get("PRECALL") else (CACHE,)
+    at += 2
+    while instructions[at] in skipped:
+        at += 2
+    return instructions[at] == opmap["GET_AWAITABLE"]
+
+
+class Tool:
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __repr__(self) -> str:
+        return f"<tool {self.__name__}>"
+
+    def __call__(self, /, *values: object, **keywords: object) -> "Any":
+        if _is_awaited(sys._getframe(1)):  # pyright: ignore[reportPrivateUsage]
+            return self.aio(*values, **keywords)
+        return exchange(call_frame(0, self.__name__, (values, keywords)), self.__name__)
+
+    async def aio(self, /, *values: object, **keywords: object) -> "Any":
+        from .async_calls import call
+
+        return await call(self.__name__, (values, keywords))
+
+
+class Namespace:
+    """Any member is a tool; the host answers an unknown one with the nearest names."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+
+    def __repr__(self) -> str:
+        return f"<tools of {self.__name__}>"
+
+    def __getitem__(self, member: str) -> Tool:
+        return Tool(f"{self.__name__}.{member}")
+
+    def __getattr__(self, member: str) -> Tool:
+        if member.startswith("__"):
+            raise AttributeError(member)
+        return self[member]
+
+
+def define(names: "dict[str, Any]") -> None:
+    import tools
+
+    exports.update({name: Tool(name) for name in names["functions"]})
+    exports.update({name: Namespace(name) for name in names["namespaces"]})
+    vars(builtins).update({name: value for name, value in exports.items() if name not in names["aliases"]}, tools=tools)
+    for alias, name in names["aliases"].items():
+        exports[alias] = exports[name]
+        vars(builtins).setdefault(alias, exports[name])

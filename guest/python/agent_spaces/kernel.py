@@ -1,0 +1,196 @@
+"""Runs the programs that the host sends, in one global scope."""
+
+import _signal  # pyright: ignore[reportMissingImports]
+import _thread
+import builtins
+import os
+import sys
+
+from . import calls, functions, modules
+from .program import LAST, RETURN, Return, compile_program
+from .wire import RUN_VARIABLE, Connection, encode_frame
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from collections.abc import Coroutine
+    from typing import Any
+
+KEPT_SOURCES = 200
+signals: "Any" = _signal
+
+
+def _thread_count() -> int:
+    return _thread._count()  # pyright: ignore[reportPrivateUsage]
+
+
+class Kernel:
+    def __init__(self) -> None:
+        # A real __main__, so that pickle and multiprocessing find what a program defines.
+        main = sys.modules["__main__"] = type(sys)("__main__")
+        self.scope = vars(main)
+        self.sources: dict[str, str] = {}
+        self.runs = 0
+        self.loop: AbstractEventLoop | None = None
+        self.running = False
+        self.interrupted = False
+        vars(builtins)[RETURN] = Return
+
+    def interrupt(self, *_: object) -> None:
+        if self.running:
+            self.interrupted = True
+            raise KeyboardInterrupt
+
+    def run_async(self, program: "Coroutine[object, object, object]") -> None:
+        import asyncio
+
+        from .async_calls import finish_calls
+
+        async def to_the_end() -> None:
+            try:
+                await program
+            finally:
+                if not self.interrupted:
+                    await finish_calls()
+
+        # One loop for all runs, since what a program keeps may be bound to it.
+        if self.loop is None or self.loop.is_closed():
+            self.loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self.loop)
+        try:
+            self.loop.run_until_complete(to_the_end())
+        finally:
+            if self.interrupted and (tasks := asyncio.all_tasks(self.loop)):
+                for task in tasks:
+                    task.cancel()
+                self.loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+
+    def evaluate(self, source: str, filename: str) -> "dict[str, object]":
+        scope, fallback = self.scope, vars(builtins)
+        # An earlier run's `result` stays readable, but only this run's own assignment makes it a global.
+        if "result" in scope:
+            fallback["result"] = scope.pop("result")
+        self.running = True
+        try:
+            if coroutine := eval(compile_program(source, filename), scope):
+                self.run_async(coroutine)
+            returned = scope.pop(LAST, None)
+            if type(returned).__name__ == "coroutine":  # A forgotten `await` on the last line.
+                self.run_async(self.keep_as_last(returned))
+                returned = scope.pop(LAST, None)
+        except Return as signal:
+            returned = signal.args[0] if signal.args else None
+        finally:
+            self.running = False
+        if "result" in scope:
+            return {"result": scope["result"]}
+        return {} if returned is None else {"result": returned}
+
+    async def keep_as_last(self, coroutine: "Any") -> None:
+        self.scope[LAST] = await coroutine
+
+    def execute(self, source: str) -> "dict[str, object]":
+        self.runs += 1
+        filename = f"<code {self.runs}>"
+        self.sources[filename] = source
+        self.sources.pop(f"<code {self.runs - KEPT_SOURCES}>", None)
+        self.interrupted = False
+        threads = _thread_count()
+        signals.signal(signals.SIGINT, self.interrupt)
+        modules.drop_stale()
+        outcome: dict[str, object]
+        try:
+            outcome = self.evaluate(source, filename)
+        except SystemExit as request:
+            code = request.code or 0
+            if not isinstance(code, int):
+                print(code, file=sys.stderr)
+            outcome = {"exitCode": code & 0xFF if isinstance(code, int) else 1}
+            if "result" in self.scope:
+                outcome["result"] = self.scope["result"]
+        except BaseException as error:
+            outcome = {"error": self.describe(error, filename)}
+        if self.interrupted and _thread_count() > threads:
+            outcome["unsettled"] = True
+        return outcome
+
+    def describe(self, error: BaseException, filename: str) -> object:
+        # Without the workspace, where a file may be named like a module that this needs.
+        path, sys.path = sys.path, [entry for entry in sys.path if entry]
+        try:
+            from .describe_error import describe_error
+
+            return describe_error(error, filename, self.sources)
+        except OSError:  # The program has used up the descriptors.
+            return {"name": type(error).__name__, "message": str(error)}
+        finally:
+            sys.path = path
+
+    def serve(self, process: int) -> None:
+        """Returns after the run that the host marked as the last."""
+        pid = os.getpid()
+        host = Connection(role="service", process=process)
+        while True:
+            request, program = host.read()
+            if setup := program.get("setup"):
+                os.environ.update(setup["env"])
+                functions.define(setup["tools"])
+            calls.Current.run = os.environ[RUN_VARIABLE] = request["run"]
+            outcome = self.execute(program["code"])
+            _flush([sys.stdout, sys.stderr])
+            if os.getpid() != pid:  # A child of the program's own fork has run to the end.
+                os._exit(1 if "error" in outcome else int(str(outcome.get("exitCode", 0))))
+            reply = _reply(request["id"], outcome)
+            if request.get("last"):
+                # Python would flush the files that were left open at its exit, which a fork skips.
+                _flush([value for value in self.scope.values() if type(value).__module__ == "_io"])
+                host.socket.sendall(reply)
+                return
+            host.socket.sendall(reply)
+
+
+def _reply(number: int, outcome: "dict[str, object]") -> bytes:
+    head: dict[str, object] = {"type": "reply", "id": number}
+    try:
+        return encode_frame(head, outcome)
+    except Exception as error:
+        return encode_frame(
+            head, {"error": {"name": "ResultError", "message": f"The result cannot be returned. {error}"}}
+        )
+
+
+def _flush(streams: "list[Any]") -> None:
+    for stream in streams:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            stream.flush()
+        except (AttributeError, OSError, ValueError):
+            pass  # The program closed or replaced it.
+
+
+def _serve_fresh(process: int) -> None:
+    """Serves each run from a new fork of this process, made ahead of need."""
+    signals.signal(signals.SIGINT, signals.SIG_IGN)
+    while True:
+        finished, report = os.pipe()
+        child = os.fork()
+        if child == 0:
+            Kernel().serve(process)
+            os.write(report, b".")
+            os._exit(0)
+        os.close(report)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        os.set_blocking(finished, False)
+        with open(finished, "rb", buffering=0) as reported:
+            if not reported.read(1):
+                # The program ended its fork. The host learns of it as from any kernel: by the exit.
+                os._exit(code if code >= 0 else 128 - code)
+
+
+def main() -> None:
+    process, fresh = int(sys.argv[1]), "fresh" in sys.argv
+    sys.argv[:] = [""]
+    os.chdir("/workspace")
+    modules.watch_imports()
+    if fresh:
+        _serve_fresh(process)
+    Kernel().serve(process)

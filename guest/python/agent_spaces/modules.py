@@ -1,0 +1,44 @@
+"""Keeps imports of the program's own files from going stale between runs."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_INSTALLED = ("/usr/", "/opt/space/", sys.prefix + "/lib", sys.base_prefix + "/lib")
+_loaded: "dict[str, tuple[str, object]]" = {}
+
+
+def _version(path: str) -> object:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_ctime_ns
+
+
+def watch_imports() -> None:
+    loader: Any = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    path_stats = loader.path_stats
+
+    def noting_path_stats(self: "Any", path: str) -> object:
+        if not path.startswith(_INSTALLED) and "-packages/" not in path:
+            _loaded[self.name] = path, _version(path)
+        return path_stats(self, path)
+
+    loader.path_stats = noting_path_stats
+
+
+def drop_stale() -> None:
+    """One change drops all of them, because any may import the changed one."""
+    if any(_version(path) != version for path, version in _loaded.values()):
+        for name in _loaded:
+            sys.modules.pop(name, None)
+        _loaded.clear()
+    for path, finder in list(sys.path_importer_cache.items()):
+        if finder is None:
+            del sys.path_importer_cache[path]
+        elif not path.startswith(_INSTALLED):
+            getattr(finder, "invalidate_caches", int)()

@@ -1,0 +1,32 @@
+// Builds dist/: the host with tsc, and the guest's programs with Bun.
+import { execFileSync } from "node:child_process";
+import { chmodSync, cpSync, rmSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const run = (program, ...args) => execFileSync(program, args, { stdio: ["ignore", "ignore", "inherit"] });
+
+rmSync("dist", { recursive: true, force: true });
+execFileSync("node_modules/.bin/tsc", ["-p", "tsconfig.json"], { stdio: "inherit" });
+chmodSync("dist/cli/main.js", 0o755);
+
+const { findBun } = await import("../dist/backends/bubblewrap/programs.js");
+const programs = {
+  supervisor: "supervisor/main",
+  kernel: "kernel/main",
+  files: "files/main",
+  preload: "preload",
+  "tool-command": "tool-command",
+};
+for (const [name, entry] of Object.entries(programs)) {
+  // CommonJS with bytecode is what Bun starts soonest.
+  const options = ["--target=bun", "--format=cjs", "--bytecode", "--outdir=dist/guest", `--entry-naming=${name}.cjs`];
+  run(findBun(), "build", `guest/bun/${entry}.ts`, ...options);
+}
+for (const part of ["init.sh", "bin", "python"]) {
+  cpSync(`guest/${part}`, `dist/guest/${part}`, { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
+}
+cpSync("guest/bin/python3", "dist/guest/bin/python");
+
+const { protocolJsonSchema } = await import("../dist/protocol/operations.js");
+writeFileSync("docs/protocol.schema.json", `${JSON.stringify(protocolJsonSchema(), null, 2)}\n`);

@@ -1,0 +1,61 @@
+// Installs what is missing, saying so, and builds. Usage: setup.mjs [test | bench]
+import { spawnSync } from "node:child_process";
+import { existsSync, statSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const purpose = process.argv[2];
+
+/** Debian's packages, each with a program that shows it is there. */
+const SYSTEM_PACKAGES = {
+  bubblewrap: "bwrap",
+  python3: "/usr/bin/python3",
+  ...(purpose === "bench" && { socat: "socat", ripgrep: "rg" }),
+};
+/** The tests run real libraries in a space. */
+const PYTHON_PACKAGES = purpose === "test" ? { "python3-numpy": "numpy", "python3-pandas": "pandas" } : {};
+
+const succeeds = (program, ...args) => spawnSync(program, args, { stdio: "ignore" }).status === 0;
+const has = (program) => succeeds("sh", "-c", 'command -v "$0"', program);
+
+function fail(message) {
+  console.error(message);
+  process.exit(1);
+}
+
+function run(command, cwd = ".") {
+  const { status } = spawnSync(command[0], command.slice(1), { cwd, stdio: ["inherit", 2, 2] });
+  if (status !== 0) fail(`Set-up stopped, because \`${command.join(" ")}\` failed.`);
+}
+
+function installSystemPackages() {
+  const finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
+  const missing = [
+    ...Object.keys(SYSTEM_PACKAGES).filter((name) => !has(SYSTEM_PACKAGES[name])),
+    ...Object.keys(PYTHON_PACKAGES).filter((name) => !succeeds("/usr/bin/python3", "-c", finds, PYTHON_PACKAGES[name])),
+  ];
+  if (missing.length === 0) return;
+  const isRoot = process.getuid?.() === 0;
+  if (!has("apt-get") || (!isRoot && !has("sudo"))) {
+    fail(`Install these with your system's package manager, then run this again: ${missing.join(", ")}.`);
+  }
+  console.error(`Installing with apt-get: ${missing.join(", ")}`);
+  const apt = [...(isRoot ? [] : ["sudo"]), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+  run([...apt, "update"]);
+  run([...apt, "install", "-y", "--no-install-recommends", ...missing]);
+}
+
+function installNodePackages(folder, ...options) {
+  const installed = `${folder}/node_modules/.package-lock.json`;
+  if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(`${folder}/package-lock.json`).mtimeMs) return;
+  console.error(`Installing npm packages in ${folder}`);
+  run(["npm", "ci", "--include=dev", "--no-audit", "--no-fund", ...options], folder);
+}
+
+if (process.platform !== "linux") fail("Spaces need Linux. Run this in a Linux virtual machine, container or WSL2.");
+installSystemPackages();
+// Without scripts, `npm ci` does not build, which is done below in any case.
+installNodePackages(".", "--ignore-scripts");
+if (purpose === "bench") installNodePackages("bench", "--loglevel=error");
+console.error("Building");
+run([process.execPath, "scripts/build.mjs"]);

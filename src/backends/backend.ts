@@ -1,0 +1,62 @@
+// What every backend provides. A backend only starts a guest and yields its connections:
+// runs, files and tool calls all ride on those, and are written once, above this contract.
+import type { Duplex } from "node:stream";
+import { messageOf, SpaceError } from "../protocol/errors.ts";
+import type { Limits, Mount } from "../protocol/options.ts";
+
+export type Check = { name: string; ok: boolean; detail: string; fix?: string };
+
+export function failedCheck(name: string, error: unknown): Check {
+  const fix = error instanceof SpaceError ? error.fix : undefined;
+  return {
+    name,
+    ok: false,
+    detail: messageOf(error)
+      .replace(fix ?? "", "")
+      .trim(),
+    ...(fix && { fix }),
+  };
+}
+
+/** What cannot change once a sandbox has started. `limits` holds only those that were asked for. */
+export type SandboxSpec = { mounts: Mount[]; limits: Pick<Limits, "memoryMb" | "processes" | "cpus" | "diskMb"> };
+
+export type Breach = "memory" | "processes" | "files";
+
+export type SandboxEvents = {
+  /** The guest has connected to `HOST_SOCKET`. The stream must not keep the host process alive. */
+  onConnection(stream: Duplex): void;
+  /** A limit was passed. For memory, a process is being killed; the others are left to the listener. */
+  onBreach(breach: Breach): void;
+  /** The sandbox has ended without being told to. */
+  onEnd(error: Error): void;
+};
+
+export interface Sandbox {
+  /** Guest code is about to run; watch the limits closely until the returned function is called. */
+  watch(): () => void;
+  /** Checks the limits now, reporting to `onBreach`, and gives the number of processes and threads. */
+  inspect(): number;
+  /** Ends every process and starts a new supervisor. Files are kept. */
+  restart(): void;
+  /** Ends every process and removes all that the sandbox used. Never rejects. */
+  destroy(): Promise<void>;
+}
+
+/** A spec that has been checked against this machine. Sandboxes of plans with one `key` are interchangeable. */
+export type Plan = {
+  key: string;
+  /** Variables that the guest's runtimes need, PATH among them. */
+  env: Record<string, string>;
+  /** The interpreter's path in the guest, or why there is none. */
+  python: string | Error;
+  start(events: SandboxEvents): Promise<Sandbox>;
+};
+
+export interface Backend {
+  readonly name: string;
+  /** Rejects with the cause and the fix if the spec cannot be honoured in full. */
+  plan(spec: SandboxSpec): Promise<Plan>;
+  /** What the backend found on this machine, and how it enforces each limit. Never rejects. */
+  checks(): Promise<Check[]>;
+}

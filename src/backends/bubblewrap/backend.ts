@@ -1,0 +1,178 @@
+import { closeSync, readFileSync, realpathSync } from "node:fs";
+import { dirname } from "node:path";
+import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
+import { resolveLimits } from "../../protocol/options.ts";
+import {
+  type Backend,
+  type Check,
+  failedCheck,
+  type Plan,
+  type Sandbox,
+  type SandboxEvents,
+  type SandboxSpec,
+} from "../backend.ts";
+import { type CgroupRoots, findCgroupRoots } from "./cgroups.ts";
+import { describeMachine } from "./checks.ts";
+import { canReach, type Identity, isRoot, unusedId } from "./identity.ts";
+import { checkMounts } from "./mounts.ts";
+import { findBubblewrap, findBun, findRipgrep } from "./programs.ts";
+import { findPython } from "./python.ts";
+import { type Runtime, runtimeBinds } from "./recipe.ts";
+import { copyGuest, makeFile } from "./runtime-folder.ts";
+import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
+import { type Stage, stage } from "./staging.ts";
+
+export const DELEGATE_CGROUP =
+  "Run under `systemd-run --user --scope -p Delegate=yes`, or give the service `Delegate=yes`.";
+
+type Guest = Pick<Runtime, "guest" | "python">;
+
+let cgroupRoots: CgroupRoots | undefined;
+let nextCore = 0;
+const guests = new Map<string, Promise<Guest>>();
+const runtimeStages = new Map<string, Promise<Stage>>();
+
+/** Keeps what was made, and forgets a failure, so that a fix takes effect without a restart. */
+function remember<Value>(cache: Map<string, Promise<Value>>, key: string, make: () => Promise<Value>): Promise<Value> {
+  const known = cache.get(key);
+  if (known) return known;
+  const made = make();
+  cache.set(key, made);
+  made.catch(() => cache.delete(key));
+  return made;
+}
+
+/** A machine with no Python still runs TypeScript and shell, unless a Python was asked for by name. */
+async function prepareGuest(interpreter: string | undefined): Promise<Guest> {
+  const guest = copyGuest();
+  const python = await findPython(interpreter, `${guest}/python`).catch((error: Error) => {
+    if (interpreter !== undefined) throw error;
+    return error;
+  });
+  makeFile(`${guest}/python/interpreter`, `${python instanceof Error ? "/usr/bin/python3" : python.executable}\n`);
+  return { guest, python };
+}
+
+/** Takes the host's cores in turn, so that spaces spread over them. */
+function chooseCores(count: number): number[] {
+  const list = /^Cpus_allowed_list:\s+(.*)$/m.exec(readFileSync("/proc/self/status", "utf8"))?.[1] ?? "0";
+  const cores = list.split(",").flatMap((range) => {
+    const [first = 0, last = first] = range.split("-").map(Number);
+    return Array.from({ length: last - first + 1 }, (_, offset) => first + offset);
+  });
+  return cores.slice(0, count).map(() => cores[nextCore++ % cores.length] ?? 0);
+}
+
+function guestEnv({ python }: Runtime, roots: CgroupRoots): Record<string, string> {
+  const pythonBin = python instanceof Error ? [] : [dirname(python.executable)];
+  return {
+    PATH: [...new Set([`${GUEST_ROOT}/bin`, ...pythonBin, "/usr/local/bin", "/usr/bin", "/bin"])].join(":"),
+    ...(python instanceof Error ? {} : python.env),
+    // Under a data limit Bun's default reservation fails, and it runs without its compiler.
+    ...(roots.memory ? {} : { BUN_JSC_jitMemoryReservationSize: String(64 * 2 ** 20) }),
+  };
+}
+
+export class BubblewrapBackend implements Backend {
+  readonly name = "bubblewrap";
+  readonly #interpreter: string | undefined;
+  #runtime: Runtime | undefined;
+
+  constructor(python: string | undefined) {
+    this.#interpreter = python;
+  }
+
+  async plan({ mounts: given, limits: asked }: SandboxSpec): Promise<Plan> {
+    const { runtime, roots } = await this.#prepare();
+    const { mounts, owner } = await checkMounts(given);
+    const limits = resolveLimits(asked);
+    const pinsCores = asked.cpus !== undefined && !roots.cpu;
+    if (pinsCores && !Number.isInteger(asked.cpus)) {
+      const problem = "A fraction of a CPU needs a cgroup, and this process can make none.";
+      throw new SpaceError("limit_unenforceable", `${problem} Give limits.cpus a whole number. Or: ${DELEGATE_CGROUP}`);
+    }
+    if (asked.diskMb !== undefined && mounts.some(({ target, writable }) => writable && target === WORKSPACE)) {
+      const problem = `limits.diskMb cannot be enforced on a host folder, and ${WORKSPACE} is one.`;
+      throw new SpaceError(
+        "limit_unenforceable",
+        `${problem} Leave the limit out, or mount the folder below ${WORKSPACE}.`,
+      );
+    }
+    const folders = mounts.map(({ source, target, writable, stats }) => [
+      source,
+      target,
+      writable,
+      stats.dev,
+      stats.ino,
+      stats.uid,
+      stats.gid,
+    ]);
+    return {
+      key: JSON.stringify([limits.memoryMb, limits.processes, limits.cpus, limits.diskMb, folders]),
+      env: guestEnv(runtime, roots),
+      python: runtime.python instanceof Error ? runtime.python : runtime.python.executable,
+      start: (events) => {
+        const cores = pinsCores ? chooseCores(asked.cpus ?? 1) : undefined;
+        return this.#start({ runtime, cgroupRoots: roots, limits, mounts, cores }, owner, events);
+      },
+    };
+  }
+
+  async checks(): Promise<Check[]> {
+    try {
+      const { runtime, roots } = await this.#prepare();
+      return await describeMachine(runtime, roots, DELEGATE_CGROUP);
+    } catch (error) {
+      return [failedCheck("bubblewrap", error)];
+    }
+  }
+
+  async #prepare(): Promise<{ runtime: Runtime; roots: CgroupRoots }> {
+    const bubblewrap = this.#runtime?.bubblewrap ?? findBubblewrap();
+    // Before any child process, which on cgroup v2 would keep us from moving to a leaf.
+    cgroupRoots ??= findCgroupRoots();
+    this.#runtime ??= {
+      bubblewrap,
+      bun: findBun(),
+      ripgrep: findRipgrep(),
+      ...(await remember(guests, `${this.#interpreter}\0${process.env.PATH}`, () => prepareGuest(this.#interpreter))),
+    };
+    return { runtime: this.#runtime, roots: cgroupRoots };
+  }
+
+  async #start(
+    launch: Omit<Launch, "user" | "stage">,
+    owner: Identity | undefined,
+    events: SandboxEvents,
+  ): Promise<Sandbox> {
+    const id = isRoot() ? unusedId() : undefined;
+    const user = owner ?? (id === undefined ? undefined : { uid: id, gid: id });
+    const isClosed = (path: string): boolean =>
+      isRoot() && ![path, realpathSync(path)].every((way) => canReach(dirname(way), user));
+    const closedRuntime = runtimeBinds(launch.runtime)
+      .map(([source]) => source)
+      .filter(isClosed);
+    const closed = [...new Set([...closedRuntime, ...launch.mounts.map(({ source }) => source).filter(isClosed)])];
+    // A namespace does not see folders that are mounted on the host later, so one with mounts is made anew.
+    const isShared = launch.mounts.length === 0;
+    const make = (): Promise<Stage> => stage(closed);
+    const staged =
+      closed.length === 0 ? undefined : await (isShared ? remember(runtimeStages, closed.join("\0"), make) : make());
+    const sandbox = new BubblewrapSandbox({ ...launch, user, stage: staged }, events);
+    try {
+      await sandbox.start();
+      return sandbox;
+    } catch (error) {
+      await sandbox.destroy();
+      if (error instanceof SpaceError) throw error;
+      throw new SpaceError(
+        "isolation_unavailable",
+        `The sandbox could not be set up, so nothing was run. ${messageOf(error)}.`,
+        "Check the host's limits on open files, processes and cgroups.",
+      );
+    } finally {
+      if (staged && !isShared) closeSync(staged.namespace);
+    }
+  }
+}

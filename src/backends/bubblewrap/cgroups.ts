@@ -1,0 +1,132 @@
+// A cgroup for each sandbox, beneath the host process's own, on cgroup v1 or v2.
+import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { posix } from "node:path";
+import { abandonedIn, ownPrefix } from "./owner.ts";
+
+const CONTROLLERS = ["memory", "pids", "cpu"] as const;
+export type Controller = (typeof CONTROLLERS)[number];
+
+/** Where this process may make cgroups, for each controller that it can have. */
+export type CgroupRoots = Partial<Record<Controller, { folder: string; version: 1 | 2 }>>;
+
+export type CgroupLimits = { memoryBytes: number; processes: number; cpus: number | undefined };
+
+const CPU_PERIOD = 100_000;
+
+function attempt(action: () => void): boolean {
+  try {
+    action();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** The folder of our own cgroup in the hierarchy that has `controller`, from /proc/self/cgroup and mountinfo. */
+export function locate(controller: Controller, membership: string, mountinfo: string): CgroupRoots[Controller] {
+  const entries = membership.split("\n").map((line) => /^\d+:([^:]*):(.*)$/.exec(line) ?? []);
+  const named = entries.find(([, names]) => names?.split(",").includes(controller));
+  const path = (named ?? entries.find(([, names]) => names === ""))?.[2];
+  for (const line of mountinfo.split("\n")) {
+    const [, , , root = "", point = ""] = line.split(" ");
+    const [type, , options = ""] = line.split(" - ")[1]?.split(" ") ?? [];
+    const matches = named ? type === "cgroup" && options.split(",").includes(controller) : type === "cgroup2";
+    const inside = path === undefined ? ".." : posix.relative(root, path);
+    if (matches && !inside.startsWith("..")) return { folder: posix.join(point, inside), version: named ? 1 : 2 };
+  }
+  return undefined;
+}
+
+/** On v2 a cgroup holds either processes or limited children, so a host that is alone in its own moves to a leaf. */
+function enableBelow(folder: string, controller: Controller): void {
+  const enable = (): void => writeFileSync(`${folder}/cgroup.subtree_control`, `+${controller}`);
+  const members = readFileSync(`${folder}/cgroup.procs`, "utf8").trim();
+  const isRoot = !existsSync(`${folder}/cgroup.type`);
+  if (!isRoot && members !== "") {
+    if (members !== String(process.pid)) throw new Error("The cgroup is shared with other processes.");
+    mkdirSync(`${folder}/${ownPrefix()}host`, { recursive: true });
+    writeFileSync(`${folder}/${ownPrefix()}host/cgroup.procs`, members);
+  }
+  enable();
+}
+
+export function findCgroupRoots(): CgroupRoots {
+  const roots: CgroupRoots = {};
+  let [membership, mountinfo] = ["", ""];
+  attempt(() => {
+    membership = readFileSync("/proc/self/cgroup", "utf8");
+    mountinfo = readFileSync("/proc/self/mountinfo", "utf8");
+  });
+  for (const controller of CONTROLLERS) {
+    const root = locate(controller, membership, mountinfo);
+    if (!root) continue;
+    attempt(() => {
+      if (root.version === 2) enableBelow(root.folder, controller);
+      const trial = `${root.folder}/${ownPrefix()}trial`;
+      mkdirSync(trial);
+      rmdirSync(trial);
+      roots[controller] = root;
+      for (const abandoned of abandonedIn(root.folder)) attempt(() => rmdirSync(abandoned));
+    });
+  }
+  return roots;
+}
+
+export class Cgroup {
+  readonly #roots: CgroupRoots;
+  readonly #name: string;
+  #folders: string[];
+
+  constructor(roots: CgroupRoots, name: string) {
+    this.#roots = roots;
+    this.#name = `${ownPrefix()}${name}`;
+    this.#folders = [...new Set(Object.values(roots).map(({ folder }) => `${folder}/${this.#name}`))];
+  }
+
+  /** Makes the cgroup, sets its limits and moves the process into it. */
+  confine(pid: number, { memoryBytes, processes, cpus }: CgroupLimits): void {
+    for (const folder of this.#folders) mkdirSync(folder);
+    this.#write("memory", ["memory.limit_in_bytes", memoryBytes], ["memory.max", memoryBytes]);
+    // Absent where the kernel does not count swap.
+    attempt(() => this.#write("memory", ["memory.memsw.limit_in_bytes", memoryBytes], ["memory.swap.max", 0]));
+    this.#write("pids", ["pids.max", processes], ["pids.max", processes]);
+    if (cpus !== undefined) {
+      const quota = Math.round(cpus * CPU_PERIOD);
+      this.#write("cpu", ["cpu.cfs_quota_us", quota], ["cpu.max", `${quota} ${CPU_PERIOD}`]);
+    }
+    for (const folder of this.#folders) writeFileSync(`${folder}/cgroup.procs`, String(pid));
+  }
+
+  /** All memory charged to the sandbox, files and caches included. */
+  memoryBytes(): number | undefined {
+    return this.#read("memory", "memory.usage_in_bytes", "memory.current", /(\d+)/);
+  }
+
+  memoryKills(): number | undefined {
+    return this.#read("memory", "memory.oom_control", "memory.events", /^oom_kill (\d+)/m);
+  }
+
+  threads(): number | undefined {
+    return this.#read("pids", "pids.current", "pids.current", /(\d+)/);
+  }
+
+  /** False while a process is still dying in it. */
+  remove(): boolean {
+    this.#folders = this.#folders.filter((folder) => !attempt(() => rmdirSync(folder)) && existsSync(folder));
+    return this.#folders.length === 0;
+  }
+
+  #write(controller: Controller, ...byVersion: [file: string, value: string | number][]): void {
+    const root = this.#roots[controller];
+    const setting = root && byVersion[root.version - 1];
+    if (setting) writeFileSync(`${root.folder}/${this.#name}/${setting[0]}`, String(setting[1]), { flag: "r+" });
+  }
+
+  #read(controller: Controller, v1: string, v2: string, pattern: RegExp): number | undefined {
+    const root = this.#roots[controller];
+    if (!root) return undefined;
+    return Number(
+      pattern.exec(readFileSync(`${root.folder}/${this.#name}/${root.version === 1 ? v1 : v2}`, "utf8"))?.[1] ?? 0,
+    );
+  }
+}

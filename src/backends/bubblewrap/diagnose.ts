@@ -1,0 +1,45 @@
+// Turns bubblewrap's complaint into its cause and the narrowest fix.
+import { existsSync, readFileSync } from "node:fs";
+import { SpaceError } from "../../protocol/errors.ts";
+import { INSTALL_BUBBLEWRAP } from "./programs.ts";
+
+export type Machine = { read(path: string): string; inContainer: boolean };
+
+const thisMachine = (): Machine => ({
+  read: (path) => (existsSync(path) ? readFileSync(path, "utf8").trim() : ""),
+  inContainer:
+    existsSync("/.dockerenv") || existsSync("/run/.containerenv") || "KUBERNETES_SERVICE_HOST" in process.env,
+});
+
+const CONTAINER_FIX =
+  "This container forbids it. Start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
+  "--security-opt systempaths=unconfined` (Podman: `unmask=ALL` for the last). That loosens the container itself.";
+
+function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Machine): string {
+  if (/Unknown option/i.test(complaint)) return `This bubblewrap is too old. ${INSTALL_BUBBLEWRAP}`;
+  if (/uid map|RTM_NEWADDR/.test(complaint) && read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") === "1") {
+    const profile = `abi <abi/4.0>, profile bwrap ${bubblewrap} flags=(unconfined) { userns, }`;
+    return `AppArmor restricts user namespaces. Allow them for bubblewrap alone: \`echo '${profile}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap\`.`;
+  }
+  if (/namespace/i.test(complaint)) {
+    if (/Microsoft/.test(read("/proc/version")))
+      return "WSL1 has no namespaces. Move to WSL2: `wsl --set-version DISTRIBUTION 2`.";
+    const settings = { "user.max_user_namespaces": 65536, "kernel.unprivileged_userns_clone": 1 };
+    const off = Object.entries(settings).find(([name]) => read(`/proc/sys/${name.replace(".", "/")}`) === "0");
+    if (off) return `Unprivileged user namespaces are turned off. Turn them on: \`sudo sysctl -w ${off.join("=")}\`.`;
+    if (inContainer) return CONTAINER_FIX;
+    return "Allow unprivileged user namespaces (the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone). They also fail in a chroot.";
+  }
+  if (/make \/ slave|mount proc/.test(complaint)) return CONTAINER_FIX;
+  return "Check that `bwrap --unshare-user --unshare-net --ro-bind / / true` works for an ordinary user.";
+}
+
+export function diagnose(complaint: string, bubblewrap: string, machine = thisMachine()): SpaceError {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: this text may reach a terminal.
+  const said = complaint.replace(/[\x00-\x1f\x7f-\x9f]+/g, " ").trim() || "It ended without a message";
+  return new SpaceError(
+    "isolation_unavailable",
+    `The sandbox could not start, so nothing was run. ${said.replace(/\.?$/, ".")}`,
+    fixFor(said, bubblewrap, machine),
+  );
+}

@@ -1,0 +1,126 @@
+// Checks the host folders that a space is to see, and decides whose they will be inside it.
+import { constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
+import { access, readdir } from "node:fs/promises";
+import { dirname, posix, resolve } from "node:path";
+import { SpaceError } from "../../protocol/errors.ts";
+import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
+import type { Mount } from "../../protocol/options.ts";
+import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
+import { isWithin } from "./python.ts";
+
+export type CheckedMount = Required<Mount> & { stats: Stats };
+
+const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/proc", "/dev", GUEST_ROOT];
+
+function refusal({ source }: Mount, problem: string): SpaceError {
+  return new SpaceError("invalid_mount", `Cannot mount ${source}: ${problem}`);
+}
+
+/** A space never acts as root, so only root's links are sure not to have been planted by one. */
+function untrustedLink(path: string): string | undefined {
+  if (path === "/") return undefined;
+  const stats = lstatSync(path);
+  return stats.isSymbolicLink() && stats.uid !== 0 ? path : untrustedLink(dirname(path));
+}
+
+function checkOne(mount: Mount): CheckedMount {
+  const given = resolve(mount.source);
+  const target = posix.resolve(WORKSPACE, mount.target);
+  let stats: Stats;
+  try {
+    stats = statSync(given);
+  } catch (error) {
+    const missing = (error as NodeJS.ErrnoException).code !== "EACCES";
+    throw refusal(
+      mount,
+      missing ? `${given} does not exist. Check the path.` : "this user may not open it. Check its permissions.",
+    );
+  }
+  if (!stats.isDirectory()) throw refusal(mount, "it is not a folder. Mount its folder, or pass the file in `files`.");
+  const source = realpathSync(given);
+  const link = untrustedLink(given);
+  if (link)
+    throw refusal(
+      mount,
+      `${link} is a symbolic link, which a space could have made. If you mean ${source}, give that path.`,
+    );
+  if (target === "/tmp" || SYSTEM.some((folder) => isWithin(target, folder) || isWithin(folder, target))) {
+    throw refusal(
+      mount,
+      `the space needs ${target} for itself. Choose a target such as ${WORKSPACE}/data or /mnt/data.`,
+    );
+  }
+  return { source, target, stats, writable: mount.writable ?? false };
+}
+
+function checkNesting(inner: CheckedMount, outer: CheckedMount): void {
+  if (inner.target === outer.target)
+    throw refusal(inner, `another mount has the target ${inner.target}. Give each its own.`);
+  if (!isWithin(inner.target, outer.target)) return;
+  if (outer.writable)
+    throw refusal(inner, `its target is inside the writable mount ${outer.target}. Choose a target beside it.`);
+  const point = `${outer.source}${inner.target.slice(outer.target.length)}`;
+  if (!lstatSync(point, { throwIfNoEntry: false })?.isDirectory() || realpathSync(point) !== point) {
+    throw refusal(
+      inner,
+      `its target is inside the mount ${outer.target}, where ${point} is not a plain folder. Make that folder first.`,
+    );
+  }
+}
+
+/** Even in a read-only mount, a socket connects and a named pipe takes writes. */
+async function findChannel(folder: string): Promise<string | undefined> {
+  // What the host cannot list, a space cannot either.
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  const channel = entries.find((entry) => entry.isSocket() || entry.isFIFO());
+  if (channel) return `${folder}/${channel.name}`;
+  const below = await Promise.all(
+    entries.filter((entry) => entry.isDirectory()).map(({ name }) => findChannel(`${folder}/${name}`)),
+  );
+  return below.find(Boolean);
+}
+
+/** On a root host a space runs as the owner of its mounts, so that it uses them as they would. */
+function chooseOwner(mounts: CheckedMount[]): Identity | undefined {
+  const rootOwned = mounts.find(({ writable, stats }) => writable && stats.uid === 0);
+  if (rootOwned) {
+    const fix = `Give it to an ordinary user (\`chown -R 1000:1000 ${rootOwned.source}\`), or mount it read-only.`;
+    throw refusal(rootOwned, `it belongs to root, and a space never acts as root, so it cannot be writable. ${fix}`);
+  }
+  const leader = mounts.find(({ writable }) => writable) ?? mounts.find(({ stats }) => stats.uid !== 0);
+  return leader && { uid: leader.stats.uid, gid: leader.stats.gid || unusedId() };
+}
+
+async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Promise<void> {
+  const wanted = constants.R_OK | constants.X_OK | (mount.writable ? constants.W_OK : 0);
+  const isOpen = isRoot()
+    ? permits(mount.stats, wanted, owner)
+    : await access(mount.source, wanted).then(
+        () => true,
+        () => false,
+      );
+  if (!isOpen) {
+    const user = isRoot() ? (owner ? `user ${owner.uid}` : "an unprivileged user, never as root") : "this user";
+    const fix = mount.writable
+      ? "Give all writable mounts to that user with chown."
+      : `Open it with \`chmod -R o+rX ${mount.source}\`, or chown it.`;
+    throw refusal(mount, `the space runs as ${user}, who may not ${mount.writable ? "write" : "read"} it. ${fix}`);
+  }
+  const channel = await findChannel(mount.source);
+  if (channel)
+    throw refusal(
+      mount,
+      `${channel} is a socket or named pipe, which leads out of the space. Remove it, or mount a narrower folder.`,
+    );
+}
+
+/** The mounts, outermost first, and the user that the sandbox must be, if it matters. */
+export async function checkMounts(given: Mount[]): Promise<{ mounts: CheckedMount[]; owner: Identity | undefined }> {
+  const mounts = given.map(checkOne).sort((a, b) => a.target.length - b.target.length);
+  mounts.forEach((inner, index) => {
+    for (const outer of mounts.slice(0, index)) checkNesting(inner, outer);
+  });
+  const owner = isRoot() ? chooseOwner(mounts) : undefined;
+  await Promise.all(mounts.map((mount) => checkAccess(mount, owner)));
+  return { mounts, owner };
+}

@@ -1,0 +1,73 @@
+// The processes of a sandbox, as the host's /proc shows them.
+import { readdirSync, readFileSync } from "node:fs";
+
+export type Member = { pid: number; threads: number; bytes: number };
+
+/** Process id to the id of the sandbox's first process, or to 0 for a process outside every sandbox. */
+let roots = new Map<number, number>();
+let scannedAt = 0;
+
+function read(pid: number, file: string): string {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return ""; // It has just ended.
+  }
+}
+
+const sumOf = (text: string, fields: RegExp): number =>
+  [...text.matchAll(fields)].reduce((sum, [, value]) => sum + Number(value), 0);
+
+function rootOf(pid: number, known: Map<number, number>): number {
+  const chain: number[] = [];
+  let root: number | undefined;
+  for (let at = pid; root === undefined; ) {
+    root = at === 0 ? 0 : known.get(at);
+    if (root !== undefined) break;
+    const status = read(at, "status");
+    // Its parent ended under us; it has a new one, which the next scan will find.
+    if (status === "") return 0;
+    chain.push(at);
+    if (/^NSpid:(?:\s+\d+)+\s+1$/m.test(status)) root = at;
+    at = sumOf(status, /^PPid:\s+(\d+)/gm);
+  }
+  for (const link of chain) known.set(link, root);
+  return root;
+}
+
+/** A process never leaves its sandbox, so only new ones are read. After a pause, an id may have been reused. */
+function scan(): void {
+  const now = performance.now();
+  if (now - scannedAt < 1) return;
+  const known = now - scannedAt > 2000 ? new Map<number, number>() : roots;
+  const pids = readdirSync("/proc").map(Number).filter(Boolean);
+  for (const pid of pids) rootOf(pid, known);
+  roots = new Map(pids.flatMap((pid) => (known.has(pid) ? [[pid, known.get(pid) ?? 0] as const] : [])));
+  scannedAt = performance.now();
+}
+
+/** `bytes` is quick to read, and counts a page once for each process that shares it. */
+export function membersOf(init: number): Member[] {
+  scan();
+  const members: Member[] = [];
+  for (const [pid, root] of roots) {
+    if (root !== init) continue;
+    const status = read(pid, "status");
+    const bytes = 1024 * sumOf(status, /^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm);
+    members.push({ pid, bytes, threads: sumOf(status, /^Threads:\s+(\d+)/gm) });
+  }
+  return members;
+}
+
+/** The process's fair share of what it holds. This walks its pages, so it is only for confirming an excess. */
+export function proportionalBytes({ pid, bytes }: Member): number {
+  return 1024 * sumOf(read(pid, "smaps_rollup"), /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)/gm) || bytes;
+}
+
+export function signal(pid: number, name: NodeJS.Signals): void {
+  try {
+    process.kill(pid, name);
+  } catch {
+    // It has ended already.
+  }
+}

@@ -1,0 +1,268 @@
+// One bubblewrap process, from its start to the removal of all that it used.
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, chownSync, closeSync, constants, fstatSync, mkdirSync, openSync, rmSync } from "node:fs";
+import { createServer, type Server, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SpaceError } from "../../protocol/errors.ts";
+import { GUEST_ROOT } from "../../protocol/layout.ts";
+import type { ResolvedLimits } from "../../protocol/options.ts";
+import type { Sandbox, SandboxEvents } from "../backend.ts";
+import { Cgroup, type CgroupRoots } from "./cgroups.ts";
+import { diagnose } from "./diagnose.ts";
+import type { Identity } from "./identity.ts";
+import type { CheckedMount } from "./mounts.ts";
+import { signal } from "./processes.ts";
+import { run, systemProgram } from "./programs.ts";
+import { bubblewrapOptions, FD, type Runtime, tmpfsSizes } from "./recipe.ts";
+import { runtimeFolder } from "./runtime-folder.ts";
+import { seccompFilter } from "./seccomp.ts";
+import type { Stage } from "./staging.ts";
+import { Watchdog } from "./watchdog.ts";
+
+export type Launch = {
+  runtime: Runtime;
+  cgroupRoots: CgroupRoots;
+  limits: ResolvedLimits;
+  mounts: CheckedMount[];
+  /** Who to become, on a root host. */
+  user: Identity | undefined;
+  stage: Stage | undefined;
+  /** The cores to keep to, where no cgroup can limit CPU time. */
+  cores: number[] | undefined;
+};
+
+const live = new Set<BubblewrapSandbox>();
+let started = 0;
+
+/** Opens a mount's folder, so that guest/init.sh can confirm that what was mounted is what was checked. */
+function pin({ source, stats }: CheckedMount): number {
+  const fd = openSync(source, constants.O_RDONLY | constants.O_DIRECTORY);
+  const { dev, ino } = fstatSync(fd);
+  if (dev === stats.dev && ino === stats.ino) return fd;
+  closeSync(fd);
+  throw new SpaceError(
+    "invalid_mount",
+    `Cannot mount ${source}: it was replaced while it was being mounted. Try again.`,
+  );
+}
+
+function ulimitOptions({ limits, cgroupRoots }: Launch): string {
+  // Set inside the user namespace, the process limit counts this sandbox alone.
+  const processes = cgroupRoots.pids ? "" : ` -u ${limits.processes}`;
+  // A backstop for when the watchdog is late. It counts what is reserved, of which Bun needs a lot.
+  const data = cgroupRoots.memory ? "" : ` -d ${(limits.memoryMb * 2 + 4096) * 1024}`;
+  return `-c 0 -n 4096${processes}${data}`;
+}
+
+export class BubblewrapSandbox implements Sandbox {
+  readonly #launch: Launch;
+  readonly #events: SandboxEvents;
+  readonly #folder = `${runtimeFolder()}/${++started}`;
+  readonly #cgroup: Cgroup;
+  #folderFd: number | undefined;
+  #server: Server | undefined;
+  #child: ChildProcess | undefined;
+  #exited: Promise<unknown> | undefined;
+  /** The host's id for the sandbox's process 1. */
+  #init: number | undefined;
+  #watchdog: Watchdog | undefined;
+  #complaint = "";
+  #hasConnected = false;
+  #supervisor: "running" | "stopping" | "stopped" = "running";
+  #destroyed: Promise<void> | undefined;
+
+  constructor(launch: Launch, events: SandboxEvents) {
+    this.#launch = launch;
+    this.#events = events;
+    this.#cgroup = new Cgroup(launch.cgroupRoots, String(started));
+    if (started === 1) process.prependOnceListener("exit", () => BubblewrapSandbox.#destroyAllNow());
+    live.add(this);
+  }
+
+  async start(): Promise<void> {
+    const { runtime, limits, mounts, cgroupRoots, stage, cores } = this.#launch;
+    const filter = seccompFilter({ denyUnownedMemory: !cgroupRoots.memory, lockAffinity: cores !== undefined });
+    const child = this.#spawn();
+    if (child.pid === undefined) throw diagnose((await once(child, "error"))[0].message, runtime.bubblewrap);
+    this.#attend(child);
+
+    // Bubblewrap waits for its options, so all of this is in place before it does anything.
+    const tmpfs = tmpfsSizes(limits, mounts);
+    const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
+    this.#cgroup.confine(child.pid, { memoryBytes, processes: limits.processes, cpus: limits.cpus });
+    if (cores) await run(systemProgram("taskset"), ["-pc", cores.join(","), String(child.pid)]);
+    const socket = await this.#listen();
+    const options = bubblewrapOptions({ runtime, mounts, tmpfs, socket, staged: stage?.paths ?? new Map() });
+
+    this.#pipe(FD.SECCOMP).end(filter);
+    this.#pipe(FD.OPTIONS).end(`${options.join("\0")}\0`);
+    this.#init = await this.#readInit();
+    if (!this.#init) return; // It failed before that, and its exit will say why.
+    const { onBreach } = this.#events;
+    this.#watchdog = new Watchdog({
+      init: this.#init,
+      cgroup: this.#cgroup,
+      limits,
+      tmpfs: [...tmpfs.keys()],
+      onBreach,
+    });
+    this.#pipe(0).write("\n");
+  }
+
+  watch(): () => void {
+    return this.#watchdog?.watch() ?? (() => {});
+  }
+
+  inspect(): number {
+    return this.#watchdog?.inspect() ?? 0;
+  }
+
+  restart(): void {
+    if (this.#supervisor === "stopped") {
+      this.#supervisor = "running";
+      this.#pipe(0).write("\n");
+    } else {
+      this.#supervisor = "stopping";
+      this.#signalInit("SIGUSR1");
+    }
+  }
+
+  destroy(): Promise<void> {
+    this.#destroyed ??= this.#destroy();
+    return this.#destroyed;
+  }
+
+  #spawn(): ChildProcess {
+    const { runtime, mounts, user, stage } = this.#launch;
+    const targets = mounts.map(({ target }) => target);
+    // Without --norc, bash reads start-up files when its input is a socket.
+    const init = [
+      "/bin/bash",
+      "--norc",
+      `${GUEST_ROOT}/init.sh`,
+      ulimitOptions(this.#launch),
+      String(FD.PINS),
+      ...targets,
+    ];
+    const args = ["--args", String(FD.OPTIONS), "--", ...init];
+    const pins: number[] = [];
+    try {
+      for (const mount of mounts) pins.push(pin(mount));
+      // Detached, so that Ctrl-C in the host's terminal is the host's to handle.
+      const options = {
+        env: {},
+        cwd: "/",
+        detached: true,
+        stdio: [...Array(6).fill("pipe"), stage?.namespace ?? "ignore", ...pins],
+      };
+      if (!stage || !user) return spawn(runtime.bubblewrap, args, { ...options, ...user });
+      const enter = [`--mount=/proc/self/fd/${FD.NAMESPACE}`, `--setuid=${user.uid}`, `--setgid=${user.gid}`];
+      return spawn(systemProgram("nsenter"), [...enter, "--", runtime.bubblewrap, ...args], options);
+    } finally {
+      for (const fd of pins) closeSync(fd);
+    }
+  }
+
+  #pipe(fd: number): Socket {
+    return this.#child?.stdio.at(fd) as Socket;
+  }
+
+  #readInit(): Promise<number | undefined> {
+    return new Promise((resolve) => {
+      let info = "";
+      const pipe = this.#pipe(FD.INFO);
+      pipe.on("data", (chunk) => {
+        info += chunk;
+        const pid = /"child-pid": (\d+)\D/.exec(info)?.[1];
+        if (pid) resolve(Number(pid));
+      });
+      void this.#exited?.then(() => resolve(undefined));
+    });
+  }
+
+  #attend(child: ChildProcess): void {
+    this.#child = child;
+    child.unref();
+    for (const stream of child.stdio as unknown as Socket[]) stream?.on("error", () => {}).unref?.(); // A failure shows as the exit.
+    this.#pipe(2).on("data", (chunk) => {
+      if (!this.#hasConnected) this.#complaint = (this.#complaint + chunk).slice(0, 2000);
+    });
+    // Process 1 prints a line whenever its supervisor, and all else with it, has ended.
+    this.#pipe(1).on("data", () => {
+      const wanted = this.#supervisor === "stopping";
+      this.#supervisor = "stopped";
+      if (!this.#hasConnected) this.#signalInit("SIGKILL");
+      else if (wanted) this.restart();
+    });
+    this.#exited = new Promise((resolve) => child.once("exit", resolve));
+    void this.#exited.then(async () => {
+      if (this.#destroyed) return;
+      if (!this.#pipe(2).closed) await Promise.race([once(this.#pipe(2), "close").catch(() => {}), sleep(100)]);
+      const ended = new SpaceError(
+        "space_failed",
+        "The space's sandbox was killed, and its files are gone. Create a new space.",
+      );
+      this.#events.onEnd(this.#hasConnected ? ended : diagnose(this.#complaint, this.#launch.runtime.bubblewrap));
+    });
+  }
+
+  /** Only the sandbox's user can open the socket: whoever connects can call the space's tools. */
+  async #listen(): Promise<string> {
+    const { user } = this.#launch;
+    const path = `${this.#folder}/host.sock`;
+    mkdirSync(this.#folder, { mode: 0o700 });
+    this.#folderFd = openSync(this.#folder, "r");
+    this.#server = createServer((stream) => this.#accept(stream)).unref();
+    // A socket's path may have only 107 bytes. `exclusive` keeps it ours in a cluster worker.
+    this.#server.listen({ path: `/proc/self/fd/${this.#folderFd}/host.sock`, exclusive: true, backlog: 4096 });
+    await once(this.#server, "listening");
+    this.#server.on("error", () => {}); // An accept that failed; the guest sees its connection close.
+    chmodSync(path, 0o600);
+    if (user) for (const owned of [path, this.#folder]) chownSync(owned, user.uid, user.gid);
+    return path;
+  }
+
+  #accept(stream: Socket): void {
+    this.#hasConnected = true;
+    this.#events.onConnection(stream.unref());
+  }
+
+  get #isRunning(): boolean {
+    return this.#child?.exitCode === null && this.#child.signalCode === null;
+  }
+
+  /** While bubblewrap lives it has not reaped process 1, so the id is still ours. */
+  #signalInit(name: NodeJS.Signals): void {
+    if (this.#init && this.#isRunning) signal(this.#init, name);
+  }
+
+  /** When process 1 ends, the kernel ends all the others, and only then does bubblewrap exit. */
+  #kill(): void {
+    this.#watchdog?.stop();
+    if (this.#init) this.#signalInit("SIGKILL");
+    else if (this.#isRunning && this.#child?.pid) signal(-this.#child.pid, "SIGKILL");
+  }
+
+  async #destroy(): Promise<void> {
+    this.#kill();
+    this.#child?.ref();
+    await this.#exited;
+    for (const stream of this.#child?.stdio ?? []) stream?.destroy();
+    this.#server?.close();
+    if (this.#folderFd !== undefined) closeSync(this.#folderFd);
+    rmSync(this.#folder, { recursive: true, force: true });
+    for (let tries = 0; !this.#cgroup.remove() && tries < 200; tries++) await sleep(5);
+    live.delete(this);
+  }
+
+  /** At the host's exit there is no event loop to wait in. */
+  static #destroyAllNow(): void {
+    for (const sandbox of live) sandbox.#kill();
+    const pause = new Int32Array(new SharedArrayBuffer(4));
+    const deadline = performance.now() + 2000;
+    for (const sandbox of live) {
+      while (!sandbox.#cgroup.remove() && performance.now() < deadline) Atomics.wait(pause, 0, 0, 1);
+    }
+  }
+}

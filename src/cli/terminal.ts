@@ -1,0 +1,7 @@
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are what it removes.
+const CONTROLS = /\x1b\[[\d;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]/g;
+
+/** Writes text from a guest. A terminal gets its colours, and no other control code: some write to the clipboard or type. */
+export function writeGuestText(stream: NodeJS.WriteStream, text: string): void {
+  stream.write(stream.isTTY ? text.replace(CONTROLS, (code) => (code.length > 1 ? code : "")) : text);
+}

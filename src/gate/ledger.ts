@@ -1,0 +1,101 @@
+import { SpaceError } from "../protocol/errors.ts";
+import type { ToolCallRecord } from "../protocol/run.ts";
+
+/** One call, from its admission to its answer. Most tools never read the signal, so it is made on demand. */
+export class OpenCall {
+  readonly record: ToolCallRecord;
+  readonly started = performance.now();
+  #controller: AbortController | undefined;
+  onAbort: ((reason: Error) => void) | undefined;
+
+  constructor(tool: string) {
+    this.record = { tool, ok: false, duration: 0 };
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  abort(reason: Error): void {
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+    this.onAbort?.(reason);
+  }
+}
+
+/** The calls of one run. It outlives the run, since the run's background processes may go on calling. */
+export class Ledger {
+  readonly runId: string;
+  readonly #limit: number;
+  readonly #open = new Set<OpenCall>();
+  #records: ToolCallRecord[] | undefined = [];
+  #count = 0;
+  #stopped: SpaceError | undefined;
+  #onClose: (() => void) | undefined;
+
+  constructor(runId: string, limit: number) {
+    this.runId = runId;
+    this.#limit = limit;
+  }
+
+  get count(): number {
+    return this.#count;
+  }
+
+  get busy(): boolean {
+    return this.#open.size > 0;
+  }
+
+  /** The tools that have not answered. */
+  get waitingFor(): string[] {
+    return [...new Set([...this.#open].map(({ record }) => record.tool))];
+  }
+
+  admit(tool: string): OpenCall {
+    if (this.#stopped) throw this.#stopped;
+    if (this.#count >= this.#limit) {
+      const message = `This run has made its ${this.#limit} tool calls. Make fewer, or raise limits.toolCalls.`;
+      throw new SpaceError("call_refused", message);
+    }
+    this.#count++;
+    const call = new OpenCall(tool);
+    this.#records?.push(call.record);
+    this.#open.add(call);
+    return call;
+  }
+
+  /** False if the call had been closed already. */
+  close(call: OpenCall, ok: boolean): boolean {
+    if (!this.#open.delete(call)) return false;
+    call.record.ok = ok;
+    call.record.duration = performance.now() - call.started;
+    this.#onClose?.();
+    return true;
+  }
+
+  /** Waits for the calls that are open now, and not for those that a background process goes on to make. */
+  settled(): Promise<void> {
+    const awaited = [...this.#open];
+    return new Promise((resolve) => {
+      this.#onClose = () => {
+        while (awaited.length > 0 && !this.#open.has(awaited.at(-1) as OpenCall)) awaited.pop();
+        if (awaited.length === 0) resolve();
+      };
+      this.#onClose();
+    });
+  }
+
+  /** Aborts the open calls and refuses later ones. */
+  stop(reason: string): void {
+    this.#stopped ??= new SpaceError("call_refused", reason);
+    for (const call of this.#open) call.abort(this.#stopped);
+  }
+
+  /** The calls so far, in the order in which they began. Later ones are counted, not kept. */
+  takeRecords(): ToolCallRecord[] {
+    const records = this.#records ?? [];
+    this.#records = undefined;
+    return records;
+  }
+}

@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { type RunOptions, runOptions, type SpacesOptions, spaceOptions } from "./protocol/options.ts";
+import { parse } from "./protocol/parse.ts";
+import type { Run } from "./protocol/run.ts";
+import type { Space } from "./spaces/space.ts";
+import { type SpaceOptions, Spaces, type Status } from "./spaces/spaces.ts";
+
+export type { Check } from "./backends/backend.ts";
+export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
+export type { Edit, Operation, SpaceEvent } from "./protocol/operations.ts";
+export type { Limits, Mount, RunOptions, ShellOptions, SpacesOptions } from "./protocol/options.ts";
+export type { Run, RunError, ToolCallRecord } from "./protocol/run.ts";
+export type { Files, Match } from "./spaces/files.ts";
+export { type JsonSchema, type Schema, type Tool, type ToolContext, type Tools, tool } from "./tools/tool.ts";
+export type { Space, SpaceOptions, Spaces, Status };
+
+const executeOptions = z.strictObject({ ...spaceOptions.shape, ...runOptions.shape });
+
+let defaultSpaces: Spaces | undefined;
+
+export function createSpaces(options?: SpacesOptions): Spaces {
+  return new Spaces(options);
+}
+
+/** A space from a pool that the whole process shares. */
+export function createSpace(options?: SpaceOptions): Promise<Space> {
+  defaultSpaces ??= new Spaces();
+  return defaultSpaces.create(options);
+}
+
+/** One run, in a space that is then closed. */
+export async function executeCode(code: string, options: SpaceOptions & RunOptions = {}): Promise<Run> {
+  const entries = Object.entries(parse(executeOptions, options, "options"));
+  const part = (ofRun: boolean): object =>
+    Object.fromEntries(entries.filter(([name]) => name in runOptions.shape === ofRun));
+  const space = await createSpace(part(false));
+  try {
+    return await space.run(code, part(true));
+  } finally {
+    await space.close();
+  }
+}
+
+/** Whether spaces can run on this machine, how each limit is enforced, and the fix for what is missing. */
+export function status(): Promise<Status> {
+  return new Spaces({ pool: 0 }).status();
+}

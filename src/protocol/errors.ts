@@ -1,0 +1,47 @@
+export type ErrorCode =
+  | "invalid_options"
+  | "invalid_tool"
+  | "invalid_mount"
+  | "invalid_operations"
+  | "isolation_unavailable"
+  | "limit_unenforceable"
+  | "runtime_unavailable"
+  | "too_many_spaces"
+  | "space_not_found"
+  | "space_closed"
+  | "space_failed"
+  | "file_not_found"
+  | "file_too_large"
+  | "file_failed"
+  | "disk_full"
+  | "edit_failed"
+  | "unknown_tool"
+  | "invalid_arguments"
+  | "invalid_value"
+  | "tool_failed"
+  | "call_refused";
+
+/** Misuse or a fault on the host. Callers branch on `code`, so the wording is free to improve. */
+export class SpaceError extends Error {
+  override readonly name = "SpaceError";
+  readonly code: ErrorCode;
+  /** What to do about a fault of the machine. The message ends with it. */
+  readonly fix: string | undefined;
+
+  constructor(code: ErrorCode, problem: string, fix?: string) {
+    super(fix ? `${problem} ${fix}` : problem);
+    this.code = code;
+    this.fix = fix;
+  }
+}
+
+/** The text of anything that can be thrown. */
+export function messageOf(thrown: unknown): string {
+  if (typeof thrown !== "object" || thrown === null) return String(thrown);
+  if ("message" in thrown && typeof thrown.message === "string") return thrown.message || String(thrown);
+  try {
+    return JSON.stringify(thrown);
+  } catch {
+    return "An object that is not an Error was thrown.";
+  }
+}

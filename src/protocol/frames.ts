@@ -1,0 +1,111 @@
+// A frame is: head length (u32), body length (u32), body kind (u8), a JSON head, and a body.
+// Keeping the two apart lets a reader route a frame, or refuse its body, without parsing that body.
+import { SpaceError } from "./errors.ts";
+import { decodeValue, encodeValue } from "./values.ts";
+
+const PREFIX_BYTES = 9;
+const NOTHING = 0;
+const BYTES = 1;
+const JSON_BODY = 2;
+const TAGGED_BODY = 3;
+
+/** The largest body that a guest may send. */
+export const MAX_BODY_BYTES = 64 * 1024 * 1024;
+
+export type Frame = { head: string; kind: number; body: Buffer };
+
+export type EncodeOptions = { strict?: boolean; maxBytes?: number };
+
+export function encodeFrame(head: object, value?: unknown, { strict, maxBytes = 2 ** 30 }: EncodeOptions = {}): Buffer {
+  const headText = JSON.stringify(head);
+  let kind = NOTHING;
+  let body: string | Uint8Array = "";
+  if (value instanceof Uint8Array) {
+    [kind, body] = [BYTES, value];
+  } else if (value !== undefined) {
+    const { json, tagged } = encodeValue(value, strict);
+    [kind, body] = [tagged ? TAGGED_BODY : JSON_BODY, json];
+  }
+  const headBytes = Buffer.byteLength(headText);
+  const bodyBytes = Buffer.byteLength(body);
+  if (bodyBytes > maxBytes) {
+    const sizes = `${Math.ceil(bodyBytes / 2 ** 20)} MiB, and at most ${maxBytes / 2 ** 20} MiB can cross at once`;
+    throw new SpaceError("invalid_value", `The value takes ${sizes}. Send less, or write it to a file.`);
+  }
+  const frame = Buffer.allocUnsafe(PREFIX_BYTES + headBytes + bodyBytes);
+  frame.writeUInt32LE(headBytes, 0);
+  frame.writeUInt32LE(bodyBytes, 4);
+  frame[8] = kind;
+  frame.write(headText, PREFIX_BYTES);
+  if (typeof body === "string") frame.write(body, PREFIX_BYTES + headBytes);
+  else frame.set(body, PREFIX_BYTES + headBytes);
+  return frame;
+}
+
+export const holdsJson = (frame: Frame): boolean => frame.kind >= JSON_BODY;
+
+export function frameValue(frame: Frame): unknown {
+  if (holdsJson(frame)) return decodeValue({ json: frame.body.toString(), tagged: frame.kind === TAGGED_BODY });
+  return frame.kind === BYTES ? new Uint8Array(frame.body) : undefined;
+}
+
+/** Cuts a stream into frames. They may share memory with the chunks that it is given. */
+export class FrameReader {
+  readonly #admit: (headBytes: number, bodyBytes: number) => void;
+  #partial: Buffer | undefined;
+  #filled = 0;
+
+  /** `admit` sees each frame's lengths before memory is set aside for it, and throws to refuse it. */
+  constructor(admit: (headBytes: number, bodyBytes: number) => void = () => {}) {
+    this.#admit = admit;
+  }
+
+  /** The memory set aside for a frame that has not all arrived. */
+  get heldBytes(): number {
+    return this.#partial?.length ?? 0;
+  }
+
+  push(chunk: Buffer): Frame[] {
+    const frames: Frame[] = [];
+    let rest = chunk;
+    if (this.#partial && this.#filled < PREFIX_BYTES) {
+      rest = Buffer.concat([this.#partial, chunk]);
+    } else if (this.#partial) {
+      const copied = chunk.copy(this.#partial, this.#filled);
+      this.#filled += copied;
+      if (this.#filled < this.#partial.length) return frames;
+      frames.push(cut(this.#partial, 0, this.#filled));
+      rest = chunk.subarray(copied);
+    }
+    this.#partial = undefined;
+
+    for (let start = 0; start < rest.length; ) {
+      const available = rest.length - start;
+      const size = available < PREFIX_BYTES ? PREFIX_BYTES : this.#sizeAt(rest, start);
+      if (size > available) {
+        this.#partial = Buffer.allocUnsafe(available < PREFIX_BYTES ? available : size);
+        this.#filled = rest.copy(this.#partial, 0, start);
+        break;
+      }
+      frames.push(cut(rest, start, start + size));
+      start += size;
+    }
+    return frames;
+  }
+
+  #sizeAt(bytes: Buffer, start: number): number {
+    const headBytes = bytes.readUInt32LE(start);
+    const bodyBytes = bytes.readUInt32LE(start + 4);
+    this.#admit(headBytes, bodyBytes);
+    return PREFIX_BYTES + headBytes + bodyBytes;
+  }
+}
+
+function cut(bytes: Buffer, start: number, end: number): Frame {
+  const bodyStart = start + PREFIX_BYTES + bytes.readUInt32LE(start);
+  return {
+    head: bytes.toString("utf8", start + PREFIX_BYTES, bodyStart),
+    kind: bytes[start + 8] ?? NOTHING,
+    body: bytes.subarray(bodyStart, end),
+  };
+}

@@ -1,0 +1,14 @@
+// Where things are inside every space, whichever backend runs it.
+
+export const WORKSPACE = "/workspace";
+export const GUEST_ROOT = "/opt/space";
+export const HOST_SOCKET = `${GUEST_ROOT}/host.sock`;
+
+/** Holds the id of the run that started a process; its calls and its end follow that run. */
+export const RUN_VARIABLE = "AGENT_SPACES_RUN";
+
+/** The global that rewritten TypeScript calls into. guest/bun/tools/runtime.ts defines it. */
+export const RUNTIME = "__space";
+
+/** Larger modules are loaded as they are, so their tool calls always block. */
+export const MAX_REWRITE_BYTES = 1024 * 1024;

@@ -1,0 +1,96 @@
+// The heads of the frames between the host and a guest. What a guest sends has a schema, since it is untrusted.
+import { z } from "zod";
+
+const id = z.number().int().nonnegative();
+const name = z.string().max(1024);
+
+export const guestMessage = z.discriminatedUnion("type", [
+  // The first frame of a connection. A service gives the number that it was started with.
+  z.object({
+    type: z.literal("hello"),
+    role: z.enum(["supervisor", "service", "program", "command"]),
+    process: id.optional(),
+  }),
+  // Answers a request. With `error`, which is a code, the body is the message.
+  z.object({ type: z.literal("reply"), id, error: name.optional() }),
+  // The body is `CallArguments`.
+  z.object({ type: z.literal("call"), id, name, run: name.optional() }),
+  // Asks for the `ToolNames`.
+  z.object({ type: z.literal("names"), id }),
+  // The body is a module's source; the answer is that source rewritten, or nothing if it needs no change.
+  z.object({ type: z.literal("rewrite"), id, path: z.string() }),
+  z.object({ type: z.literal("output"), process: id, stream: z.enum(["stdout", "stderr"]) }),
+  // `held`: something that the process started still has its output open.
+  z.object({ type: z.literal("exit"), process: id, code: id.max(255), signal: id.max(127), held: z.boolean() }),
+]);
+
+export type GuestMessage = z.infer<typeof guestMessage>;
+export type Exit = Extract<GuestMessage, { type: "exit" }>;
+export type Stream = "stdout" | "stderr";
+
+/** Positional values, then Python's keywords if there are any. */
+export type CallArguments = [values: unknown[], keywords?: Record<string, unknown>];
+
+/**
+ * The globals that stand for tools. A namespace's members are looked up when they are called.
+ * An alias is a tool's own name, such as `sum`, which serves in the language that has not taken it.
+ */
+export type ToolNames = { functions: string[]; namespaces: string[]; aliases: Record<string, string> };
+
+export type Spawn = { argv: string[]; cwd: string; env: Record<string, string>; stdin?: Uint8Array };
+
+export type SupervisorRequest =
+  // The body is `Spawn`.
+  | { type: "spawn"; process: number }
+  // Answered once all that the process has written so far has been sent.
+  | { type: "drain"; process: number }
+  // Ends what `run` started under `process`, and that process too, unless it is only to be interrupted.
+  | { type: "kill"; process: number; run?: string; interrupt?: boolean }
+  // Ends every process but the ones named.
+  | { type: "clear"; keep: number[] };
+
+/** The body is `Program`, and the answer is `Outcome`. After the `last` one, the kernel ends. */
+export type KernelRequest = { type: "run"; run: string; last?: boolean };
+
+export type Program = { code: string; setup?: { env: Record<string, string>; tools: ToolNames } };
+
+const runError = z.object({
+  name: z.string(),
+  message: z.string(),
+  traceback: z.string().optional(),
+  line: z.number().int().positive().optional(),
+});
+
+export const outcome = z.object({
+  result: z.unknown().optional(),
+  error: runError.optional(),
+  exitCode: id.max(255).optional(),
+  // An interrupted program left threads behind, so its kernel cannot be used again.
+  unsettled: z.boolean().optional(),
+});
+
+export type RunError = z.infer<typeof runError>;
+export type Outcome = z.infer<typeof outcome>;
+
+/** Files cross in pieces of this size. A shorter piece is the last. */
+export const FILE_PIECE_BYTES = 1024 * 1024;
+
+/** The pieces of one read or write share a `transfer` number. */
+export type FileRequest =
+  | { type: "read"; path: string; transfer: number }
+  | { type: "write"; path: string; transfer: number; last: boolean }
+  | { type: "abandon"; path: string; transfer: number }
+  // The body is `Edit[]`.
+  | { type: "edit"; path: string }
+  | { type: "delete"; path: string }
+  | { type: "list"; path?: string; recursive: boolean }
+  | { type: "grep"; path?: string; pattern: string };
+
+export type Request = SupervisorRequest | KernelRequest | FileRequest;
+
+export type HostMessage =
+  | (Request & { id: number })
+  // With `error`, which is a code, the body is the message.
+  | { type: "reply"; id: number; error?: string }
+  // The body is a line that a tool logged.
+  | { type: "log" };

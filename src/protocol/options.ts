@@ -1,0 +1,116 @@
+import { z } from "zod";
+
+const withoutNul = z.string().regex(/^[^\0]*$/, "cannot hold a NUL character");
+export const pathSchema = withoutNul.min(1).max(4096);
+export const contentSchema = z.custom<string | Uint8Array>(
+  (value) => typeof value === "string" || value instanceof Uint8Array,
+  "expected text or a Uint8Array",
+);
+// The longest delay that a timer takes.
+export const timeoutSchema = z
+  .number()
+  .positive()
+  .max(2 ** 31 - 1);
+
+const env = z.record(
+  z.string().regex(/^[^=\0]+$/, "a variable's name cannot be empty, or hold = or NUL"),
+  withoutNul.max(32_000),
+);
+
+const limits = z.strictObject({
+  timeout: timeoutSchema.optional(),
+  memoryMb: z
+    .int()
+    .min(32)
+    .max(2 ** 24)
+    .optional(),
+  // Threads count, and so do the space's own runtimes.
+  processes: z
+    .int()
+    .min(16)
+    .max(2 ** 20)
+    .optional(),
+  cpus: z.number().min(0.01).max(4096).optional(),
+  diskMb: z
+    .int()
+    .min(1)
+    .max(2 ** 24)
+    .optional(),
+  outputBytes: z
+    .int()
+    .min(2)
+    .max(2 ** 28)
+    .optional(),
+  toolCalls: z.int().min(0).optional(),
+});
+
+export type Limits = z.input<typeof limits>;
+export type ResolvedLimits = Required<Omit<Limits, "cpus">> & Pick<Limits, "cpus">;
+
+export function resolveLimits(given: Limits = {}): ResolvedLimits {
+  return {
+    timeout: given.timeout ?? 30_000,
+    memoryMb: given.memoryMb ?? 1024,
+    processes: given.processes ?? 256,
+    cpus: given.cpus,
+    diskMb: given.diskMb ?? 1024,
+    outputBytes: given.outputBytes ?? 1024 * 1024,
+    toolCalls: given.toolCalls ?? 100_000,
+  };
+}
+
+const mount = z.strictObject({ source: pathSchema, target: pathSchema, writable: z.boolean().optional() });
+export type Mount = z.input<typeof mount>;
+
+const isRecord = (value: unknown): boolean => typeof value === "object" && value !== null && !Array.isArray(value);
+
+export const spaceOptions = z.strictObject({
+  // The catalog checks each entry.
+  tools: z.custom<Record<string, unknown>>(isRecord, "expected an object of names and tools").optional(),
+  files: z.record(pathSchema, contentSchema).optional(),
+  mounts: z.array(mount).max(64).optional(),
+  env: env.optional(),
+  limits: limits.optional(),
+  metadata: z.record(z.string(), z.string()).optional(),
+});
+
+export const spacesOptions = z.strictObject({
+  backend: z.enum(["auto", "bubblewrap"]).optional(),
+  pool: z.int().min(0).max(256).optional(),
+  python: pathSchema.optional(),
+  maxSpaces: z.int().min(1).optional(),
+});
+
+const listener = z.custom<(text: string) => void>((value) => typeof value === "function", "expected a function");
+
+const executionOptions = z.strictObject({
+  timeout: timeoutSchema.optional(),
+  signal: z.instanceof(AbortSignal).optional(),
+  onStdout: listener.optional(),
+  onStderr: listener.optional(),
+});
+
+export const LANGUAGES = {
+  typescript: "typescript",
+  javascript: "typescript",
+  python: "python",
+  python3: "python",
+  bash: "bash",
+} as const;
+
+export const runOptions = executionOptions.extend({
+  language: z.enum(Object.keys(LANGUAGES) as (keyof typeof LANGUAGES)[]).optional(),
+  fresh: z.boolean().optional(),
+});
+
+export const shellOptions = executionOptions.extend({
+  cwd: pathSchema.optional(),
+  env: env.optional(),
+  stdin: contentSchema.optional(),
+});
+
+export type KernelLanguage = "typescript" | "python";
+export type SpacesOptions = z.input<typeof spacesOptions>;
+export type ExecutionOptions = z.input<typeof executionOptions>;
+export type RunOptions = z.input<typeof runOptions>;
+export type ShellOptions = z.input<typeof shellOptions>;

@@ -1,0 +1,24 @@
+import type { RunError } from "./messages.ts";
+
+export type { RunError };
+
+export type ToolCallRecord = { tool: string; ok: boolean; duration: number };
+
+/** What came of one program or command. Durations are milliseconds. */
+export type Run = {
+  id: string;
+  status: "completed" | "failed" | "timeout" | "cancelled" | "waiting" | "interrupted";
+  /** 0 only when completed; null while waiting. */
+  exitCode: number | null;
+  /** `result` if this run assigned it, else what it returned, else its last expression. */
+  result?: unknown;
+  stdout: string;
+  stderr: string;
+  error?: RunError;
+  /** Set when variables of earlier runs were lost during this run or since the last one. Files are kept. */
+  variablesLost?: true;
+  outputs: { mimeType: string; data: string }[];
+  calls: ToolCallRecord[];
+  approvals: { id: string; spaceId: string; runId: string; tool: string; input: unknown }[];
+  duration: number;
+};

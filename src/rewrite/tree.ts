@@ -1,0 +1,185 @@
+// A syntax tree with what the rewrites need to know of it: parents, and which name means which variable.
+import type { Function as FunctionNode, Identifier, Node, Program } from "@babel/types";
+
+/** A variable. One that the code does not declare, such as a global, has no `declaration`. */
+export type Binding = { name: string; declaration?: Node; scope: Scope; reads: Identifier[]; writes: Identifier[] };
+
+type Scope = {
+  outer?: Scope;
+  owner?: FunctionNode;
+  isFunction?: boolean;
+  deferred?: boolean;
+  bindings: Map<string, Binding>;
+};
+
+const FUNCTIONS =
+  /^(?:Function(?:Declaration|Expression)|ArrowFunctionExpression|ObjectMethod|Class(?:Private)?Method)$/;
+const BLOCKS = /^(?:BlockStatement|For(?:In|Of)?Statement|SwitchStatement|CatchClause|StaticBlock|TSModuleBlock)$/;
+const TYPES_ONLY = /^TS(?:TypeAliasDeclaration|InterfaceDeclaration|DeclareFunction|DeclareMethod|IndexSignature)$/;
+const SKIPPED_KEYS = new Set([
+  "loc",
+  "extra",
+  "typeAnnotation",
+  "returnType",
+  "typeParameters",
+  "typeArguments",
+  "superTypeParameters",
+  "implements",
+  "label",
+  "imported",
+  "exported",
+  "meta",
+]);
+
+export const isFunction = (node: Node): node is FunctionNode => FUNCTIONS.test(node.type);
+
+export const isTypeOnly = (node: Node): boolean =>
+  TYPES_ONLY.test(node.type) || ("declare" in node && node.declare === true);
+
+/** The identifiers that a pattern binds. */
+export function boundNames(pattern: Node | null | undefined): Identifier[] {
+  switch (pattern?.type) {
+    case "Identifier":
+      return [pattern];
+    case "ObjectPattern":
+      return pattern.properties.flatMap((part) => boundNames(part.type === "RestElement" ? part : part.value));
+    case "ArrayPattern":
+      return pattern.elements.flatMap(boundNames);
+    case "AssignmentPattern":
+      return boundNames(pattern.left);
+    case "RestElement":
+      return boundNames(pattern.argument);
+    case "TSParameterProperty":
+      return boundNames(pattern.parameter);
+    default:
+      return [];
+  }
+}
+
+/** The name in `owner.name`, or of a method or property. */
+export function memberName(node: Node): string | undefined {
+  if ("computed" in node && node.computed) return undefined;
+  const key = "property" in node ? node.property : "key" in node ? node.key : undefined;
+  return key?.type === "Identifier" ? key.name : undefined;
+}
+
+function children(node: Node): Node[] {
+  const found: Node[] = [];
+  const named = !("computed" in node && node.computed);
+  for (const key in node) {
+    const value: unknown = node[key as keyof Node];
+    if (typeof value !== "object" || value === null || SKIPPED_KEYS.has(key)) continue;
+    if (named && (key === "key" || key === "property")) continue;
+    for (const child of Array.isArray(value) ? value : [value])
+      if (child?.type && !isTypeOnly(child)) found.push(child);
+  }
+  return found;
+}
+
+export class Tree {
+  readonly program: Program;
+  /** Every node but those of types, parents before children. */
+  readonly nodes: Node[];
+  readonly top: Scope = { isFunction: true, bindings: new Map() };
+  readonly #parents = new Map<Node, Node>();
+  readonly #scopes = new Map<Node, Scope>();
+  readonly #bindings = new Map<Node, Binding>();
+  readonly #written = new Set<Node>();
+
+  constructor(program: Program) {
+    this.program = program;
+    this.nodes = [program];
+    // A loop and not recursion: a long chain of `+` is a deep tree.
+    for (const node of this.nodes) {
+      const outer = this.#scopes.get(node) ?? this.top;
+      let inner = outer;
+      if (isFunction(node)) inner = { outer, owner: node, isFunction: true, deferred: true, bindings: new Map() };
+      else if (node.type === "ClassBody") inner = { outer, owner: outer.owner, deferred: true, bindings: new Map() };
+      else if (BLOCKS.test(node.type))
+        inner = { outer, owner: outer.owner, deferred: outer.deferred, bindings: new Map() };
+      this.#declareIn(node, outer, inner);
+      for (const child of children(node)) {
+        this.#parents.set(child, node);
+        this.#scopes.set(child, inner);
+        this.nodes.push(child);
+      }
+    }
+    for (const node of this.nodes) {
+      if (node.type !== "Identifier" || this.#bindings.has(node)) continue;
+      const binding = this.#resolve(node);
+      this.#bindings.set(node, binding);
+      (this.#written.has(node) ? binding.writes : binding.reads).push(node);
+    }
+  }
+
+  parent(node: Node): Node {
+    return this.#parents.get(node) ?? this.program;
+  }
+
+  binding(node: Node | null | undefined): Binding | undefined {
+    return node ? this.#bindings.get(node) : undefined;
+  }
+
+  /** The function that a node is in, if any. */
+  owner(node: Node): FunctionNode | undefined {
+    return this.#scopes.get(node)?.owner;
+  }
+
+  /** Whether a node may be evaluated after its statement: in a function, or in a class's fields. */
+  isDeferred(node: Node): boolean {
+    return this.#scopes.get(node)?.deferred === true;
+  }
+
+  #resolve(identifier: Identifier): Binding {
+    for (let scope = this.#scopes.get(identifier); scope; scope = scope.outer) {
+      const binding = scope.bindings.get(identifier.name);
+      if (binding) return binding;
+    }
+    return this.#bindingIn(this.top, identifier.name);
+  }
+
+  #bindingIn(scope: Scope, name: string): Binding {
+    const binding = scope.bindings.get(name) ?? { name, scope, reads: [], writes: [] };
+    scope.bindings.set(name, binding);
+    return binding;
+  }
+
+  #declare(scope: Scope, pattern: Node | null | undefined, declaration: Node): void {
+    for (const identifier of boundNames(pattern)) {
+      const binding = this.#bindingIn(scope, identifier.name);
+      binding.declaration ??= declaration;
+      this.#bindings.set(identifier, binding);
+    }
+  }
+
+  #declareIn(node: Node, outer: Scope, inner: Scope): void {
+    if (isFunction(node)) for (const parameter of node.params) this.#declare(inner, parameter, parameter);
+    switch (node.type) {
+      case "VariableDeclaration": {
+        let scope = outer;
+        while (node.kind === "var" && !scope.isFunction && scope.outer) scope = scope.outer;
+        for (const declarator of node.declarations) this.#declare(scope, declarator.id, declarator);
+        break;
+      }
+      case "FunctionDeclaration":
+      case "ClassDeclaration":
+      case "TSEnumDeclaration":
+        this.#declare(outer, node.id, node);
+        break;
+      case "FunctionExpression":
+        this.#declare(inner, node.id, node);
+        break;
+      case "CatchClause":
+        this.#declare(inner, node.param, node);
+        break;
+      case "ImportDeclaration":
+        for (const specifier of node.specifiers) this.#declare(outer, specifier.local, node);
+        break;
+      case "AssignmentExpression":
+      case "ForInStatement":
+      case "ForOfStatement":
+      case "UpdateExpression":
+        for (const target of boundNames("left" in node ? node.left : node.argument)) this.#written.add(target);
+    }
+  }
+}

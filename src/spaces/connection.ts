@@ -1,0 +1,165 @@
+// One stream from a guest. Nothing on it is trusted: length is checked first, then nesting, then the schema.
+import type { Duplex } from "node:stream";
+import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
+import { encodeFrame, type Frame, FrameReader, frameValue, holdsJson, MAX_BODY_BYTES } from "../protocol/frames.ts";
+import { type GuestMessage, guestMessage, type HostMessage, type Request } from "../protocol/messages.ts";
+import { checkJsonSize } from "./json-size.ts";
+
+const MAX_HEAD_BYTES = 16 * 1024;
+/** Reading stops while this much is waiting for a guest that does not read. */
+const MAX_UNSENT_BYTES = 16 * 1024 * 1024;
+/** After this many frames the event loop gets a turn, so a flood cannot starve other spaces. */
+const FRAMES_PER_TURN = 512;
+/** The codes that a guest may refuse a request with. */
+const FILE_ERRORS: ErrorCode[] = ["file_not_found", "file_too_large", "disk_full", "edit_failed", "invalid_value"];
+
+/** What all the connections of one sandbox may hold of frames that have not all arrived. */
+export type Budget = { bytes: number };
+export const newBudget = (): Budget => ({ bytes: 4 * MAX_BODY_BYTES });
+
+/** The other end has gone before answering. */
+export class Disconnected extends Error {}
+
+export function readValue(frame: Frame): unknown {
+  if (holdsJson(frame)) checkJsonSize(frame.body);
+  try {
+    return frameValue(frame);
+  } catch (error) {
+    throw new SpaceError(
+      "invalid_value",
+      `The space sent a value that cannot be read: ${messageOf(error).slice(0, 200)}`,
+    );
+  }
+}
+
+export class Connection {
+  /** May throw, which counts as a violation of the protocol. */
+  onMessage: (message: GuestMessage, frame: Frame) => void = () => {};
+  readonly closed: Promise<void>;
+  readonly #stream: Duplex;
+  readonly #budget: Budget;
+  readonly #onViolation: (problem: string) => void;
+  readonly #reader = new FrameReader((headBytes, bodyBytes) => this.#admit(headBytes, bodyBytes));
+  readonly #requests = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
+  #inbox: Frame[] = [];
+  #next = 0;
+  #unsent: Buffer[] = [];
+  #unsentBytes = 0;
+  #nextId = 0;
+  #holds = 0;
+  #delivered = 0;
+
+  constructor(stream: Duplex, budget: Budget, onViolation: (problem: string) => void) {
+    this.#stream = stream;
+    this.#budget = budget;
+    this.#onViolation = onViolation;
+    stream.on("data", (chunk: Buffer) => this.#guarded(() => this.#receive(chunk)));
+    stream.on("error", () => {}); // "close" follows.
+    stream.on("end", () => stream.destroy());
+    this.closed = new Promise((resolve) => {
+      stream.once("close", () => {
+        budget.bytes += this.#reader.heldBytes;
+        for (const { reject } of this.#requests.values()) reject(new Disconnected());
+        this.#requests.clear();
+        resolve();
+      });
+    });
+  }
+
+  get isOpen(): boolean {
+    return !this.#stream.destroyed;
+  }
+
+  /** Frames sent in one turn leave in one write. Throws, with nothing sent, if the value cannot cross. */
+  send(message: HostMessage, value?: unknown): void {
+    if (!this.isOpen) return;
+    const frame = encodeFrame(message, value);
+    this.#unsentBytes += frame.length;
+    if (this.#unsent.push(frame) === 1) process.nextTick(() => this.#flush());
+  }
+
+  /** Rejects with `Disconnected`, or with the guest's refusal. */
+  request(request: Request, value?: unknown): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (!this.isOpen) throw new Disconnected();
+      const id = this.#nextId++;
+      this.send({ ...request, id }, value);
+      this.#requests.set(id, { resolve, reject });
+    });
+  }
+
+  /** Delivers nothing more until the returned function is called. */
+  hold(): () => void {
+    if (this.#holds++ === 0) this.#stream.pause();
+    return () => {
+      if (--this.#holds > 0) return;
+      this.#stream.resume();
+      this.#guarded(() => this.#deliver());
+    };
+  }
+
+  destroy(): void {
+    this.#stream.destroy();
+  }
+
+  #flush(): void {
+    const [frames, bytes] = [this.#unsent, this.#unsentBytes];
+    this.#unsent = [];
+    this.#unsentBytes = 0;
+    if (!this.isOpen) return;
+    this.#stream.write((frames.length === 1 && frames[0]) || Buffer.concat(frames, bytes));
+    if (this.#stream.writableLength > MAX_UNSENT_BYTES) this.#stream.once("drain", this.hold());
+  }
+
+  #guarded(action: () => void): void {
+    try {
+      action();
+    } catch (error) {
+      this.destroy();
+      this.#onViolation(messageOf(error));
+    }
+  }
+
+  #admit(headBytes: number, bodyBytes: number): void {
+    if (headBytes > MAX_HEAD_BYTES || bodyBytes > MAX_BODY_BYTES) throw new Error("a frame is too large");
+    if (bodyBytes > this.#budget.bytes) throw new Error("too many frames are unfinished");
+  }
+
+  #receive(chunk: Buffer): void {
+    const held = this.#reader.heldBytes;
+    const frames = this.#reader.push(chunk);
+    this.#budget.bytes -= this.#reader.heldBytes - held;
+    this.#inbox = this.#next < this.#inbox.length ? [...this.#inbox.slice(this.#next), ...frames] : frames;
+    this.#next = 0;
+    this.#deliver();
+  }
+
+  #deliver(): void {
+    while (this.#holds === 0 && this.isOpen && this.#next < this.#inbox.length) {
+      const frame = this.#inbox[this.#next++] as Frame;
+      const parsed = guestMessage.safeParse(JSON.parse(frame.head));
+      if (!parsed.success) throw new Error("a frame's head is malformed");
+      if (parsed.data.type === "reply") this.#settle(parsed.data.id, parsed.data.error, frame);
+      else this.onMessage(parsed.data, frame);
+      if (++this.#delivered % FRAMES_PER_TURN === 0) setImmediate(this.hold());
+    }
+    if (this.#next === this.#inbox.length) [this.#inbox, this.#next] = [[], 0];
+  }
+
+  /** Ids belong to this connection, so an unknown or repeated one settles nothing. */
+  #settle(id: number, error: string | undefined, frame: Frame): void {
+    const request = this.#requests.get(id);
+    if (!request) return;
+    this.#requests.delete(id);
+    try {
+      const value = readValue(frame);
+      if (error === undefined) request.resolve(value);
+      else
+        request.reject(
+          new SpaceError(FILE_ERRORS.find((code) => code === error) ?? "file_failed", String(value).slice(0, 10_000)),
+        );
+    } catch (unreadable) {
+      request.reject(unreadable as Error);
+    }
+  }
+}

@@ -1,0 +1,152 @@
+// A space's files, as the host sees them. The work is done by the file service inside the space.
+import { z } from "zod";
+import { SpaceError } from "../protocol/errors.ts";
+import { FILE_PIECE_BYTES, type FileRequest } from "../protocol/messages.ts";
+import { type Edit, editsSchema } from "../protocol/operations.ts";
+import { contentSchema, pathSchema } from "../protocol/options.ts";
+import { parse } from "../protocol/parse.ts";
+
+/** Sends one request to the file service. */
+export type AskFiles = (request: FileRequest, value?: unknown) => Promise<unknown>;
+
+const MAX_READ_BYTES = 256 * 1024 * 1024;
+
+const matchesSchema = z.array(z.object({ file: z.string(), line: z.number(), text: z.string() }));
+const pathsSchema = z.array(z.string());
+const pieceSchema = z.instanceof(Uint8Array);
+const listOptions = z.strictObject({ recursive: z.boolean().optional() });
+
+export type Match = z.infer<typeof matchesSchema>[number];
+
+const checkPath = (path: unknown): string => parse(pathSchema, path, "path");
+const checkAnswer = <Schema extends z.ZodType>(schema: Schema, answer: unknown): z.output<Schema> =>
+  parse(schema, answer, "answer from the space", "file_failed");
+
+/** Relative paths start at /workspace. Operations on one space apply in the order in which they were called. */
+export class Files {
+  readonly #ask: AskFiles;
+  #transfers = 0;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(ask: AskFiles) {
+    this.#ask = ask;
+  }
+
+  /** The file as UTF-8 text. */
+  async read(path: string): Promise<string> {
+    return (await this.#readWhole(path)).toString();
+  }
+
+  async readBytes(path: string): Promise<Uint8Array> {
+    const { buffer, byteOffset, length } = await this.#readWhole(path);
+    return new Uint8Array(buffer.slice(byteOffset, byteOffset + length));
+  }
+
+  /** Makes missing folders. The old content stays whole unless all of the new is written. */
+  async write(path: string, content: string | Uint8Array): Promise<void> {
+    checkPath(path);
+    const checked = parse(contentSchema, content, "content");
+    const bytes = typeof checked === "string" ? Buffer.from(checked) : checked;
+    await this.#inOrder(() => this.#writePieces(path, ++this.#transfers, bytes, true));
+  }
+
+  /** Each `oldText` must occur exactly once. All edits apply, or none. */
+  async edit(path: string, edits: Edit[]): Promise<void> {
+    const request = { type: "edit", path: checkPath(path) } as const;
+    const checked = parse(editsSchema, edits, "edits");
+    await this.#inOrder(() => this.#ask(request, checked));
+  }
+
+  /** Deletes a file, or a folder with its contents. */
+  async delete(path: string): Promise<void> {
+    await this.#inOrder(() => this.#ask({ type: "delete", path: checkPath(path) }));
+  }
+
+  /** Sorted paths that begin with `path`. A folder's ends in a slash; with `recursive`, its files take its place. */
+  async list(path?: string, options: { recursive?: boolean } = {}): Promise<string[]> {
+    const { recursive = false } = parse(listOptions, options, "options");
+    await this.#last;
+    return checkAnswer(
+      pathsSchema,
+      await this.#ask({ type: "list", path: path === undefined ? path : checkPath(path), recursive }),
+    );
+  }
+
+  /** The lines that match a regular expression, in ripgrep's syntax. Skips `.git`, ignored and binary files. */
+  async grep(pattern: string, path?: string): Promise<Match[]> {
+    parse(pathSchema, pattern, "pattern");
+    await this.#last;
+    return checkAnswer(
+      matchesSchema,
+      await this.#ask({ type: "grep", pattern, path: path === undefined ? path : checkPath(path) }),
+    );
+  }
+
+  /** A file of any size, in constant memory. */
+  readStream(path: string): ReadableStream<Uint8Array> {
+    const request = { path: checkPath(path), transfer: ++this.#transfers };
+    const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
+      const piece = await this.#readPiece(request);
+      if (piece.length > 0) controller.enqueue(piece);
+      if (piece.length < FILE_PIECE_BYTES) controller.close();
+    };
+    return new ReadableStream({ start: () => this.#last, pull, cancel: () => this.#abandon(request) });
+  }
+
+  /** The file appears when the stream is closed; aborting it leaves the old content. */
+  writeStream(path: string): WritableStream<Uint8Array | string> {
+    const transfer = ++this.#transfers;
+    checkPath(path);
+    return new WritableStream({
+      start: () => this.#last,
+      write: (chunk) =>
+        this.#writePieces(path, transfer, typeof chunk === "string" ? Buffer.from(chunk) : chunk, false),
+      close: () => this.#writePieces(path, transfer, new Uint8Array(), true),
+      abort: () => this.#abandon({ path, transfer }),
+    });
+  }
+
+  #inOrder<Value>(operation: () => Promise<Value>): Promise<Value> {
+    const result = this.#last.then(operation);
+    this.#last = result.then(
+      () => {},
+      () => {},
+    ); // The caller hears of a failure; the next operation need not.
+    return result;
+  }
+
+  async #readPiece(request: { path: string; transfer: number }): Promise<Uint8Array> {
+    return checkAnswer(pieceSchema, await this.#ask({ type: "read", ...request }));
+  }
+
+  async #abandon(request: { path: string; transfer: number }): Promise<void> {
+    await this.#ask({ type: "abandon", ...request });
+  }
+
+  #readWhole(path: string): Promise<Buffer> {
+    const request = { path: checkPath(path), transfer: ++this.#transfers };
+    return this.#inOrder(async () => {
+      const pieces: Uint8Array[] = [];
+      for (let bytes = 0; bytes <= MAX_READ_BYTES; ) {
+        const piece = await this.#readPiece(request);
+        pieces.push(piece);
+        bytes += piece.length;
+        if (piece.length < FILE_PIECE_BYTES) return Buffer.concat(pieces);
+      }
+      await this.#abandon(request);
+      throw new SpaceError(
+        "file_too_large",
+        `"${path}" is larger than ${MAX_READ_BYTES / 2 ** 20} MiB. Read it with files.readStream.`,
+      );
+    });
+  }
+
+  async #writePieces(path: string, transfer: number, bytes: Uint8Array, last: boolean): Promise<void> {
+    let start = 0;
+    do {
+      const piece = bytes.subarray(start, start + FILE_PIECE_BYTES);
+      start += FILE_PIECE_BYTES;
+      await this.#ask({ type: "write", path, transfer, last: last && start >= bytes.length }, piece);
+    } while (start < bytes.length);
+  }
+}

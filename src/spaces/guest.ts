@@ -1,0 +1,180 @@
+// A sandbox with its supervisor and services, and the routing of its connections. It knows nothing of tools
+// or runs, so it can be started before the space that it will serve.
+import type { Duplex } from "node:stream";
+import type { Breach, Plan, Sandbox } from "../backends/backend.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import type { GuestMessage } from "../protocol/messages.ts";
+import { Connection, newBudget } from "./connection.ts";
+import { type Deferred, deferred, within } from "./deadline.ts";
+import { serviceEnv } from "./environment.ts";
+import { Service, type ServiceKind, serviceCommand } from "./service.ts";
+import { Supervisor } from "./supervisor.ts";
+
+type Hello = Extract<GuestMessage, { type: "hello" }>;
+
+/** What the space that a guest serves needs to hear of it. */
+export type GuestOwner = {
+  /** A connection that may call tools. */
+  onCaller(connection: Connection, role: Hello["role"]): void;
+  onBreach(breach: Breach): void;
+  onEnd(error: Error): void;
+};
+
+const START_TIME = 30_000;
+const MAX_CONNECTIONS = 512;
+/** A guest that kills each new supervisor at once is not restarted without pause. */
+const RESTART_PAUSE = 100;
+
+export class Guest {
+  readonly plan: Plan;
+  /** Variables that must be there when a runtime starts. */
+  readonly #startupEnv: Record<string, string>;
+  readonly #budget = newBudget();
+  readonly #connections = new Map<Connection, Hello["role"] | undefined>();
+  readonly #services = new Map<number, Service>();
+  readonly #standing = new Map<ServiceKind, Service>();
+  #sandbox: Sandbox | undefined;
+  #owner: GuestOwner | undefined;
+  #supervisor: Deferred<Supervisor> = deferred();
+  #current: Supervisor | undefined;
+  #restartedAt = -Infinity;
+  /** Why it can no longer be used. */
+  failure: Error | undefined;
+
+  private constructor(plan: Plan, startupEnv: Record<string, string>) {
+    this.plan = plan;
+    this.#startupEnv = startupEnv;
+  }
+
+  static async start(plan: Plan, startupEnv: Record<string, string>): Promise<Guest> {
+    const guest = new Guest(plan, startupEnv);
+    const starting = plan.start({
+      onConnection: (stream) => guest.#accept(stream),
+      onBreach: (breach) => guest.#owner?.onBreach(breach),
+      onEnd: (error) => guest.#fail(error),
+    });
+    const ready = starting.then(async (sandbox) => {
+      guest.#sandbox = sandbox;
+      if (guest.failure) await sandbox.destroy();
+      await guest.#supervisor.promise;
+    });
+    try {
+      await within(
+        START_TIME,
+        ready,
+        () => new SpaceError("isolation_unavailable", "The sandbox did not start in time. Run `agent-spaces doctor`."),
+      );
+      return guest;
+    } catch (error) {
+      await guest.destroy();
+      throw error;
+    }
+  }
+
+  get sandbox(): Sandbox {
+    return this.#sandbox as Sandbox;
+  }
+
+  adopt(owner: GuestOwner): void {
+    this.#owner = owner;
+    for (const [connection, role] of this.#connections)
+      if (role && role !== "supervisor") owner.onCaller(connection, role);
+  }
+
+  /** The supervisor, once there is one. Rejects if the guest has ended. */
+  supervisor(): Promise<Supervisor> {
+    return this.#supervisor.promise;
+  }
+
+  /** The space's one service of this kind, started if it is not running. */
+  async standing(kind: ServiceKind): Promise<Service> {
+    const supervisor = await this.supervisor();
+    let service = this.#standing.get(kind);
+    if (!service || service.ending) {
+      service = this.startService(supervisor, kind);
+      this.#standing.set(kind, service);
+    }
+    return service;
+  }
+
+  startService(supervisor: Supervisor, kind: ServiceKind, ...options: string[]): Service {
+    const { python } = this.plan;
+    if (kind === "python" && python instanceof Error) throw python;
+    const service = new Service(supervisor);
+    this.#services.set(service.number, service);
+    void service.ended.then(() => this.#services.delete(service.number));
+    const argv = [...serviceCommand(kind, String(python)), String(service.number), ...options];
+    supervisor.spawn(service, {
+      argv,
+      cwd: "/",
+      env: serviceEnv(this.plan.env, kind === "files" ? {} : this.#startupEnv),
+    });
+    return service;
+  }
+
+  /** Ends the processes that guest code started, and the kernels too unless `keepServices`. */
+  async clear(keepServices: boolean): Promise<void> {
+    await this.#current?.clear(keepServices ? [...this.#services.values()] : []);
+  }
+
+  async destroy(
+    reason: Error = new SpaceError("space_closed", "The space is closed. Create a new one."),
+  ): Promise<void> {
+    this.failure ??= reason;
+    this.#supervisor.reject(this.failure);
+    this.#supervisor = deferred();
+    this.#supervisor.reject(this.failure);
+    const destroyed = this.#sandbox?.destroy();
+    for (const connection of this.#connections.keys()) connection.destroy();
+    await destroyed;
+  }
+
+  #fail(error: Error): void {
+    if (this.failure) return;
+    void this.destroy(error);
+    this.#owner?.onEnd(error);
+  }
+
+  #accept(stream: Duplex): void {
+    if (this.failure || this.#connections.size >= MAX_CONNECTIONS) {
+      stream.destroy();
+      return;
+    }
+    const connection = new Connection(stream, this.#budget, (problem) => {
+      const message = `The space was ended because its code broke the protocol with the host: ${problem.slice(0, 200)}. Create a new space.`;
+      this.#fail(new SpaceError("space_failed", message));
+    });
+    this.#connections.set(connection, undefined);
+    void connection.closed.then(() => this.#connections.delete(connection));
+    connection.onMessage = (message) => {
+      if (message.type !== "hello") throw new Error("a connection did not begin with hello");
+      this.#greet(connection, message);
+    };
+  }
+
+  #greet(connection: Connection, { role, process = 0 }: Hello): void {
+    this.#connections.set(connection, role);
+    if (role === "supervisor") {
+      if (this.#current) throw new Error("a second supervisor connected");
+      this.#current = new Supervisor(connection);
+      this.#supervisor.resolve(this.#current);
+      void connection.closed.then(() => this.#replaceSupervisor());
+      return;
+    }
+    this.#owner?.onCaller(connection, role);
+    if (role === "service") this.#services.get(process)?.attach(connection);
+  }
+
+  #replaceSupervisor(): void {
+    if (this.failure) return;
+    this.#current = undefined;
+    this.#supervisor = deferred();
+    const pause = Math.max(0, this.#restartedAt + RESTART_PAUSE - performance.now());
+    this.#restartedAt = performance.now() + pause;
+    if (pause === 0) this.#sandbox?.restart();
+    else setTimeout(() => this.failure || this.#sandbox?.restart(), pause);
+    const late = (): Error =>
+      new SpaceError("space_failed", "The space stopped answering and could not be restarted. Create a new space.");
+    within(START_TIME, this.#supervisor.promise, late).catch((error) => this.#fail(error));
+  }
+}

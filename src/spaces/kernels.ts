@@ -1,0 +1,101 @@
+// Gives each run a kernel of its language: the one that keeps variables, in turn, or a fresh one.
+import type { Program } from "../protocol/messages.ts";
+import type { KernelLanguage } from "../protocol/options.ts";
+import type { ActiveRun } from "./active-run.ts";
+import type { Connection } from "./connection.ts";
+import type { Guest } from "./guest.ts";
+import { loadRewriter } from "./rewriter.ts";
+import type { Service, ServiceKind } from "./service.ts";
+
+export type Setup = NonNullable<Program["setup"]>;
+
+const MAX_FRESH_RUNS = 8;
+const KEPT_FRESH_KERNELS = 2;
+
+const NO_TOOLS: Setup = { env: {}, tools: { functions: [], namespaces: [], aliases: {} } };
+const WARM_UP = { typescript: "[{ ready: 1 + 1 }]", python: "[{'ready': 1 + 1}]" };
+
+/** A first run pays for loading and compiling; this one does it before a user's has to. */
+async function rehearse(connection: Connection, language: KernelLanguage, setup: Setup): Promise<void> {
+  const context = { isToolName: () => false, captured: new Set<string>() };
+  const code = language === "python" ? WARM_UP.python : (await loadRewriter()).rewriteRun(WARM_UP.typescript, context);
+  await connection.request({ type: "run", run: "" }, { code, setup } satisfies Program);
+}
+
+export async function warmUp(guest: Guest, kind: ServiceKind): Promise<void> {
+  try {
+    const service = await guest.standing(kind);
+    if (kind !== "files") service.onSpare = (connection) => void rehearse(connection, kind, NO_TOOLS).catch(() => {});
+  } catch {
+    // Whoever needs the service starts it again, and hears why it fails.
+  }
+}
+
+/** Lets `size` runs go at once; the others wait in order. */
+class Turns {
+  #free: number;
+  readonly #waiting: (() => void)[] = [];
+
+  constructor(size: number) {
+    this.#free = size;
+  }
+
+  /** False if the run was stopped while it waited, in which case it has no turn to end. */
+  async take(run: ActiveRun): Promise<boolean> {
+    if (this.#free > 0) {
+      this.#free--;
+      return true;
+    }
+    const turn = new Promise<true>((resolve) => this.#waiting.push(() => resolve(true)));
+    if (await run.unlessStopped(turn)) return true;
+    void turn.then(() => this.end());
+    return false;
+  }
+
+  end(): void {
+    const next = this.#waiting.shift();
+    if (next) next();
+    else this.#free++;
+  }
+}
+
+export class Kernels {
+  readonly language: KernelLanguage;
+  readonly setup: Setup;
+  /** What the TypeScript rewrite remembers from run to run. */
+  readonly captured = new Set<string>();
+  readonly turns = { standing: new Turns(1), fresh: new Turns(MAX_FRESH_RUNS) };
+  /** The kernel that holds variables of earlier runs, until a run has been told of their loss. */
+  holder: Service | undefined;
+  readonly #guest: Guest;
+  readonly #idleFresh: Service[] = [];
+  readonly #prepared = new WeakSet<Connection>();
+
+  constructor(guest: Guest, language: KernelLanguage, setup: Setup) {
+    this.#guest = guest;
+    this.language = language;
+    this.setup = setup;
+  }
+
+  async acquire(fresh: boolean): Promise<Service> {
+    if (!fresh) return this.#guest.standing(this.language);
+    for (let idle = this.#idleFresh.shift(); idle; idle = this.#idleFresh.shift()) if (!idle.ending) return idle;
+    const kernel = this.#guest.startService(await this.#guest.supervisor(), this.language, "fresh");
+    kernel.onSpare = (connection) =>
+      void rehearse(connection, this.language, this.setupFor(connection) ?? this.setup).catch(() => {});
+    return kernel;
+  }
+
+  releaseFresh(kernel: Service): void {
+    if (kernel.ending) return;
+    if (this.#idleFresh.length < KEPT_FRESH_KERNELS) this.#idleFresh.push(kernel);
+    else void kernel.supervisor.kill(kernel);
+  }
+
+  /** The space's variables and tools, if this connection has not had them yet. */
+  setupFor(connection: Connection): Setup | undefined {
+    if (this.#prepared.has(connection)) return undefined;
+    this.#prepared.add(connection);
+    return this.setup;
+  }
+}

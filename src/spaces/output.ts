@@ -1,0 +1,63 @@
+import { StringDecoder } from "node:string_decoder";
+
+const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+
+/**
+ * One output stream of a run, in bounded memory. The first half of the limit is passed on as it comes; the last half
+ * follows at the end, after a note of what was cut. So the pieces given to the listener add up to the final text.
+ */
+export class Output {
+  readonly #limit: number;
+  readonly #listener: ((text: string) => void) | undefined;
+  #decoder: StringDecoder | undefined;
+  #text = "";
+  #headRoom: number;
+  /** A ring of the last bytes after the head. */
+  #tail: Buffer | undefined;
+  #tailBytes = 0;
+
+  constructor(limit: number, listener?: (text: string) => void) {
+    this.#limit = limit;
+    this.#listener = listener;
+    this.#headRoom = Math.floor(limit / 2);
+  }
+
+  write(chunk: Buffer): void {
+    const head = chunk.subarray(0, this.#headRoom);
+    this.#headRoom -= head.length;
+    this.#decoder ??= new StringDecoder("utf8");
+    if (head.length > 0) this.#emit(this.#decoder.write(head));
+    if (head.length === chunk.length) return;
+
+    this.#tail ??= Buffer.allocUnsafe(Math.ceil(this.#limit / 2));
+    const kept = chunk.subarray(Math.max(head.length, chunk.length - this.#tail.length));
+    this.#tailBytes += chunk.length - head.length;
+    const copied = kept.copy(this.#tail, (this.#tailBytes - kept.length) % this.#tail.length);
+    kept.copy(this.#tail, 0, copied);
+  }
+
+  end(): string {
+    const [decoder, ring] = [this.#decoder, this.#tail];
+    if (!decoder) return "";
+    if (!ring || this.#tailBytes <= ring.length) {
+      this.#emit(decoder.end(ring?.subarray(0, this.#tailBytes)));
+      return this.#text;
+    }
+    const oldest = this.#tailBytes % ring.length;
+    const tail = Buffer.concat([ring.subarray(oldest), ring.subarray(0, oldest)]);
+    // The cut may fall inside a character, at either side. The decoder keeps back the head's part.
+    let start = 0;
+    while (start < 3 && isContinuation(tail[start])) start++;
+    const cut = this.#tailBytes - ring.length + start;
+    this.#emit(
+      `\n[... ${cut} bytes of output were cut here (truncated at limits.outputBytes, ${this.#limit}) ...]\n${tail.toString("utf8", start)}`,
+    );
+    return this.#text;
+  }
+
+  #emit(text: string): void {
+    if (text === "") return;
+    this.#text += text;
+    this.#listener?.(text);
+  }
+}

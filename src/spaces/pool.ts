@@ -1,0 +1,97 @@
+// Keeps guests started ahead of need. A guest serves one space and never comes back.
+import type { Plan } from "../backends/backend.ts";
+import { Guest } from "./guest.ts";
+import { warmUp } from "./kernels.ts";
+import type { ServiceKind } from "./service.ts";
+
+type Recipe = { key: string; plan: Plan; startupEnv: Record<string, string> };
+type Entry = { key: string; guest: Promise<Guest | undefined>; ready?: Guest };
+
+/** A service is kept warm while one of this many recent spaces has used it. */
+const REMEMBERED_SPACES = 6;
+/** Starting a sandbox takes the host's thread and a core, which the space that was just made needs first. */
+const REFILL_DELAY = 10;
+
+export class Pool {
+  readonly #size: number;
+  /** Oldest first. */
+  readonly #entries: Entry[] = [];
+  readonly #lastUsed = new Map<ServiceKind, number>([["typescript", 0]]);
+  readonly #discarding = new Set<Promise<unknown>>();
+  #taken = 0;
+  #wanted: Recipe[] = [];
+  #timer: NodeJS.Timeout | undefined;
+  #isClosed = false;
+
+  constructor(size: number) {
+    this.#size = size;
+  }
+
+  get warm(): number {
+    return this.#entries.filter(({ ready }) => ready && !ready.failure).length;
+  }
+
+  async take(plan: Plan, startupEnv: Record<string, string>): Promise<Guest> {
+    const recipe = { key: plan.key + JSON.stringify(startupEnv), plan, startupEnv };
+    this.#taken++;
+    const index = this.#entries.findIndex(({ key }) => key === recipe.key);
+    const warm = await (index < 0 ? undefined : this.#entries.splice(index, 1)[0])?.guest;
+    const guest = warm && !warm.failure ? warm : await Guest.start(plan, startupEnv);
+    this.#refillSoon(recipe);
+    return guest;
+  }
+
+  /** Fills the pool before any space is asked for. */
+  prime(plan: Plan): void {
+    this.#refillSoon({ key: `${plan.key}{}`, plan, startupEnv: {} });
+  }
+
+  /** Tells the pool what spaces use, which is its guess at what the next will. */
+  noteUse(kind: ServiceKind): void {
+    const isNew = !this.#kinds().includes(kind);
+    this.#lastUsed.set(kind, this.#taken);
+    if (isNew) for (const { ready } of this.#entries) if (ready) void warmUp(ready, kind);
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    for (const entry of this.#entries.splice(0)) this.#discard(entry);
+    await Promise.all(this.#discarding);
+  }
+
+  #kinds(): ServiceKind[] {
+    return [...this.#lastUsed].filter(([, at]) => this.#taken - at < REMEMBERED_SPACES).map(([kind]) => kind);
+  }
+
+  #refillSoon(recipe: Recipe): void {
+    if (this.#size === 0 || this.#isClosed) return;
+    this.#wanted = [...this.#wanted, recipe].slice(-this.#size);
+    this.#timer ??= setTimeout(() => this.#refill(), REFILL_DELAY).unref();
+  }
+
+  /** One guest for each space that was made, pushing out the oldest; then more of the last kind while there is room. */
+  #refill(): void {
+    this.#timer = undefined;
+    const wanted = this.#wanted.splice(0);
+    for (const recipe of wanted) this.#add(recipe);
+    while (this.#entries.length < this.#size) this.#add(wanted.at(-1) as Recipe);
+  }
+
+  #add({ key, plan, startupEnv }: Recipe): void {
+    if (this.#entries.length >= this.#size) this.#discard(this.#entries.shift() as Entry);
+    const prepare = (guest: Guest): Guest => {
+      entry.ready = guest;
+      for (const kind of this.#kinds()) void warmUp(guest, kind);
+      return guest;
+    };
+    // A failure here is reported to whoever next starts one cold.
+    const entry: Entry = { key, guest: Guest.start(plan, startupEnv).then(prepare, () => undefined) };
+    this.#entries.push(entry);
+  }
+
+  #discard({ guest }: Entry): void {
+    const discarded = guest.then((started) => started?.destroy()).finally(() => this.#discarding.delete(discarded));
+    this.#discarding.add(discarded);
+  }
+}

@@ -1,0 +1,53 @@
+// What comes between a program's end and its run's end.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Outcome } from "../protocol/messages.ts";
+import type { ActiveRun } from "./active-run.ts";
+import { limitError } from "./explain.ts";
+import type { Guest } from "./guest.ts";
+import type { GuestProcess, Supervisor } from "./supervisor.ts";
+
+export type Ended = {
+  run: ActiveRun;
+  guest: Guest;
+  supervisor: Supervisor;
+  process: GuestProcess;
+  outcome: Outcome | undefined;
+};
+
+/** A shorter run cannot have touched enough memory, or started enough processes, to be worth a look. */
+const BRIEF = 5;
+const STORM_SAMPLE = 15;
+const STORM_SAMPLES = 40;
+
+/** `:(){ :|:& };:` exits at once, with 0. If what a command left behind keeps multiplying, wait to see where it ends. */
+async function followStorm({ run, guest }: Ended, limit: number): Promise<number> {
+  let count = guest.sandbox.inspect();
+  for (let sample = 0; sample < STORM_SAMPLES && count < limit && !run.stop; sample++) {
+    await sleep(STORM_SAMPLE);
+    const before = count;
+    count = guest.sandbox.inspect();
+    if (count <= before) break;
+  }
+  return count;
+}
+
+export async function settle(ended: Ended): Promise<void> {
+  const { run, guest, supervisor, process, outcome } = ended;
+  const hasFailed = Boolean(outcome?.error || outcome?.exitCode);
+  if (run.stop) return;
+  // A program that has crashed or been killed will never read its answers.
+  if (process.ending?.signal) run.abortCalls();
+  else if (run.ledger.busy) await run.unlessStopped(run.ledger.settled());
+  if (!hasFailed && !process.ending?.held && run.elapsed < BRIEF) return;
+
+  const nearLimit = run.limits.processes * 0.9;
+  const hadBreached = run.breaches.has("memory");
+  const count = process.ending?.held ? await followStorm(ended, nearLimit) : guest.sandbox.inspect();
+  // The watchdog has just killed a process for memory that this run took and kept.
+  if (!hadBreached && !hasFailed && run.breaches.has("memory"))
+    run.halt({ status: "failed", error: limitError("memory", run.limits) });
+  if (count < nearLimit) return;
+  if (process.ending?.held && !hasFailed) run.halt({ status: "failed", error: limitError("processes", run.limits) });
+  // What it leaves behind would let no later run start anything.
+  else await supervisor.kill(process, run.id, true);
+}

@@ -1,0 +1,189 @@
+import type { Breach } from "../backends/backend.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import type { FileRequest } from "../protocol/messages.ts";
+import type { Operation, SpaceEvent } from "../protocol/operations.ts";
+import {
+  type ExecutionOptions,
+  type KernelLanguage,
+  LANGUAGES,
+  type ResolvedLimits,
+  type RunOptions,
+  runOptions,
+  type ShellOptions,
+  shellOptions,
+} from "../protocol/options.ts";
+import { parse } from "../protocol/parse.ts";
+import type { Run } from "../protocol/run.ts";
+import type { Catalog } from "../tools/catalog.ts";
+import { ActiveRun, newId, type Stop } from "./active-run.ts";
+import { applyOperations } from "./apply.ts";
+import { Callers } from "./callers.ts";
+import { Disconnected } from "./connection.ts";
+import { within } from "./deadline.ts";
+import { programEnv } from "./environment.ts";
+import { limitError } from "./explain.ts";
+import { Files } from "./files.ts";
+import type { Guest } from "./guest.ts";
+import { Kernels } from "./kernels.ts";
+import { runCode } from "./run-code.ts";
+import { checkCommand, runShell } from "./run-shell.ts";
+import type { ServiceKind } from "./service.ts";
+import { readSource } from "./source-text.ts";
+
+export type SpaceParts = {
+  guest: Guest;
+  catalog: Catalog;
+  limits: ResolvedLimits;
+  env: Record<string, string>;
+  metadata: Record<string, string>;
+  onUse(kind: ServiceKind): void;
+  onClose(space: Space): void;
+};
+
+/** The least time that a file operation gets, however short the limit on runs is. */
+const FILE_TIME = 30_000;
+const REPEAT_TIME = 1000;
+
+/** An isolated machine with its own files, processes and variables. */
+export class Space {
+  readonly id = newId("space");
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly files = new Files((request, value) => this.#askFiles(request, value));
+  readonly #parts: SpaceParts;
+  readonly #active = new Map<string, ActiveRun>();
+  readonly #callers: Callers;
+  readonly #kernels = new Map<KernelLanguage, Kernels>();
+  /** What happened while no run was there to hear of it. */
+  readonly #notices = new Set<string>();
+  #clearedAt = -Infinity;
+
+  constructor(parts: SpaceParts) {
+    this.#parts = parts;
+    this.metadata = Object.freeze(parts.metadata);
+    this.#callers = new Callers(
+      { catalog: parts.catalog, metadata: this.metadata },
+      this.#active,
+      parts.limits.toolCalls,
+    );
+    parts.guest.adopt({
+      onCaller: (connection, role) => this.#callers.serve(connection, role === "command"),
+      onBreach: (breach) => this.#onBreach(breach),
+      onEnd: ({ message }) => this.#end({ status: "failed", error: { name: "SpaceError", message } }),
+    });
+  }
+
+  /** Runs a program. Its failure is a `Run`; this rejects only for misuse. */
+  async run(code: string, options: RunOptions = {}): Promise<Run> {
+    const { language: name = "typescript", fresh = false, ...execution } = parse(runOptions, options, "run options");
+    const language = LANGUAGES[name];
+    const source = readSource(code);
+    if (language === "bash") return this.shell(source, execution);
+    const { guest, catalog, onUse } = this.#parts;
+    if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
+    if (!fresh) onUse(language);
+    return this.#track(execution, (run) =>
+      runCode({ run, guest, catalog, fresh, code: source, kernels: this.#kernelsOf(language) }),
+    );
+  }
+
+  /** Runs a command in a new bash. It ends when bash does; what it leaves in the background lives on. */
+  async shell(command: string, options: ShellOptions = {}): Promise<Run> {
+    const { cwd, env, stdin, ...execution } = parse(shellOptions, options, "shell options");
+    checkCommand(command);
+    const job = { guest: this.#parts.guest, command, cwd, stdin, env: { ...this.#parts.env, ...env } };
+    return this.#track(execution, (run) => runShell({ ...job, run }));
+  }
+
+  /** Runs a list of operations, or a model's text that holds one, and gives their events. */
+  async apply(operations: Operation[] | string): Promise<SpaceEvent[]> {
+    const { readOperations } = await import("./operations-text.ts");
+    this.#requireOpen();
+    return applyOperations(this, readOperations(operations));
+  }
+
+  /** Ends every process and removes the space with its files. Runs in progress are cancelled. */
+  async close(): Promise<void> {
+    this.#end({
+      status: "cancelled",
+      error: { name: "AbortError", message: "The run was cancelled because its space was closed." },
+    });
+    await this.#parts.guest.destroy();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #requireOpen(): void {
+    if (this.#parts.guest.failure) throw this.#parts.guest.failure;
+  }
+
+  #kernelsOf(language: KernelLanguage): Kernels {
+    const { guest, catalog, env } = this.#parts;
+    const kernels =
+      this.#kernels.get(language) ??
+      new Kernels(guest, language, { env: programEnv(guest.plan.env, env), tools: catalog.names });
+    this.#kernels.set(language, kernels);
+    return kernels;
+  }
+
+  async #track(options: ExecutionOptions, execute: (run: ActiveRun) => Promise<Run>): Promise<Run> {
+    this.#requireOpen();
+    const run = new ActiveRun(this.#parts.limits, options);
+    this.#active.set(run.id, run);
+    for (const notice of this.#notices) run.notify(notice);
+    this.#notices.clear();
+    try {
+      return await execute(run);
+    } finally {
+      this.#active.delete(run.id);
+      this.#callers.remember(run.ledger);
+    }
+  }
+
+  async #askFiles(request: FileRequest, value: unknown): Promise<unknown> {
+    const { guest, limits, onUse } = this.#parts;
+    this.#requireOpen();
+    onUse("files");
+    const unwatch = guest.sandbox.watch();
+    const late = (): Error => new Disconnected();
+    const ask = async (): Promise<unknown> =>
+      (await (await guest.standing("files")).connection()).request(request, value);
+    try {
+      return await within(Math.max(limits.timeout, FILE_TIME), ask(), late);
+    } catch (error) {
+      if (!(error instanceof Disconnected)) throw error;
+      this.#requireOpen();
+      const service = await guest.standing("files");
+      await service.supervisor.kill(service);
+      await service.supervisor.confirmEnd(service);
+      throw new SpaceError(
+        "file_failed",
+        `The space's file service was killed or took too long on "${request.path ?? "."}". Try again.`,
+      );
+    } finally {
+      unwatch();
+    }
+  }
+
+  #onBreach(breach: Breach): void {
+    const error = limitError(breach, this.#parts.limits);
+    const running = [...this.#active.values()].filter((run) => run.hasBegun);
+    if (running.length === 0) this.#notices.add(`Background work was stopped. ${error.message}`);
+    for (const run of running) {
+      run.breaches.add(breach);
+      if (breach !== "memory") run.halt({ status: "failed", error: { ...error } });
+    }
+    if (breach === "memory") return;
+    // If sparing the kernels did not help a moment ago, the cause is a thread or timer of theirs.
+    const now = performance.now();
+    void this.#parts.guest.clear(running.length > 0 || now - this.#clearedAt > REPEAT_TIME);
+    this.#clearedAt = now;
+  }
+
+  #end(stop: Stop): void {
+    for (const run of this.#active.values()) run.halt(stop);
+    this.#callers.stop(stop.error.message);
+    this.#parts.onClose(this);
+  }
+}

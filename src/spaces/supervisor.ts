@@ -1,0 +1,102 @@
+// The host's end of one supervisor: starting processes in the guest, reading their output and ending them.
+import { constants } from "node:os";
+import type { Exit, Spawn, Stream, SupervisorRequest } from "../protocol/messages.ts";
+import type { Connection } from "./connection.ts";
+import { type Deferred, deferred, within } from "./deadline.ts";
+
+/** How a process ended. `lost`: it went down with the supervisor. `errno`: it never started. */
+export type Ending = Pick<Exit, "code" | "signal" | "held"> & { lost?: true; errno?: string };
+
+export type OutputListener = (stream: Stream, chunk: Buffer) => void;
+
+/** Guest code can stop its supervisor, so an answer is only waited for this long. */
+const CONFIRM_TIME = 1000;
+
+let processCount = 0;
+
+export class GuestProcess {
+  readonly number = ++processCount;
+  onOutput: OutputListener | undefined;
+  ending: Ending | undefined;
+  readonly #ended: Deferred<Ending> = deferred();
+
+  get ended(): Promise<Ending> {
+    return this.#ended.promise;
+  }
+
+  end(ending: Ending): void {
+    this.ending ??= ending;
+    this.#ended.resolve(ending);
+  }
+}
+
+export class Supervisor {
+  readonly #connection: Connection;
+  readonly #processes = new Map<number, GuestProcess>();
+
+  /** Closing the connection is how a supervisor is given up; its owner then starts another. */
+  constructor(connection: Connection) {
+    this.#connection = connection;
+    connection.onMessage = (message, frame) => {
+      if (message.type === "output") this.#processes.get(message.process)?.onOutput?.(message.stream, frame.body);
+      else if (message.type === "exit") this.#end(message.process, message);
+      else throw new Error(`a supervisor sent "${message.type}"`);
+    };
+    void connection.closed.then(() => {
+      for (const number of this.#processes.keys()) this.#lose(number);
+    });
+  }
+
+  spawn(process: GuestProcess, spawn: Spawn): void {
+    this.#processes.set(process.number, process);
+    this.#connection.request({ type: "spawn", process: process.number }, spawn).then(
+      (failure) => {
+        const errno = Object.entries(constants.errno).find(([, number]) => number === failure)?.[0];
+        if (failure !== undefined)
+          this.#end(process.number, { code: 126, signal: 0, held: false, errno: errno ?? "EIO" });
+      },
+      () => this.#lose(process.number),
+    );
+  }
+
+  /** Resolves once the process's output so far has been delivered. */
+  drain(process: GuestProcess): Promise<unknown> {
+    return this.#connection.request({ type: "drain", process: process.number }).catch(() => {}); // Then it has ended, too.
+  }
+
+  /** Ends what `run` started under the process, and the process too, unless it is only to be interrupted. */
+  kill(process: GuestProcess, run?: string, interrupt = false): Promise<void> {
+    return this.#confirm({ type: "kill", process: process.number, run, interrupt });
+  }
+
+  clear(keep: GuestProcess[]): Promise<void> {
+    return this.#confirm({ type: "clear", keep: keep.map(({ number }) => number) });
+  }
+
+  /** Resolves when the process has ended, by the supervisor's word or by its replacement. */
+  async confirmEnd(process: GuestProcess): Promise<void> {
+    await this.#orGiveUp(process.ended);
+  }
+
+  #confirm(request: SupervisorRequest): Promise<void> {
+    return this.#orGiveUp(this.#connection.request(request));
+  }
+
+  async #orGiveUp(answer: Promise<unknown>): Promise<void> {
+    try {
+      await within(CONFIRM_TIME, answer, () => new Error("The supervisor did not answer."));
+    } catch {
+      this.#connection.destroy();
+      await this.#connection.closed;
+    }
+  }
+
+  #lose(number: number): void {
+    this.#end(number, { code: 0, signal: constants.signals.SIGKILL, held: false, lost: true });
+  }
+
+  #end(number: number, ending: Ending): void {
+    this.#processes.get(number)?.end(ending);
+    this.#processes.delete(number);
+  }
+}

@@ -1,0 +1,42 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+
+export type JsonSchema = { [keyword: string]: unknown };
+
+/** JSON Schema, or a schema of any library that follows Standard Schema, such as zod. */
+export type Schema<Value = unknown> = StandardSchemaV1<unknown, Value> | JsonSchema;
+
+export type ToolContext = {
+  /** Aborts when the calling run times out or is cancelled, or the space closes. */
+  abortSignal: AbortSignal;
+  toolCallId: string;
+  /** Empty; tools written for the AI SDK expect it. */
+  messages: never[];
+  /** The space's `metadata`. */
+  metadata: Readonly<Record<string, string>>;
+  /** Writes a line to the calling program's stdout. */
+  log(text: string): void;
+};
+
+export type Tool<Input = Record<string, unknown>, Output = unknown> = {
+  description?: string;
+  inputSchema?: Schema<Input>;
+  outputSchema?: Schema;
+  /** Runs on the host. What it throws becomes an error that the calling code can catch. */
+  execute(input: Input, context: ToolContext): Output | Promise<Output>;
+};
+
+/** Wide enough for our tools and for the AI SDK's, whose `execute` is optional in its types. */
+export type ToolLike = {
+  description?: string;
+  inputSchema?: unknown;
+  execute?: (input: never, context: never) => unknown;
+};
+
+export type Tools = Record<string, ToolLike>;
+
+/** Gives `execute` the type of its input from `inputSchema`. */
+export function tool<Input = Record<string, unknown>, Output = unknown>(
+  definition: Tool<Input, Output>,
+): Tool<Input, Output> {
+  return definition;
+}

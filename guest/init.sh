@@ -1,14 +1,15 @@
 # Process 1 of a bubblewrap sandbox. Guest code cannot kill or stop it, so it can always start over.
-# Usage: init.sh ULIMIT_OPTIONS FIRST_PIN_FD [MOUNT_TARGET...]
+# Usage: init.sh ULIMIT_OPTIONS FIRST_FD CGROUP_COUNT [MOUNT_TARGET...]
+
+for ((fd = $2; fd < $2 + $3; fd++)); do echo 0 >&$fd || exit; done
 
 # The host checked each mount's folder and passed it along open. Anything else there was swapped in since.
-pin=$2
-for target in "${@:3}"; do
-  if [[ ! /proc/self/fd/$pin -ef $target ]]; then
+for target in "${@:4}"; do
+  if [[ ! /proc/self/fd/$fd -ef $target ]]; then
     echo "The folder for $target was replaced while it was being mounted." >&2
     exit 1
   fi
-  pin=$((pin + 1))
+  fd=$((fd + 1))
 done
 
 # A descriptor that the host process leaked would lead out of the sandbox. Bash reads this file on 255.
@@ -19,10 +20,23 @@ done
 
 ulimit $1 || exit
 
+# Boots a TypeScript kernel beside the supervisor, which becomes its parent and holds its pipes on 3, 4 and 5.
+# A here-string is the one way to get a pipe without a fork; before bash 5.1 it is a file, and the kernel starts later.
+start_early_kernel() {
+  exec 6<<<'' 4<<<'' 5<<<''
+  [[ -p /dev/fd/6 ]] && read -ru 6 && read -ru 4 && read -ru 5 || return
+  exec 3>/dev/fd/6
+  /opt/space/bin/bun --no-install /opt/space/kernel.cjs <&6 >/dev/fd/4 2>/dev/fd/5 3>&- 4<&- 5<&- 6<&- &
+  early=$!
+}
+
 # Each line from the host starts a supervisor. When that ends, or on USR1, so does everything else.
 trap : USR1
-while read -r; do
-  /opt/space/bin/bun /opt/space/supervisor.cjs </dev/null >/dev/null &
+while read -r wanted; do
+  {
+    [[ $wanted == typescript ]] && start_early_kernel
+    exec /opt/space/bin/bun /opt/space/supervisor.cjs $early 6<&-
+  } </dev/null >/dev/null &
   wait $!
   while kill -KILL -1; do :; done 2>/dev/null
   echo stopped

@@ -18,7 +18,7 @@ describe("a timeout", () => {
     ["typescript", true, "console.log('so far'); for (;;) {}", undefined],
     ["python", false, "print('so far')\nwhile True: pass", undefined],
     ["python", false, "print('so far')\nimport asyncio\nawait asyncio.sleep(99)", undefined],
-    ["python", false, "print('so far')\nwhile True:\n    try:\n        while True: pass\n    except: pass", true],
+    ["python", false, "print('so far')\nimport time\nwhile True:\n    try: time.sleep(9)\n    except: pass", true],
     ["python", false, "print('so far')\nimport threading\nt = threading.Thread(target=exec, args=['while True: pass']); t.start(); t.join()", true],
     ["python", true, "print('so far')\nwhile True: pass", undefined],
     ["bash", false, "echo so far; while :; do :; done", undefined],

@@ -3,26 +3,36 @@ import { HOST_SOCKET } from "../../src/protocol/layout.ts";
 import type { GuestMessage, HostMessage } from "../../src/protocol/messages.ts";
 import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, shouldRetry, writeAll } from "./libc.ts";
 
-export type Hello = Omit<Extract<GuestMessage, { type: "hello" }>, "type">;
+type Hello = Omit<Extract<GuestMessage, { type: "hello" }>, "type">;
 type Receiver = (message: HostMessage, frame: Frame) => void;
 
 const AF_UNIX = 1;
 const SOCK_STREAM = 1;
+const SPIN_NANOSECONDS = 80_000;
+const { nanoseconds } = Bun;
 
 /** A connection to the host, which can be read by blocking, from the event loop, or both in turn. */
 export class HostSocket {
   readonly fd: number;
   readonly #receive: Receiver;
   readonly #reader = new FrameReader();
-  readonly #scratch = Buffer.allocUnsafe(256 * 1024);
+  readonly #scratch = Buffer.allocUnsafe(64 * 1024);
+  /** A pollfd. */
+  readonly #readable: Int32Array;
   #unsent: Buffer[] = [];
+  #misses = 0;
+  #skips = 0;
   #listener: Promise<Bun.Socket> | undefined;
 
-  constructor(hello: Hello, receive: Receiver) {
+  constructor(receive: Receiver) {
     this.#receive = receive;
     this.fd = libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0);
+    this.#readable = Int32Array.of(this.fd, POLLIN);
     const address = cString(`\x01\0${HOST_SOCKET}`); // The family, then the path.
     if (libc.connect(this.fd, address, address.length) !== 0) throw new Error("The space cannot reach its host.");
+  }
+
+  greet(hello: Hello): void {
     this.send({ type: "hello", ...hello });
   }
 
@@ -50,15 +60,35 @@ export class HostSocket {
   /** Blocks until something arrives, and delivers the frames that it completes. */
   read(): void {
     for (;;) {
-      // Once the event loop listens, the descriptor no longer blocks by itself.
-      if (this.#listener) poll([[this.fd, POLLIN]]);
       const count = libc.read(this.fd, this.#scratch, this.#scratch.length);
       if (count > 0) {
-        this.#deliver(Buffer.from(this.#scratch.subarray(0, count)));
+        const chunk = Buffer.allocUnsafe(count);
+        this.#scratch.copy(chunk, 0, 0, count);
+        this.#deliver(chunk);
         return;
       }
       if (count === 0 || !shouldRetry()) hostHasGone();
+      // Once the event loop listens, the descriptor no longer blocks by itself.
+      libc.poll(this.#readable, 1, -1);
     }
+  }
+
+  /**
+   * Delivers what arrives within moments, without sleeping: waking a core takes longer than a quick tool does.
+   * After a miss it skips more and more of its turns, so slow tools and busy machines waste next to nothing.
+   */
+  readSoon(): void {
+    if (this.#skips > 0) {
+      this.#skips--;
+      return;
+    }
+    for (const until = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < until; libc.yield()) {
+      if (libc.poll(this.#readable, 1, 0) <= 0) continue;
+      this.#misses = 0;
+      this.read();
+      return;
+    }
+    this.#skips = 2 ** Math.min(this.#misses++, 6) - 1;
   }
 
   /** Delivers frames from the event loop too; `keepAlive` says whether the process waits for them. */
@@ -71,6 +101,12 @@ export class HostSocket {
   #deliver(chunk: Buffer): void {
     for (const frame of this.#reader.push(chunk)) this.#receive(JSON.parse(frame.head), frame);
   }
+}
+
+/** The number by which the host knows this service. Blocks until the host has a use for it. */
+export function readProcessNumber(): number {
+  const digits = Buffer.alloc(16);
+  return Number(digits.toString("latin1", 0, libc.read(0, digits, digits.length)));
 }
 
 function hostHasGone(): never {

@@ -19,11 +19,14 @@ export const libc = {
   open: bind("open", ["ptr", "i32"]),
   read: bind("read", ["i32", "ptr", "usize"]),
   write: bind("write", ["i32", "ptr", "usize"]),
+  yield: bind("sched_yield", []),
   close: bind("close", ["i32"]),
   poll: bind("poll", ["ptr", "usize", "i32"]),
   pipe2: bind("pipe2", ["ptr", "i32"]),
   fcntl: bind("fcntl", ["i32", "i32", "i32"]),
   prctl: bind("prctl", ["i32", "usize"]),
+  setsid: bind("setsid", []),
+  signal: bind("signal", ["i32", "usize"]),
   kill: bind("kill", ["i32", "i32"]),
   waitpid: bind("waitpid", ["i32", "ptr", "i32"]),
   syscall: bind("syscall", ["i64", "i64", "i64"]),
@@ -67,6 +70,7 @@ export function poll(watched: readonly (readonly [fd: number, events: number])[]
 export function writeAll(fd: number, bytes: Uint8Array, wait: () => unknown = () => poll([[fd, POLLOUT]])): boolean {
   for (let rest = bytes; rest.length > 0; ) {
     const written = libc.write(fd, rest, rest.length);
+    if (written === rest.length) break;
     if (written >= 0) rest = rest.subarray(written);
     else if (shouldRetry()) wait();
     else return false;

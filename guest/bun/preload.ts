@@ -6,7 +6,8 @@ import { installLoader, rewrite } from "./tools/loader.ts";
 import { ToolPromise } from "./tools/promises.ts";
 import { ToolRuntime } from "./tools/runtime.ts";
 
-const client = new Client({ role: "program" });
+const client = new Client();
+client.socket.greet({ role: "program" });
 const runtime = new ToolRuntime(client);
 runtime.define(client.wait(client.ask({ type: "names" })) as ToolNames);
 installLoader(client, runtime);

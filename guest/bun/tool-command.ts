@@ -14,7 +14,8 @@ async function main([name, ...texts]: string[]): Promise<void> {
       throw new Error(`The argument is not JSON (${messageOf(error)}). Write it like: tool ${name} '{"key": "value"}'`);
     }
   }
-  const client = new Client({ role: "command" });
+  const client = new Client();
+  client.socket.greet({ role: "command" });
   console.log(encodeValue(client.wait(client.call(name, args)) ?? null).json);
 }
 

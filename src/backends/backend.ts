@@ -32,6 +32,9 @@ export type SandboxEvents = {
   onEnd(error: Error): void;
 };
 
+/** What a backend may start ahead, if it can. */
+export type Hints = { typescript: boolean };
+
 export interface Sandbox {
   /** Guest code is about to run; watch the limits closely until the returned function is called. */
   watch(): () => void;
@@ -50,7 +53,7 @@ export type Plan = {
   env: Record<string, string>;
   /** The interpreter's path in the guest, or why there is none. */
   python: string | Error;
-  start(events: SandboxEvents): Promise<Sandbox>;
+  start(events: SandboxEvents, hints: Hints): Promise<Sandbox>;
 };
 
 export interface Backend {

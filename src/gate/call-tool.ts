@@ -2,7 +2,7 @@
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { CallArguments } from "../protocol/messages.ts";
 import { type Catalog, parametersOf } from "../tools/catalog.ts";
-import type { ToolContext } from "../tools/tool.ts";
+import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { Ledger, OpenCall } from "./ledger.ts";
 
 export type Grant = { catalog: Catalog; metadata: ToolContext["metadata"] };
@@ -18,72 +18,80 @@ export type CallRequest = {
   reject(error: SpaceError): void;
 };
 
-const isAsyncIterable = (value: unknown): value is AsyncIterable<unknown> =>
-  typeof value === "object" && value !== null && Symbol.asyncIterator in value;
+const has = (value: unknown, key: PropertyKey): boolean =>
+  typeof value === "object" && value !== null && typeof Reflect.get(value, key) === "function";
 
 /** An AI SDK tool may yield interim results; the last is its answer. */
-async function lastOf(results: AsyncIterable<unknown>): Promise<unknown> {
-  let last: unknown;
-  for await (last of results);
-  return last;
+async function finalValue(output: unknown): Promise<unknown> {
+  let value = await output;
+  if (has(value, Symbol.asyncIterator) && has(value, "next")) for await (value of value as AsyncIterable<unknown>);
+  return value;
 }
 
-async function execute(
-  { catalog, metadata }: Grant,
-  request: CallRequest,
-  call: OpenCall,
-  toolCallId: string,
-): Promise<unknown> {
-  const { name, identifier, tool } = catalog.find(request.name);
-  call.record.tool = name;
-  let input = parametersOf(tool).read(identifier, request.readArguments());
-  if (input instanceof Promise) {
-    input = await input;
-    call.signal.throwIfAborted();
+const toolFailure = (error: unknown): SpaceError => new SpaceError("tool_failed", messageOf(error));
+
+/** Answered exactly once. An error reaches the guest as its message alone, never with a host stack. */
+class Call {
+  readonly #grant: Grant;
+  readonly #request: CallRequest;
+  readonly #open: OpenCall;
+
+  constructor(grant: Grant, request: CallRequest) {
+    this.#grant = grant;
+    this.#request = request;
+    this.#open = request.ledger.admit(request.name, (error) => this.#fail(error));
   }
-  const context: ToolContext = {
-    get abortSignal() {
-      return call.signal;
-    },
-    toolCallId,
-    messages: [],
-    metadata,
-    log: request.log,
-  };
-  try {
-    const output = await tool.execute(input, context);
-    return isAsyncIterable(output) && typeof Reflect.get(output, "next") === "function" ? await lastOf(output) : output;
-  } catch (error) {
-    throw new SpaceError("tool_failed", messageOf(error));
+
+  // No step waits unless it has to: promises would be a third of the time that a quick call takes.
+  start(): void {
+    try {
+      const { name, identifier, tool } = this.#grant.catalog.find(this.#request.name);
+      this.#open.record.tool = name;
+      const input = parametersOf(tool).read(identifier, this.#request.readArguments());
+      if (input instanceof Promise) this.#executeOnceChecked(tool, input);
+      else this.#execute(tool, input);
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #executeOnceChecked(tool: Tool<unknown>, checking: Promise<unknown>): void {
+    const { signal } = this.#request.ledger;
+    checking.then((input) => signal.aborted || this.#execute(tool, input), this.#open.fail);
+  }
+
+  #execute(tool: Tool<unknown>, input: unknown): void {
+    const { ledger, log } = this.#request;
+    const { metadata } = this.#grant;
+    try {
+      const output = tool.execute(input, { abortSignal: ledger.signal, toolCallId: this.#open.id, messages: [], metadata, log });
+      if (!has(output, "then") && !has(output, Symbol.asyncIterator)) this.#succeed(output);
+      else finalValue(output).then((value) => this.#succeed(value), (error) => this.#fail(toolFailure(error)));
+    } catch (error) {
+      this.#fail(toolFailure(error));
+    }
+  }
+
+  #succeed(output: unknown): void {
+    if (!this.#request.ledger.close(this.#open, true)) return;
+    try {
+      this.#request.resolve(output);
+    } catch (error) {
+      const { record } = this.#open;
+      record.ok = false;
+      this.#request.reject(new SpaceError("invalid_value", `${record.tool} ran, but its result cannot be sent. ${messageOf(error)}`));
+    }
+  }
+
+  #fail(error: unknown): void {
+    if (this.#request.ledger.close(this.#open, false)) this.#request.reject(error instanceof SpaceError ? error : toolFailure(error));
   }
 }
 
-/** Answers the request exactly once. An error reaches the guest as its message alone, never with a host stack. */
 export function callTool(grant: Grant, request: CallRequest): void {
-  const { ledger } = request;
-  let call: OpenCall;
   try {
-    call = ledger.admit(request.name);
+    new Call(grant, request).start();
   } catch (refusal) {
     request.reject(refusal as SpaceError);
-    return;
   }
-  const reject = (error: unknown): void =>
-    request.reject(error instanceof SpaceError ? error : new SpaceError("tool_failed", messageOf(error)));
-  const fail = (error: unknown): void => {
-    if (ledger.close(call, false)) reject(error);
-  };
-  const succeed = (output: unknown): void => {
-    if (!ledger.close(call, true)) return;
-    try {
-      request.resolve(output);
-    } catch (error) {
-      call.record.ok = false;
-      reject(
-        new SpaceError("invalid_value", `${call.record.tool} ran, but its result cannot be sent. ${messageOf(error)}`),
-      );
-    }
-  };
-  call.onAbort = fail;
-  execute(grant, request, call, `${ledger.runId}_${ledger.count}`).then(succeed, fail);
 }

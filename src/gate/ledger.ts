@@ -1,28 +1,9 @@
+import { setMaxListeners } from "node:events";
 import { SpaceError } from "../protocol/errors.ts";
 import type { ToolCallRecord } from "../protocol/run.ts";
 
-/** One call, from its admission to its answer. Most tools never read the signal, so it is made on demand. */
-export class OpenCall {
-  readonly record: ToolCallRecord;
-  readonly started = performance.now();
-  #controller: AbortController | undefined;
-  onAbort: ((reason: Error) => void) | undefined;
-
-  constructor(tool: string) {
-    this.record = { tool, ok: false, duration: 0 };
-  }
-
-  get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    return this.#controller.signal;
-  }
-
-  abort(reason: Error): void {
-    this.#controller ??= new AbortController();
-    this.#controller.abort(reason);
-    this.onAbort?.(reason);
-  }
-}
+/** One call, from its admission to its answer. `fail` answers it with an error. */
+export type OpenCall = { id: string; record: ToolCallRecord; started: number; fail(error: unknown): void };
 
 /** The calls of one run. It outlives the run, since the run's background processes may go on calling. */
 export class Ledger {
@@ -31,6 +12,7 @@ export class Ledger {
   readonly #open = new Set<OpenCall>();
   #records: ToolCallRecord[] | undefined = [];
   #count = 0;
+  #controller: AbortController | undefined;
   #stopped: SpaceError | undefined;
   #onClose: (() => void) | undefined;
 
@@ -39,8 +21,13 @@ export class Ledger {
     this.#limit = limit;
   }
 
-  get count(): number {
-    return this.#count;
+  /** Shared by the run's calls, any number of which may listen to it. */
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      setMaxListeners(0, this.#controller.signal);
+    }
+    return this.#controller.signal;
   }
 
   get busy(): boolean {
@@ -52,15 +39,15 @@ export class Ledger {
     return [...new Set([...this.#open].map(({ record }) => record.tool))];
   }
 
-  admit(tool: string): OpenCall {
+  admit(tool: string, fail: OpenCall["fail"]): OpenCall {
     if (this.#stopped) throw this.#stopped;
     if (this.#count >= this.#limit) {
       const message = `This run has made its ${this.#limit} tool calls. Make fewer, or raise limits.toolCalls.`;
       throw new SpaceError("call_refused", message);
     }
-    this.#count++;
-    const call = new OpenCall(tool);
-    this.#records?.push(call.record);
+    const record = { tool, ok: false, duration: 0 };
+    const call = { id: `${this.runId}_${++this.#count}`, record, started: performance.now(), fail };
+    this.#records?.push(record);
     this.#open.add(call);
     return call;
   }
@@ -89,7 +76,8 @@ export class Ledger {
   /** Aborts the open calls and refuses later ones. */
   stop(reason: string): void {
     this.#stopped ??= new SpaceError("call_refused", reason);
-    for (const call of this.#open) call.abort(this.#stopped);
+    if (this.busy) this.#controller?.abort(this.#stopped);
+    for (const call of this.#open) call.fail(this.#stopped);
   }
 
   /** The calls so far, in the order in which they began. Later ones are counted, not kept. */

@@ -12,6 +12,9 @@ const TAGGED_BODY = 3;
 /** The largest body that a guest may send. */
 export const MAX_BODY_BYTES = 64 * 1024 * 1024;
 
+/** Files cross in pieces of this size. A shorter piece is the last. */
+export const FILE_PIECE_BYTES = 1024 * 1024;
+
 export type Frame = { head: string; kind: number; body: Buffer };
 
 export type EncodeOptions = { strict?: boolean; maxBytes?: number };
@@ -21,10 +24,12 @@ export function encodeFrame(head: object, value?: unknown, { strict, maxBytes = 
   let kind = NOTHING;
   let body: string | Uint8Array = "";
   if (value instanceof Uint8Array) {
-    [kind, body] = [BYTES, value];
+    kind = BYTES;
+    body = value;
   } else if (value !== undefined) {
     const { json, tagged } = encodeValue(value, strict);
-    [kind, body] = [tagged ? TAGGED_BODY : JSON_BODY, json];
+    kind = tagged ? TAGGED_BODY : JSON_BODY;
+    body = json;
   }
   const headBytes = Buffer.byteLength(headText);
   const bodyBytes = Buffer.byteLength(body);
@@ -44,8 +49,9 @@ export function encodeFrame(head: object, value?: unknown, { strict, maxBytes = 
 
 export const holdsJson = (frame: Frame): boolean => frame.kind >= JSON_BODY;
 
-export function frameValue(frame: Frame): unknown {
-  if (holdsJson(frame)) return decodeValue({ json: frame.body.toString(), tagged: frame.kind === TAGGED_BODY });
+/** `json` is the body as text, for a caller that has it already. */
+export function frameValue(frame: Frame, json?: string): unknown {
+  if (holdsJson(frame)) return decodeValue({ json: json ?? frame.body.toString(), tagged: frame.kind === TAGGED_BODY });
   return frame.kind === BYTES ? new Uint8Array(frame.body) : undefined;
 }
 

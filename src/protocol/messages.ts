@@ -5,7 +5,7 @@ const id = z.number().int().nonnegative();
 const name = z.string().max(1024);
 
 export const guestMessage = z.discriminatedUnion("type", [
-  // The first frame of a connection. A service gives the number that it was started with.
+  // The first frame of a connection. A service gives its process number, which it reads from stdin.
   z.object({
     type: z.literal("hello"),
     role: z.enum(["supervisor", "service", "program", "command"]),
@@ -37,7 +37,8 @@ export type CallArguments = [values: unknown[], keywords?: Record<string, unknow
  */
 export type ToolNames = { functions: string[]; namespaces: string[]; aliases: Record<string, string> };
 
-export type Spawn = { argv: string[]; cwd: string; env: Record<string, string>; stdin?: Uint8Array };
+/** With `early`, a TypeScript kernel that was started with the sandbox serves instead, if there is one. */
+export type Spawn = { argv: string[]; cwd: string; env: Record<string, string>; stdin?: string | Uint8Array; early?: boolean };
 
 export type SupervisorRequest =
   // The body is `Spawn`.
@@ -71,9 +72,6 @@ export const outcome = z.object({
 
 export type RunError = z.infer<typeof runError>;
 export type Outcome = z.infer<typeof outcome>;
-
-/** Files cross in pieces of this size. A shorter piece is the last. */
-export const FILE_PIECE_BYTES = 1024 * 1024;
 
 /** The pieces of one read or write share a `transfer` number. */
 export type FileRequest =

@@ -8,6 +8,7 @@ import type { CallArguments, GuestMessage } from "../protocol/messages.ts";
 import type { ActiveRun } from "./active-run.ts";
 import { type Connection, readValue } from "./connection.ts";
 import { loadRewriter } from "./rewriter.ts";
+import { noteCall } from "./stay-awake.ts";
 
 type Message<Type> = Extract<GuestMessage, { type: Type }>;
 
@@ -21,17 +22,18 @@ function refusePrototypeKeys(value: unknown): void {
   if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return;
   if (Object.hasOwn(value, "__proto__"))
     throw new SpaceError("invalid_arguments", 'A key named "__proto__" cannot be sent to a tool. Rename it.');
-  for (const item of value instanceof Map || value instanceof Set ? value : Object.values(value))
-    refusePrototypeKeys(item);
+  for (const item of Symbol.iterator in value ? (value as Iterable<unknown>) : Object.values(value)) refusePrototypeKeys(item);
 }
 
 function readArguments(frame: Frame): CallArguments {
-  const args = readValue(frame);
+  const json = frame.body.toString();
+  const args = readValue(frame, json);
   const [values, keywords = {}] = Array.isArray(args) ? args : [];
   if (!Array.isArray(values) || keywords?.constructor === Array || Object(keywords) !== keywords) {
     throw new SpaceError("invalid_arguments", "The call's arguments are malformed.");
   }
-  refusePrototypeKeys(args);
+  // Nearly no call has the word, however it is escaped, so nearly none is walked.
+  if (/__proto__|\\u00/.test(json)) refusePrototypeKeys(args);
   return args as CallArguments;
 }
 
@@ -75,6 +77,7 @@ export class Callers {
   }
 
   #call(connection: Connection, { id, name, run = "" }: Message<"call">, frame: Frame, logsToRun: boolean): void {
+    noteCall();
     const active = this.#active.get(run);
     const bytes = frame.body.length;
     this.#openCalls++;

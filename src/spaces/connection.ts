@@ -8,6 +8,8 @@ import { checkJsonSize } from "./json-size.ts";
 const MAX_HEAD_BYTES = 16 * 1024;
 /** Reading stops while this much is waiting for a guest that does not read. */
 const MAX_UNSENT_BYTES = 16 * 1024 * 1024;
+/** Once this much is queued it is written, so that the guest works on it while the host makes more. */
+const BATCH_BYTES = 4096;
 /** After this many frames the event loop gets a turn, so a flood cannot starve other spaces. */
 const FRAMES_PER_TURN = 512;
 /** The codes that a guest may refuse a request with. */
@@ -20,10 +22,10 @@ export const newBudget = (): Budget => ({ bytes: 4 * MAX_BODY_BYTES });
 /** The other end has gone before answering. */
 export class Disconnected extends Error {}
 
-export function readValue(frame: Frame): unknown {
+export function readValue(frame: Frame, json?: string): unknown {
   if (holdsJson(frame)) checkJsonSize(frame.body);
   try {
-    return frameValue(frame);
+    return frameValue(frame, json);
   } catch (error) {
     throw new SpaceError(
       "invalid_value",
@@ -48,6 +50,8 @@ export class Connection {
   #nextId = 0;
   #holds = 0;
   #delivered = 0;
+  #isClogged = false;
+  #isDelivering = false;
 
   constructor(stream: Duplex, budget: Budget, onViolation: (problem: string) => void) {
     this.#stream = stream;
@@ -75,7 +79,8 @@ export class Connection {
     if (!this.isOpen) return;
     const frame = encodeFrame(message, value);
     this.#unsentBytes += frame.length;
-    if (this.#unsent.push(frame) === 1) process.nextTick(() => this.#flush());
+    if (this.#unsent.push(frame) === 1 && !this.#isDelivering) process.nextTick(() => this.#flush());
+    if (this.#unsentBytes >= BATCH_BYTES) this.#flush();
   }
 
   /** Rejects with `Disconnected`, or with the guest's refusal. */
@@ -103,12 +108,19 @@ export class Connection {
   }
 
   #flush(): void {
-    const [frames, bytes] = [this.#unsent, this.#unsentBytes];
+    const frames = this.#unsent;
+    const bytes = this.#unsentBytes;
     this.#unsent = [];
     this.#unsentBytes = 0;
-    if (!this.isOpen) return;
+    if (!this.isOpen || bytes === 0) return;
     this.#stream.write((frames.length === 1 && frames[0]) || Buffer.concat(frames, bytes));
-    if (this.#stream.writableLength > MAX_UNSENT_BYTES) this.#stream.once("drain", this.hold());
+    if (this.#isClogged || this.#stream.writableLength <= MAX_UNSENT_BYTES) return;
+    this.#isClogged = true;
+    const release = this.hold();
+    this.#stream.once("drain", () => {
+      this.#isClogged = false;
+      release();
+    });
   }
 
   #guarded(action: () => void): void {
@@ -135,6 +147,7 @@ export class Connection {
   }
 
   #deliver(): void {
+    this.#isDelivering = true;
     while (this.#holds === 0 && this.isOpen && this.#next < this.#inbox.length) {
       const frame = this.#inbox[this.#next++] as Frame;
       const parsed = guestMessage.safeParse(JSON.parse(frame.head));
@@ -143,7 +156,9 @@ export class Connection {
       else this.onMessage(parsed.data, frame);
       if (++this.#delivered % FRAMES_PER_TURN === 0) setImmediate(this.hold());
     }
-    if (this.#next === this.#inbox.length) [this.#inbox, this.#next] = [[], 0];
+    if (this.#next === this.#inbox.length) this.#inbox.length = this.#next = 0;
+    this.#isDelivering = false;
+    this.#flush();
   }
 
   /** Ids belong to this connection, so an unknown or repeated one settles nothing. */

@@ -35,7 +35,7 @@ const SYMPTOMS: [Breach | "disk", RegExp][] = [
   ["disk", /ENOSPC|No space left on device/i],
   [
     "processes",
-    /fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread|EAGAIN.*spawn|spawn.*EAGAIN|fork.*\n.*Errno 11|fork_exec[\s\S]*Errno 11/i,
+    /fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread|EAGAIN.*spawn|spawn.*EAGAIN|(?:fork|_execute_child)[\s\S]{0,300}Errno 11/i,
   ],
   ["memory", /MemoryError|Out of memory|Cannot allocate memory/i],
 ];

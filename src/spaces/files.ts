@@ -1,7 +1,8 @@
 // A space's files, as the host sees them. The work is done by the file service inside the space.
 import { z } from "zod";
 import { SpaceError } from "../protocol/errors.ts";
-import { FILE_PIECE_BYTES, type FileRequest } from "../protocol/messages.ts";
+import { FILE_PIECE_BYTES } from "../protocol/frames.ts";
+import type { FileRequest } from "../protocol/messages.ts";
 import { type Edit, editsSchema } from "../protocol/operations.ts";
 import { contentSchema, pathSchema } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";

@@ -46,13 +46,14 @@ export class Guest {
     this.#startupEnv = startupEnv;
   }
 
-  static async start(plan: Plan, startupEnv: Record<string, string>): Promise<Guest> {
+  /** `likely` are the services that its space will probably use. */
+  static async start(plan: Plan, startupEnv: Record<string, string>, likely: ServiceKind[]): Promise<Guest> {
     const guest = new Guest(plan, startupEnv);
     const starting = plan.start({
       onConnection: (stream) => guest.#accept(stream),
       onBreach: (breach) => guest.#owner?.onBreach(breach),
       onEnd: (error) => guest.#fail(error),
-    });
+    }, { typescript: likely.includes("typescript") && Object.keys(startupEnv).length === 0 });
     const ready = starting.then(async (sandbox) => {
       guest.#sandbox = sandbox;
       if (guest.failure) await sandbox.destroy();
@@ -97,17 +98,18 @@ export class Guest {
     return service;
   }
 
-  startService(supervisor: Supervisor, kind: ServiceKind, ...options: string[]): Service {
+  startService(supervisor: Supervisor, kind: ServiceKind, fresh = false): Service {
     const { python } = this.plan;
     if (kind === "python" && python instanceof Error) throw python;
     const service = new Service(supervisor);
     this.#services.set(service.number, service);
     void service.ended.then(() => this.#services.delete(service.number));
-    const argv = [...serviceCommand(kind, String(python)), String(service.number), ...options];
     supervisor.spawn(service, {
-      argv,
+      argv: [...serviceCommand(kind, String(python)), ...(fresh ? ["fresh"] : [])],
       cwd: "/",
       env: serviceEnv(this.plan.env, kind === "files" ? {} : this.#startupEnv),
+      stdin: String(service.number),
+      early: kind === "typescript" && !fresh,
     });
     return service;
   }

@@ -80,7 +80,7 @@ export class Kernels {
   async acquire(fresh: boolean): Promise<Service> {
     if (!fresh) return this.#guest.standing(this.language);
     for (let idle = this.#idleFresh.shift(); idle; idle = this.#idleFresh.shift()) if (!idle.ending) return idle;
-    const kernel = this.#guest.startService(await this.#guest.supervisor(), this.language, "fresh");
+    const kernel = this.#guest.startService(await this.#guest.supervisor(), this.language, true);
     kernel.onSpare = (connection) =>
       void rehearse(connection, this.language, this.setupFor(connection) ?? this.setup).catch(() => {});
     return kernel;

@@ -36,7 +36,7 @@ export class Pool {
     this.#taken++;
     const index = this.#entries.findIndex(({ key }) => key === recipe.key);
     const warm = await (index < 0 ? undefined : this.#entries.splice(index, 1)[0])?.guest;
-    const guest = warm && !warm.failure ? warm : await Guest.start(plan, startupEnv);
+    const guest = warm && !warm.failure ? warm : await Guest.start(plan, startupEnv, this.#kinds());
     this.#refillSoon(recipe);
     return guest;
   }
@@ -86,7 +86,7 @@ export class Pool {
       return guest;
     };
     // A failure here is reported to whoever next starts one cold.
-    const entry: Entry = { key, guest: Guest.start(plan, startupEnv).then(prepare, () => undefined) };
+    const entry: Entry = { key, guest: Guest.start(plan, startupEnv, this.#kinds()).then(prepare, () => undefined) };
     this.#entries.push(entry);
   }
 

@@ -40,7 +40,7 @@ async function execute({ run, guest, command, cwd = ".", env = {}, stdin }: Shel
     argv: bashArguments(command),
     cwd: posix.resolve(WORKSPACE, cwd),
     env: { ...programEnv(guest.plan.env, env), [RUN_VARIABLE]: run.id },
-    stdin: typeof stdin === "string" ? Buffer.from(stdin) : stdin,
+    stdin,
   });
   const ending = await run.unlessStopped(process.ended);
   if (ending?.errno && /ENOENT|ENOTDIR|EACCES/.test(ending.errno)) {

@@ -7,7 +7,7 @@ import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
 import { WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { FileRequest } from "../../../src/protocol/messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
-import { HostSocket } from "../host-socket.ts";
+import { HostSocket, readProcessNumber } from "../host-socket.ts";
 import { applyEdits } from "./edit.ts";
 import { grep, list } from "./find.ts";
 import { abandon, readPiece, readWhole, writePiece, writeWhole } from "./transfers.ts";
@@ -70,7 +70,8 @@ async function answer(request: FileRequest & { id: number }, frame: Frame): Prom
 }
 
 process.chdir(WORKSPACE);
-const host = new HostSocket({ role: "service", process: Number(process.argv[2]) }, (message, frame) => {
+const host = new HostSocket((message, frame) => {
   void answer(message as FileRequest & { id: number }, frame);
 });
+host.greet({ role: "service", process: readProcessNumber() });
 host.listen(true);

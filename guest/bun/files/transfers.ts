@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { SpaceError } from "../../../src/protocol/errors.ts";
-import { FILE_PIECE_BYTES } from "../../../src/protocol/messages.ts";
+import { FILE_PIECE_BYTES } from "../../../src/protocol/frames.ts";
 
 type Transfer = { fd: number; staged?: { temporary: string; target: string } };
 

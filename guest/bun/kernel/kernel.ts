@@ -16,7 +16,7 @@ const globals = globalThis as Record<string, unknown>;
 // Programs may declare globals of these names.
 const { setImmediate, queueMicrotask, process } = globalThis;
 
-let source = "";
+let source = "module.exports = async () => {};";
 let runs = 0;
 let declared: string[] = [];
 let failRun: ((thrown: unknown) => void) | undefined;
@@ -73,9 +73,18 @@ async function evaluate(client: Client, file: string): Promise<unknown> {
   return value;
 }
 
+function settled(value: unknown): unknown {
+  if (value instanceof ToolPromise) return value.succeeded ? value.force() : value;
+  if (Array.isArray(value) && value.some((item) => item instanceof ToolPromise)) {
+    for (const [index, item] of value.entries()) value[index] = settled(item);
+  }
+  return value;
+}
+
 async function execute(client: Client, file: string): Promise<Outcome> {
   result.assigned = false;
   ToolPromise.forgotten();
+  const madeBefore = ToolPromise.made;
   try {
     const crashed = new Promise<never>((_, reject) => {
       failRun = reject;
@@ -85,17 +94,17 @@ async function execute(client: Client, file: string): Promise<Outcome> {
     return { error: describeError(thrown, file) };
   } finally {
     failRun = undefined;
+    const hasPromises = ToolPromise.made > madeBefore;
     // A later run was rewritten without knowing which variables hold promises, so it gets their values.
     for (const name of declared.splice(0)) {
-      const value = globals[name];
-      if (value instanceof ToolPromise && value.succeeded) globals[name] = value.force();
+      if (hasPromises) globals[name] = settled(globals[name]);
     }
   }
 }
 
 /** `onLast` is called once the run that the host marked as the last has been answered. */
-export function serveRuns(processNumber: number, onLast?: () => void): void {
-  const client = new Client({ role: "service", process: processNumber }, (message, frame) => {
+export function serveRuns(processNumber: () => number, onLast?: () => void): void {
+  const client = new Client((message, frame) => {
     // A timer's blocking call may be what read this request; it must return first.
     queueMicrotask(() => void answer(message as KernelRequest & { id: number }, frameValue(frame) as Program));
   });
@@ -129,4 +138,6 @@ export function serveRuns(processNumber: number, onLast?: () => void): void {
   watchResult();
   installRunLoader();
   installLoader(client, runtime, noteLoaded);
+  // An empty program first: a kernel that was started early has this time to spare.
+  void execute(client, "run:0.cts").then(() => client.socket.greet({ role: "service", process: processNumber() }));
 }

@@ -2,22 +2,30 @@
 import { writeAll } from "../libc.ts";
 
 /** Bun's own streams write later, so their output could arrive after the run's end, or die with the process. */
-function makeOutputSynchronous(name: "stdout" | "stderr", fd: number): void {
-  let stream: unknown;
-  const create = (): unknown => {
-    const { Writable }: typeof import("node:stream") = require("node:stream");
-    const write = (chunk: Buffer, _: string, done: () => void): void => {
-      writeAll(fd, chunk);
-      done();
-    };
-    // As in Node, piping into it does not end it.
-    return Object.assign(new Writable({ write }), { fd, isTTY: false, end: () => stream });
+function synchronousStream(fd: number): object {
+  const { Writable }: typeof import("node:stream") = require("node:stream");
+  const write = (chunk: Buffer, _: string, done: () => void): void => {
+    writeAll(fd, chunk);
+    done();
   };
-  const get = (): unknown => {
-    stream ??= create();
-    return stream;
+  // As in Node, piping into it does not end it.
+  const stream: object = Object.assign(new Writable({ write }), { fd, isTTY: false, end: () => stream });
+  return stream;
+}
+
+/** Loading streams takes longer than starting Bun. A getter will not do: defining one makes Bun build its own first. */
+function lazily(create: () => object): object {
+  let made: object | undefined;
+  const real = (): object => {
+    made ??= create();
+    return made;
   };
-  Object.defineProperty(process, name, { get, configurable: true });
+  return new Proxy({}, {
+    get: (_, key) => Reflect.get(real(), key),
+    set: (_, key, value) => Reflect.set(real(), key, value),
+    has: (_, key) => key in real(),
+    getPrototypeOf: () => Object.getPrototypeOf(real()),
+  });
 }
 
 /** By default Bun passes on the environment that it started with, which lacks the space's and the run's. */
@@ -30,8 +38,7 @@ function passCurrentEnvironment(name: "spawn" | "spawnSync"): void {
 }
 
 export function prepareProcess(): void {
-  makeOutputSynchronous("stdout", 1);
-  makeOutputSynchronous("stderr", 2);
+  Object.assign(process, { stdout: lazily(() => synchronousStream(1)), stderr: lazily(() => synchronousStream(2)) });
   passCurrentEnvironment("spawn");
   passCurrentEnvironment("spawnSync");
 }

@@ -5,7 +5,7 @@ import type { HostMessage, Spawn, Stream } from "../../../src/protocol/messages.
 import { HostSocket } from "../host-socket.ts";
 import { libc, POLLIN, POLLOUT, poll, shouldRetry } from "../libc.ts";
 import { killAllBut, killRun } from "./kill.ts";
-import { type Child, spawn } from "./spawn.ts";
+import { type Child, inherit, spawn } from "./spawn.ts";
 
 type Watched = Child & { id: number; input: Uint8Array };
 
@@ -18,7 +18,9 @@ libc.prctl(PR_SET_DUMPABLE, 0);
 
 const children = new Map<number, Watched>();
 const requests: [HostMessage, Frame][] = [];
-const host = new HostSocket({ role: "supervisor" }, (message, frame) => requests.push([message, frame]));
+const host = new HostSocket((message, frame) => requests.push([message, frame]));
+host.greet({ role: "supervisor" });
+const early = process.argv.slice(2).map((pid) => inherit(Number(pid)));
 // No pipe holds more than this, so one read empties it.
 const scratch = Buffer.allocUnsafe(1024 * 1024);
 
@@ -62,9 +64,9 @@ function reap(child: Watched): void {
 
 /** Gives the errno if the process could not start. */
 function start(id: number, request: Spawn): number | undefined {
-  const child = spawn(request);
+  const child = (request.early && early.pop()) || spawn(request);
   if (typeof child === "number") return child;
-  const watched = { ...child, id, input: request.stdin ?? new Uint8Array() };
+  const watched = { ...child, id, input: Buffer.from(request.stdin ?? "") };
   children.set(id, watched);
   feed(watched);
   return undefined;

@@ -5,7 +5,9 @@ import { CLOEXEC, cString, libc, NONBLOCK } from "../libc.ts";
 /** A started process and our ends of its pipes. `exit` becomes readable when it ends. A closed one is -1. */
 export type Child = { pid: number; exit: number; stdin: number; stdout: number; stderr: number };
 
+const F_SETFD = 2;
 const F_SETFL = 4;
+const FD_CLOEXEC = 1;
 const PIDFD_OPEN = 434;
 const SPAWN_DEFAULT_SIGNALS = 0x04;
 const SPAWN_EMPTY_MASK = 0x08;
@@ -28,6 +30,15 @@ function cStrings(texts: string[]): Buffer {
 const attributes = Buffer.alloc(512);
 libc.attributesFlags(attributes, SPAWN_DEFAULT_SIGNALS | SPAWN_EMPTY_MASK | SPAWN_NEW_SESSION);
 libc.attributesDefaultSignals(attributes, Buffer.alloc(128, 0xff));
+
+/** The kernel that guest/init.sh started beside this process. */
+export function inherit(pid: number): Child {
+  for (const fd of [3, 4, 5]) {
+    libc.fcntl(fd, F_SETFD, FD_CLOEXEC);
+    libc.fcntl(fd, F_SETFL, NONBLOCK);
+  }
+  return { pid, exit: libc.syscall(PIDFD_OPEN, pid, 0), stdin: 3, stdout: 4, stderr: 5 };
+}
 
 /**
  * Starts a process in a session of its own, or gives the errno. Its output goes to real pipes:

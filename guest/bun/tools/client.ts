@@ -2,7 +2,7 @@ import { messageOf } from "../../../src/protocol/errors.ts";
 import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
 import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
 import type { GuestMessage, HostMessage } from "../../../src/protocol/messages.ts";
-import { type Hello, HostSocket } from "../host-socket.ts";
+import { HostSocket } from "../host-socket.ts";
 import { writeAll } from "../libc.ts";
 
 export class ToolError extends Error {
@@ -23,6 +23,9 @@ type Question = WithoutId<Exclude<GuestMessage, { type: "reply" }>>;
 /** A question to the host. Its answer can be awaited or blocked on, whichever the code turns out to need. */
 export type Pending = { tool: string; answer?: { error?: string; value: unknown }; onAnswer?: () => void };
 
+const BURST_BATCH = 64;
+const CALLS_PER_TURN = 32;
+
 export class Client {
   /** The run that calls belong to. */
   run = process.env[RUN_VARIABLE];
@@ -35,9 +38,9 @@ export class Client {
   #onIdle: (() => void) | undefined;
 
   /** With `onRequest`, the process stays alive for the host's requests. */
-  constructor(hello: Hello, onRequest?: (message: HostMessage, frame: Frame) => void) {
+  constructor(onRequest?: (message: HostMessage, frame: Frame) => void) {
     this.#onRequest = onRequest;
-    this.socket = new HostSocket(hello, (message, frame) => this.#receive(message, frame));
+    this.socket = new HostSocket((message, frame) => this.#receive(message, frame));
     if (onRequest) this.socket.listen(true);
   }
 
@@ -70,6 +73,7 @@ export class Client {
   /** Blocks until the answer is here, and gives its value or throws its error. */
   wait(pending: Pending): unknown {
     if (!pending.answer) this.socket.flush();
+    if (!pending.answer) this.socket.readSoon();
     while (!pending.answer) this.socket.read();
     const { error, value } = pending.answer;
     if (error) throw new ToolError(pending.tool, error, String(value));
@@ -84,11 +88,15 @@ export class Client {
     }
     pending.onAnswer = onAnswer;
     this.#keepAlive(true);
+    // The host starts on a long burst while the rest of it is being made.
+    if (this.#pending.size % BURST_BATCH === 0) this.socket.flush();
     if (this.#flushQueued) return;
     this.#flushQueued = true;
     queueMicrotask(() => {
       this.#flushQueued = false;
       this.socket.flush();
+      // An answer that is read here keeps the program in microtasks, so now and then its timers must get a turn.
+      if (this.#pending.size === 1 && this.#nextId % CALLS_PER_TURN !== 0) this.socket.readSoon();
     });
   }
 

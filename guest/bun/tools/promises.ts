@@ -15,6 +15,7 @@ export class ToolPromise extends Promise<unknown> {
     return Promise;
   }
 
+  static made = 0;
   readonly #client: Client;
   readonly #pending: Pending;
   readonly #place: string;
@@ -27,6 +28,7 @@ export class ToolPromise extends Promise<unknown> {
     this.#client = client;
     this.#pending = pending;
     this.#place = place;
+    ToolPromise.made++;
     unobserved.add(this);
     client.whenAnswered(pending, () => {
       const { error, value } = pending.answer ?? {};

@@ -2,6 +2,7 @@
 
 import os
 
+from .values import quote
 from .wire import RUN_VARIABLE, Connection, encode_frame
 
 TYPE_CHECKING = False
@@ -33,7 +34,7 @@ class ToolError(Exception):
 
 
 def call_frame(number: int, name: str, arguments: "Arguments") -> bytes:
-    head: dict[str, object] = {"type": "call", "id": number, "name": name, "run": Current.run}
+    head = f'{{"type":"call","id":{number},"name":{quote(name)},"run":{quote(Current.run)}}}'.encode()
     try:
         return encode_frame(head, arguments if arguments[1] else arguments[:1], strict=True)
     except ValueError as error:
@@ -46,6 +47,7 @@ def exchange(frame: bytes, name: str) -> "Any":
     except IndexError:
         connection = Connection(role="program")
     connection.socket.sendall(frame)
+    connection.receive_soon()
     head, value = connection.read()
     while head["type"] == "log":
         print(value, flush=True)

@@ -28,13 +28,13 @@ class Kernel:
     def __init__(self) -> None:
         # A real __main__, so that pickle and multiprocessing find what a program defines.
         main = sys.modules["__main__"] = type(sys)("__main__")
-        self.scope = vars(main)
+        self.scope: dict[str, Any] = main.__dict__
         self.sources: dict[str, str] = {}
         self.runs = 0
-        self.loop: AbstractEventLoop | None = None
+        self.loop: "AbstractEventLoop | None" = None
         self.running = False
         self.interrupted = False
-        vars(builtins)[RETURN] = Return
+        builtins.__dict__[RETURN] = Return
 
     def interrupt(self, *_: object) -> None:
         if self.running:
@@ -66,7 +66,7 @@ class Kernel:
                 self.loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
 
     def evaluate(self, source: str, filename: str) -> "dict[str, object]":
-        scope, fallback = self.scope, vars(builtins)
+        scope, fallback = self.scope, builtins.__dict__
         # An earlier run's `result` stays readable, but only this run's own assignment makes it a global.
         if "result" in scope:
             fallback["result"] = scope.pop("result")
@@ -187,7 +187,7 @@ def _serve_fresh(process: int) -> None:
 
 
 def main() -> None:
-    process, fresh = int(sys.argv[1]), "fresh" in sys.argv
+    process, fresh = int(os.read(0, 16)), "fresh" in sys.argv
     sys.argv[:] = [""]
     os.chdir("/workspace")
     modules.watch_imports()

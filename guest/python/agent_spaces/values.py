@@ -5,12 +5,13 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
 MAX_DEPTH = 200
 MAX_SAFE_INTEGER = 2**53 - 1
 INFINITY = float("inf")
+SHALLOW = 16
 
 
 def _is(value: object, module: str, name: str) -> bool:
@@ -76,7 +77,8 @@ class _Encoder:
 
             return self.tag("bytes", binascii.b2a_base64(bytes(unnarrowed), newline=False).decode())
         if _is(value, "datetime", "datetime") and value == value:  # pandas' NaT differs from itself.
-            utc = value.astimezone(sys.modules["datetime"].timezone.utc)
+            module = sys.modules["datetime"]
+            utc = module.datetime.astimezone(value, module.timezone.utc)
             return self.tag("date", utc.isoformat(timespec="milliseconds"))
         plain = _plain(value)
         return self.no_counterpart(repr(value)) if plain is value else self.encode(plain)
@@ -156,7 +158,27 @@ class _ScannerOptions:
 _c_json: "Any" = _json
 _scan_plain = _c_json.make_scanner(_ScannerOptions(None))
 _scan_tagged = _c_json.make_scanner(_ScannerOptions(_untag))
-_write = _c_json.make_encoder(None, None, _c_json.encode_basestring_ascii, None, ":", ",", False, False, False)
+quote: "Callable[[str], str]" = _c_json.encode_basestring_ascii
+_write = _c_json.make_encoder(None, None, quote, None, ":", ",", False, False, False)
+
+
+def _is_plain(value: "Any", depth: int) -> bool:
+    """Whether a list or dict is JSON as it stands, which most are. This check is much quicker than a copy."""
+    if value.__class__ is dict:
+        for key in value:
+            if key.__class__ is not str or key == "$type":
+                return False
+        value = value.values()
+    elif value.__class__ is not list and value.__class__ is not tuple:
+        return False
+    for item in value:
+        kind: object = item.__class__
+        if kind is int or kind is float:
+            if not -MAX_SAFE_INTEGER <= item <= MAX_SAFE_INTEGER:
+                return False
+        elif not (kind is str or kind is bool or item is None or (depth and _is_plain(item, depth - 1))):
+            return False
+    return True
 
 
 def to_json(value: object) -> bytes:
@@ -166,6 +188,8 @@ def to_json(value: object) -> bytes:
 
 def encode(value: object, strict: bool) -> "tuple[bytes, bool]":
     """The JSON, and whether it holds tags. With `strict`, what has no counterpart is an error."""
+    if _is_plain(value, SHALLOW):
+        return to_json(value), False
     encoder = _Encoder(strict)
     return to_json(encoder.encode(value)), encoder.tagged
 

@@ -1,7 +1,7 @@
 import { closeSync, readFileSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
-import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
+import { WORKSPACE } from "../../protocol/layout.ts";
 import { resolveLimits } from "../../protocol/options.ts";
 import {
   type Backend,
@@ -18,7 +18,7 @@ import { canReach, type Identity, isRoot, unusedId } from "./identity.ts";
 import { checkMounts } from "./mounts.ts";
 import { findBubblewrap, findBun, findRipgrep } from "./programs.ts";
 import { findPython } from "./python.ts";
-import { type Runtime, runtimeBinds } from "./recipe.ts";
+import { type Runtime, runtimeBinds, runtimeEnv } from "./recipe.ts";
 import { copyGuest, makeFile } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
@@ -64,16 +64,6 @@ function chooseCores(count: number): number[] {
   return cores.slice(0, count).map(() => cores[nextCore++ % cores.length] ?? 0);
 }
 
-function guestEnv({ python }: Runtime, roots: CgroupRoots): Record<string, string> {
-  const pythonBin = python instanceof Error ? [] : [dirname(python.executable)];
-  return {
-    PATH: [...new Set([`${GUEST_ROOT}/bin`, ...pythonBin, "/usr/local/bin", "/usr/bin", "/bin"])].join(":"),
-    ...(python instanceof Error ? {} : python.env),
-    // Under a data limit Bun's default reservation fails, and it runs without its compiler.
-    ...(roots.memory ? {} : { BUN_JSC_jitMemoryReservationSize: String(64 * 2 ** 20) }),
-  };
-}
-
 export class BubblewrapBackend implements Backend {
   readonly name = "bubblewrap";
   readonly #interpreter: string | undefined;
@@ -110,11 +100,11 @@ export class BubblewrapBackend implements Backend {
     ]);
     return {
       key: JSON.stringify([limits.memoryMb, limits.processes, limits.cpus, limits.diskMb, folders]),
-      env: guestEnv(runtime, roots),
+      env: runtimeEnv(runtime),
       python: runtime.python instanceof Error ? runtime.python : runtime.python.executable,
-      start: (events) => {
+      start: (events, hints) => {
         const cores = pinsCores ? chooseCores(asked.cpus ?? 1) : undefined;
-        return this.#start({ runtime, cgroupRoots: roots, limits, mounts, cores }, owner, events);
+        return this.#start({ runtime, cgroupRoots: roots, limits, mounts, cores, hints }, owner, events);
       },
     };
   }

@@ -83,8 +83,11 @@ export class Cgroup {
     this.#folders = [...new Set(Object.values(roots).map(({ folder }) => `${folder}/${this.#name}`))];
   }
 
-  /** Makes the cgroup, sets its limits and moves the process into it. */
-  confine(pid: number, { memoryBytes, processes, cpus }: CgroupLimits): void {
+  /**
+   * Makes the cgroup with its limits, and gives the files to which a process writes "0" to join it. Moving
+   * a process from outside waits some 10 ms for a kernel-wide lock; on v1, a thread that moves itself does not.
+   */
+  create({ memoryBytes, processes, cpus }: CgroupLimits): string[] {
     for (const folder of this.#folders) mkdirSync(folder);
     this.#write("memory", ["memory.limit_in_bytes", memoryBytes], ["memory.max", memoryBytes]);
     // Absent where the kernel does not count swap.
@@ -94,7 +97,8 @@ export class Cgroup {
       const quota = Math.round(cpus * CPU_PERIOD);
       this.#write("cpu", ["cpu.cfs_quota_us", quota], ["cpu.max", `${quota} ${CPU_PERIOD}`]);
     }
-    for (const folder of this.#folders) writeFileSync(`${folder}/cgroup.procs`, String(pid));
+    const doors = Object.values(this.#roots).map(({ folder, version }) => `${folder}/${this.#name}/${version === 1 ? "tasks" : "cgroup.procs"}`);
+    return [...new Set(doors)];
   }
 
   /** All memory charged to the sandbox, files and caches included. */

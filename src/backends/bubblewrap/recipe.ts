@@ -1,5 +1,6 @@
 // What a sandbox is, as bubblewrap's options. docs/threat-model.md gives the reason for each.
 import { existsSync, lstatSync, readlinkSync } from "node:fs";
+import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { CheckedMount } from "./mounts.ts";
@@ -10,8 +11,8 @@ export type Runtime = { bubblewrap: string; guest: string; bun: string; ripgrep:
 
 export type Bind = [source: string, target: string];
 
-/** The descriptors that bubblewrap is started with. The mounts' folders follow from `PINS`. */
-export const FD = { SECCOMP: 3, OPTIONS: 4, INFO: 5, NAMESPACE: 6, PINS: 7 } as const;
+/** The descriptors that bubblewrap is started with. From `FOR_INIT` come the cgroups' files, then the mounts' folders. */
+export const FD = { SECCOMP: 3, OPTIONS: 4, INFO: 5, NAMESPACE: 6, FOR_INIT: 7 } as const;
 
 const MIB = 2 ** 20;
 
@@ -29,6 +30,12 @@ export function tmpfsSizes({ diskMb }: ResolvedLimits, mounts: CheckedMount[]): 
 export function runtimeBinds({ bun, ripgrep, python }: Runtime): Bind[] {
   const pythonBinds = python instanceof Error ? [] : python.paths.map((path): Bind => [path, path]);
   return [[bun, `${GUEST_ROOT}/bin/bun`], [ripgrep, `${GUEST_ROOT}/bin/rg`], ...pythonBinds];
+}
+
+export function runtimeEnv({ python }: Runtime): Record<string, string> & { PATH: string } {
+  const pythonBin = python instanceof Error ? [] : [dirname(python.executable)];
+  const folders = new Set([`${GUEST_ROOT}/bin`, ...pythonBin, "/usr/local/bin", "/usr/bin", "/bin"]);
+  return { PATH: [...folders].join(":"), ...(python instanceof Error ? {} : python.env) };
 }
 
 let system: string[] | undefined;
@@ -63,7 +70,7 @@ export function bubblewrapOptions({ runtime, mounts, tmpfs, socket, staged }: Re
     ["--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"],
     ["--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"],
     ["--uid", "1000", "--gid", "1000", "--hostname", "space"],
-    ["--clearenv", "--setenv", "PATH", "/usr/bin:/bin", "--setenv", "SHELL", "/bin/bash"],
+    ["--clearenv", "--setenv", "PATH", runtimeEnv(runtime).PATH, "--setenv", "SHELL", "/bin/bash"],
     systemOptions(),
     ["--proc", "/proc", "--dev", "/dev"],
     ...[...tmpfs].map(([path, bytes]) => ["--size", String(bytes), "--tmpfs", path]),

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
-import type { Sandbox, SandboxEvents } from "../backend.ts";
+import type { Hints, Sandbox, SandboxEvents } from "../backend.ts";
 import { Cgroup, type CgroupRoots } from "./cgroups.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Identity } from "./identity.ts";
@@ -30,6 +30,7 @@ export type Launch = {
   stage: Stage | undefined;
   /** The cores to keep to, where no cgroup can limit CPU time. */
   cores: number[] | undefined;
+  hints: Hints;
 };
 
 const live = new Set<BubblewrapSandbox>();
@@ -83,14 +84,13 @@ export class BubblewrapSandbox implements Sandbox {
   async start(): Promise<void> {
     const { runtime, limits, mounts, cgroupRoots, stage, cores } = this.#launch;
     const filter = seccompFilter({ denyUnownedMemory: !cgroupRoots.memory, lockAffinity: cores !== undefined });
-    const child = this.#spawn();
+    const tmpfs = tmpfsSizes(limits, mounts);
+    const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
+    const child = this.#spawn(this.#cgroup.create({ memoryBytes, processes: limits.processes, cpus: limits.cpus }));
     if (child.pid === undefined) throw diagnose((await once(child, "error"))[0].message, runtime.bubblewrap);
     this.#attend(child);
 
-    // Bubblewrap waits for its options, so all of this is in place before it does anything.
-    const tmpfs = tmpfsSizes(limits, mounts);
-    const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
-    this.#cgroup.confine(child.pid, { memoryBytes, processes: limits.processes, cpus: limits.cpus });
+    // Bubblewrap waits for its options, so these are in place before it does anything.
     if (cores) await run(systemProgram("taskset"), ["-pc", cores.join(","), String(child.pid)]);
     const socket = await this.#listen();
     const options = bubblewrapOptions({ runtime, mounts, tmpfs, socket, staged: stage?.paths ?? new Map() });
@@ -105,9 +105,8 @@ export class BubblewrapSandbox implements Sandbox {
       cgroup: this.#cgroup,
       limits,
       tmpfs: [...tmpfs.keys()],
-      onBreach,
-    });
-    this.#pipe(0).write("\n");
+      onBreach });
+    this.#pipe(0).write(this.#launch.hints.typescript ? "typescript\n" : "\n");
   }
 
   watch(): () => void {
@@ -133,7 +132,7 @@ export class BubblewrapSandbox implements Sandbox {
     return this.#destroyed;
   }
 
-  #spawn(): ChildProcess {
+  #spawn(cgroupFiles: string[]): ChildProcess {
     const { runtime, mounts, user, stage } = this.#launch;
     const targets = mounts.map(({ target }) => target);
     // Without --norc, bash reads start-up files when its input is a socket.
@@ -142,25 +141,26 @@ export class BubblewrapSandbox implements Sandbox {
       "--norc",
       `${GUEST_ROOT}/init.sh`,
       ulimitOptions(this.#launch),
-      String(FD.PINS),
+      String(FD.FOR_INIT), String(cgroupFiles.length),
       ...targets,
     ];
     const args = ["--args", String(FD.OPTIONS), "--", ...init];
-    const pins: number[] = [];
+    const forInit: number[] = [];
     try {
-      for (const mount of mounts) pins.push(pin(mount));
+      for (const file of cgroupFiles) forInit.push(openSync(file, constants.O_WRONLY));
+      for (const mount of mounts) forInit.push(pin(mount));
       // Detached, so that Ctrl-C in the host's terminal is the host's to handle.
       const options = {
         env: {},
         cwd: "/",
         detached: true,
-        stdio: [...Array(6).fill("pipe"), stage?.namespace ?? "ignore", ...pins],
+        stdio: [...Array(6).fill("pipe"), stage?.namespace ?? "ignore", ...forInit],
       };
       if (!stage || !user) return spawn(runtime.bubblewrap, args, { ...options, ...user });
       const enter = [`--mount=/proc/self/fd/${FD.NAMESPACE}`, `--setuid=${user.uid}`, `--setgid=${user.gid}`];
       return spawn(systemProgram("nsenter"), [...enter, "--", runtime.bubblewrap, ...args], options);
     } finally {
-      for (const fd of pins) closeSync(fd);
+      for (const fd of forInit) closeSync(fd);
     }
   }
 

@@ -12,7 +12,7 @@ for target in "${@:4}"; do
   fd=$((fd + 1))
 done
 
-# A descriptor that the host process leaked would lead out of the sandbox. Bash reads this file on 255.
+# A descriptor that the host process leaked would lead out of the sandbox.
 for path in /proc/self/fd/*; do
   fd=${path##*/}
   if ((fd > 2)) && [[ ! $path -ef $0 ]]; then exec {fd}>&-; fi

@@ -1,13 +1,19 @@
 // Builds dist/: the host with tsc, and the guest's programs with Bun.
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { chmodSync, cpSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
-const run = (program, ...args) => execFileSync(program, args, { stdio: ["ignore", "ignore", "inherit"] });
+
+function run(program, ...args) {
+  const { status, stdout, stderr, error } = spawnSync(program, args, { encoding: "utf8" });
+  if (status === 0) return;
+  console.error(error?.message ?? stdout + stderr);
+  process.exit(1);
+}
 
 rmSync("dist", { recursive: true, force: true });
-execFileSync("node_modules/.bin/tsc", ["-p", "tsconfig.json"], { stdio: "inherit" });
+run("node_modules/.bin/tsc", "-p", "tsconfig.json");
 chmodSync("dist/cli/main.js", 0o755);
 
 const { findBun } = await import("../dist/backends/bubblewrap/programs.js");

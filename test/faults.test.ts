@@ -19,19 +19,36 @@ describe("a timeout", () => {
     ["python", false, "print('so far')\nwhile True: pass", undefined],
     ["python", false, "print('so far')\nimport asyncio\nawait asyncio.sleep(99)", undefined],
     ["python", false, "print('so far')\nimport time\nwhile True:\n    try: time.sleep(9)\n    except: pass", true],
-    ["python", false, "print('so far')\nimport threading\nt = threading.Thread(target=exec, args=['while True: pass']); t.start(); t.join()", true],
+    [
+      "python",
+      false,
+      "print('so far')\nimport threading\nt = threading.Thread(target=exec, args=['while True: pass']); t.start(); t.join()",
+      true,
+    ],
     ["python", true, "print('so far')\nwhile True: pass", undefined],
     ["bash", false, "echo so far; while :; do :; done", undefined],
   ])("stops %s (fresh: %s) %j", async (language, fresh, code, variablesLost) => {
     const space = await open({ files });
     const run = await space.run(code, { language, fresh, timeout: 500 });
-    expect(run).toMatchObject({ status: "timeout", exitCode: 124, stdout: "so far\n", error: { message: expect.stringContaining("500 ms") } });
+    expect(run).toMatchObject({
+      status: "timeout",
+      exitCode: 124,
+      stdout: "so far\n",
+      error: { message: expect.stringContaining("500 ms") },
+    });
     expect(run.variablesLost).toBe(variablesLost);
     expect(run.error.message.includes("variables")).toBe(Boolean(variablesLost));
     // Nothing is left spinning: only this command's own processes are in the running state.
-    expect(await outputOf(space, "sleep 0.1; cat /proc/[0-9]*/task/*/stat | grep -v -e '(cat)' -e '(grep)' -e '(bash)' | grep -c ') R ' || true")).toBe("0\n");
+    expect(
+      await outputOf(
+        space,
+        "sleep 0.1; cat /proc/[0-9]*/task/*/stat | grep -v -e '(cat)' -e '(grep)' -e '(bash)' | grep -c ') R ' || true",
+      ),
+    ).toBe("0\n");
     await expectUsable(space);
-    expect(await space.run("1", { language: language === "bash" ? "python" : language, fresh })).not.toHaveProperty("variablesLost");
+    expect(await space.run("1", { language: language === "bash" ? "python" : language, fresh })).not.toHaveProperty(
+      "variablesLost",
+    );
   });
 
   test("keeps Python's variables, and says where it was", async () => {
@@ -42,7 +59,11 @@ describe("a timeout", () => {
 
   test.each([
     ["bash", (n) => `setsid sleep ${n} & (env -i sleep ${n} &) ; env -i setsid sleep ${n} & sleep ${n}; touch late`],
-    ["python", (n) => `import subprocess\nsubprocess.Popen(["sleep", "${n}"], start_new_session=True)\nsubprocess.run("sleep ${n}; touch late", shell=True)`],
+    [
+      "python",
+      (n) =>
+        `import subprocess\nsubprocess.Popen(["sleep", "${n}"], start_new_session=True)\nsubprocess.run("sleep ${n}; touch late", shell=True)`,
+    ],
     ["typescript", (n) => `Bun.spawn(["setsid", "sleep", "${n}"]); await Bun.$\`sh -c "sleep ${n}; touch late"\``],
   ])("in %s ends the run's whole process tree, and no earlier run's", async (language, program) => {
     const space = await open();
@@ -65,7 +86,11 @@ describe("a timeout", () => {
     const [space, other] = [await open({ tools: { hang }, files }), await open()];
     const hanging = space.run("hang()", { language, timeout: 500 });
     expect(await resultOf(other, "1")).toBe(1);
-    expect(await hanging).toMatchObject({ status: "timeout", calls: [{ tool: "hang", ok: false }], error: { message: expect.stringContaining("the tool hang") } });
+    expect(await hanging).toMatchObject({
+      status: "timeout",
+      calls: [{ tool: "hang", ok: false }],
+      error: { message: expect.stringContaining("the tool hang") },
+    });
     expect(signal.aborted).toBe(true);
     await expectUsable(space);
   });
@@ -96,12 +121,18 @@ describe("cancelling", () => {
   test("closing the space cancels its runs and ends its processes", async () => {
     const space = await open();
     const id = marker();
-    const runs = [space.run("for (;;) {}"), space.run("1"), space.run("while True: pass", python), space.shell(`sleep ${id}`)];
+    const runs = [
+      space.run("for (;;) {}"),
+      space.run("1"),
+      space.run("while True: pass", python),
+      space.shell(`sleep ${id}`),
+    ];
     await expect.poll(() => processesWith(id)).not.toEqual([]);
     await space.close();
     expect(processesWith(id)).toEqual([]);
     expect((await Promise.all(runs)).map(({ status }) => status)).toEqual(Array(4).fill("cancelled"));
-    for (const use of [space.run("1"), space.shell("true"), space.files.list(), space.apply([])]) await expect(use).rejects.toMatchObject({ code: "space_closed" });
+    const uses = await Promise.allSettled([space.run("1"), space.shell("true"), space.files.list(), space.apply([])]);
+    expect(uses.map(({ reason }) => reason?.code)).toEqual(Array(4).fill("space_closed"));
   });
 
   test("a listener that throws fails its run alone", async () => {
@@ -129,10 +160,19 @@ describe("a killed kernel", () => {
   test("between runs is reported by the next", async () => {
     const space = await open();
     await space.shell(`kill -9 ${await resultOf(space, "a = 1; process.pid")}; sleep 0.05`);
-    expect(await space.run("typeof a")).toMatchObject({ result: "undefined", variablesLost: true, stderr: expect.stringContaining("variables") });
+    expect(await space.run("typeof a")).toMatchObject({
+      result: "undefined",
+      variablesLost: true,
+      stderr: expect.stringContaining("variables"),
+    });
   });
 
-  test.each(["kill -9 -1", "kill -9 $PPID; sleep 9", "kill -STOP $PPID; sleep 9", "kill -STOP -1; kill -USR1 1; sleep 9"])("with its supervisor, by %j", async (command) => {
+  test.each([
+    "kill -9 -1",
+    "kill -9 $PPID; sleep 9",
+    "kill -STOP $PPID; sleep 9",
+    "kill -STOP -1; kill -USR1 1; sleep 9",
+  ])("with its supervisor, by %j", async (command) => {
     const space = await open({ files });
     await space.run("a = 1");
     expect((await space.shell(command, { timeout: 300 })).status).toMatch(/failed|timeout/);
@@ -143,31 +183,49 @@ describe("a killed kernel", () => {
 
 describe("a limit", () => {
   test.each([
-    ["typescript", "console.log('so far'); const all = []; for (let i = 0; i < 100; i++) all.push(Buffer.alloc(2 ** 23, 1)); 1"],
+    [
+      "typescript",
+      "console.log('so far'); const all = []; for (let i = 0; i < 100; i++) all.push(Buffer.alloc(2 ** 23, 1)); 1",
+    ],
     ["python", "print('so far')\nall = [b'x' * 2**23 for _ in range(100)]"],
     ["bash", "echo so far; python3 -c \"all = [b'x' * 2**23 for _ in range(100)]\""],
-    ["bash", "echo so far; for n in 1 2 3 4 5 6; do python3 -c \"import time; x = b'x' * 2**26; time.sleep(1)\" & pids+=($!); done; for p in ${pids[@]}; do wait $p || exit; done"],
+    [
+      "bash",
+      "echo so far; for n in 1 2 3 4 5 6; do python3 -c \"import time; x = b'x' * 2**26; time.sleep(1)\" & pids+=($!); done; for p in ${pids[@]}; do wait $p || exit; done",
+    ],
   ])("on memory stops a hog in %s (%#)", async (language, code) => {
     const space = await open({ files, limits: { memoryMb: 128 } });
-    expect(await space.run(code, { language })).toMatchObject({ status: "failed", stdout: "so far\n", error: { name: "MemoryLimitError", message: expect.stringContaining("128 MB") } });
+    expect(await space.run(code, { language })).toMatchObject({
+      status: "failed",
+      stdout: "so far\n",
+      error: { name: "MemoryLimitError", message: expect.stringContaining("128 MB") },
+    });
     await expectUsable(space);
   });
 
   test("on memory leaves room for files, and counts shared pages once", async () => {
     const space = await open({ limits: { memoryMb: 128, diskMb: 400 } });
     await outputOf(space, "head -c 300M /dev/zero > big");
-    const code = "import os, time\nx = b'x' * 2**26\nfor _ in range(4):\n    if os.fork() == 0:\n        time.sleep(0.3); os._exit(0)\n[os.wait()[1] for _ in range(4)]";
+    const code =
+      "import os, time\nx = b'x' * 2**26\nfor _ in range(4):\n    if os.fork() == 0:\n        time.sleep(0.3); os._exit(0)\n[os.wait()[1] for _ in range(4)]";
     expect(await resultOf(space, code, python)).toEqual([0, 0, 0, 0]);
   });
 
   test.each([
     ["bash", "echo so far; for n in {1..300}; do sleep 20 & done; wait"],
     ["bash", "echo so far; f() { if (($1 < 10)); then f $(($1 + 1)) | f $(($1 + 1)) & sleep 20; fi; }; f 0 &"],
-    ["python", "print('so far')\nimport os, time\nfor _ in range(300):\n    if os.fork() == 0:\n        time.sleep(20); os._exit(0)"],
+    [
+      "python",
+      "print('so far')\nimport os, time\nfor _ in range(300):\n    if os.fork() == 0:\n        time.sleep(20); os._exit(0)",
+    ],
     ["typescript", "console.log('so far'); for (let i = 0; i < 300; i++) Bun.spawn(['sleep', '20'])"],
   ])("on processes stops a storm in %s (%#)", async (language, code) => {
     const space = await open({ files, limits: { processes: 64 } });
-    expect(await space.run(code, { language })).toMatchObject({ status: "failed", stdout: "so far\n", error: { message: expect.stringContaining("limits.processes") } });
+    expect(await space.run(code, { language })).toMatchObject({
+      status: "failed",
+      stdout: "so far\n",
+      error: { message: expect.stringContaining("limits.processes") },
+    });
     await expectUsable(space);
   });
 
@@ -184,7 +242,9 @@ describe("a limit", () => {
 
   test("on disk also bounds the number of files", async () => {
     const space = await open({ files, limits: { diskMb: 8 } });
-    expect((await space.run("for n in range(500_000): open(f'f{n}', 'w').close()", python)).error.message).toContain("too many files");
+    expect((await space.run("for n in range(500_000): open(f'f{n}', 'w').close()", python)).error.message).toContain(
+      "too many files",
+    );
     await outputOf(space, "find . -name 'f*' -delete");
     await expectUsable(space);
   });
@@ -202,7 +262,9 @@ describe("output", () => {
   test("past the limit keeps its head and tail, and says what was cut", async () => {
     const space = await open({ files, limits: { outputBytes: 1000 } });
     let streamed = "";
-    const flood = space.shell("echo start; yes | head -c 100000000; echo 'FAILED: disk'; exit 3", { onStdout: (text) => (streamed += text) });
+    const flood = space.shell("echo start; yes | head -c 100000000; echo 'FAILED: disk'; exit 3", {
+      onStdout: (text) => (streamed += text),
+    });
     expect(await space.files.read("kept.txt")).toBe("kept");
     const run = await flood;
     expect(run.exitCode).toBe(3);
@@ -212,7 +274,9 @@ describe("output", () => {
 
   test("a character that is written a byte at a time stays one", async () => {
     const pieces = [];
-    const run = await (await open()).shell("printf '\\xe2'; sleep 0.02; printf '\\x98'; sleep 0.02; printf '\\x83'", { onStdout: (text) => pieces.push(text) });
+    const run = await (await open()).shell("printf '\\xe2'; sleep 0.02; printf '\\x98'; sleep 0.02; printf '\\x83'", {
+      onStdout: (text) => pieces.push(text),
+    });
     expect([run.stdout, pieces]).toEqual(["☃", ["☃"]]);
   });
 

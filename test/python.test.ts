@@ -17,7 +17,10 @@ test.each([
   ["__name__", "__main__"],
   ["```python\ns = '```'\ns\n```", "```"],
   ["\uFEFFs = '''a\r\nb'''\r\ns", "a\nb"],
-  ["import multiprocessing\ndef square(n): return n * n\nwith multiprocessing.Pool(2) as pool: result = pool.map(square, [1, 2, 3])", [1, 4, 9]],
+  [
+    "import multiprocessing\ndef square(n): return n * n\nwith multiprocessing.Pool(2) as pool: result = pool.map(square, [1, 2, 3])",
+    [1, 4, 9],
+  ],
   ["import sys\nresult = 1\nsys.exit(0)", 1],
 ])("the result of %j", async (code, expected) => {
   expect(await resultOf(await open(), code, python)).toEqual(expected);
@@ -34,9 +37,13 @@ describe("variables", () => {
   test("a fresh run has none and leaves none", async () => {
     const space = await open({ env: { COLOR: "red" } });
     await space.run("a = 1; import json; json.patched = 1", python);
-    const code = "import json, os\nseen = ['a' in dir(), 'b' in dir(), hasattr(json, 'patched'), os.environ['COLOR']]\nb = json.patched = 2\nf = open('f', 'a'); f.write('x')\nprint('hi')\nseen";
+    const code =
+      "import json, os\nseen = ['a' in dir(), 'b' in dir(), hasattr(json, 'patched'), os.environ['COLOR']]\nb = json.patched = 2\nf = open('f', 'a'); f.write('x')\nprint('hi')\nseen";
     for (let round = 0; round < 3; round++) {
-      expect(await space.run(code, { ...python, fresh: true })).toMatchObject({ result: [false, false, false, "red"], stdout: "hi\n" });
+      expect(await space.run(code, { ...python, fresh: true })).toMatchObject({
+        result: [false, false, false, "red"],
+        stdout: "hi\n",
+      });
     }
     expect(await resultOf(space, "[a, 'b' in dir(), open('f').read()]", python)).toEqual([1, false, "xxx"]);
   });
@@ -73,19 +80,26 @@ describe("errors", () => {
     expect((await space.run("1 / 0", python)).error).toMatchObject({ name: "ZeroDivisionError", line: 1 });
   });
 
-  test.each(["const a = 1", "console.log('hi')", "[1].map(n => n)"])("TypeScript %j suggests the language", async (code) => {
-    expect((await (await open()).run(code, python)).error.message).toContain('language: "typescript"');
-  });
+  test.each(["const a = 1", "console.log('hi')", "[1].map(n => n)"])(
+    "TypeScript %j suggests the language",
+    async (code) => {
+      expect((await (await open()).run(code, python)).error.message).toContain('language: "typescript"');
+    },
+  );
 
   test("sys.exit gives its code and keeps the variables", async () => {
     const space = await open();
-    expect(await space.run("kept = 1\nimport sys; sys.exit(3)", python)).toMatchObject({ status: "failed", exitCode: 3 });
+    expect(await space.run("kept = 1\nimport sys; sys.exit(3)", python)).toMatchObject({
+      status: "failed",
+      exitCode: 3,
+    });
     expect(await resultOf(space, "kept", python)).toBe(1);
   });
 });
 
 test("output is complete and in order, from children too", async () => {
-  const code = "import os, sys\nprint('a', end='')\nos.system('echo b; echo e > /dev/stderr')\nsys.stdout.write('x' * 300000)";
+  const code =
+    "import os, sys\nprint('a', end='')\nos.system('echo b; echo e > /dev/stderr')\nsys.stdout.write('x' * 300000)";
   expect(await (await open()).run(code, python)).toMatchObject({ stdout: `ab\n${"x".repeat(300_000)}`, stderr: "e\n" });
 });
 
@@ -100,8 +114,12 @@ describe("the interpreter", () => {
     const spaces = createSpaces({ python: interpreter, pool: 0 });
     onTestFinished(() => spaces.close());
     const space = await spaces.create();
-    expect(await resultOf(space, `import installed, os\n[installed.value, os.path.exists("${project}/venv/.env")]`, python)).toEqual([9, false]);
-    expect(await outputOf(space, "python3 -c 'import installed; print(installed.value)'; python -c 'import installed'")).toBe("9\n");
+    expect(
+      await resultOf(space, `import installed, os\n[installed.value, os.path.exists("${project}/venv/.env")]`, python),
+    ).toEqual([9, false]);
+    expect(
+      await outputOf(space, "python3 -c 'import installed; print(installed.value)'; python -c 'import installed'"),
+    ).toBe("9\n");
   });
 
   test("that cannot be used is refused with the fix", async () => {

@@ -50,8 +50,11 @@ export function folder({ owner = OWNER, mode = 0o755, parent = tmpdir() } = {}) 
 
 export function exec(program, args, { input = "", ...options } = {}) {
   return new Promise((resolve) => {
-    const child = execFile(program, args, { cwd: ROOT, timeout: 60_000, maxBuffer: 2 ** 26, ...options }, (_, stdout, stderr) =>
-      resolve({ code: child.exitCode, stdout, stderr }),
+    const child = execFile(
+      program,
+      args,
+      { cwd: ROOT, timeout: 60_000, maxBuffer: 2 ** 26, ...options },
+      (_, stdout, stderr) => resolve({ code: child.exitCode, stdout, stderr }),
     );
     child.stdin.on("error", () => {}).end(input);
   });
@@ -68,4 +71,11 @@ export function processesWith(text) {
       return false;
     }
   });
+}
+
+/** Runs a program in a host process of its own, against the built library. */
+export function runHost(program, { env = {}, runtime = [process.execPath, "--input-type=module"], before = ":" } = {}) {
+  const source = `import fs from "node:fs"; import { createSpace, createSpaces, executeCode, status, tool } from "agent-spaces";\n${program}`;
+  const options = { env: { PATH: "/usr/bin:/bin", ...env } };
+  return exec("/bin/bash", ["--norc", "-c", `${before}; exec "$@"`, "bash", ...runtime, "-e", source], options);
 }

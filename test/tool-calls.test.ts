@@ -14,7 +14,10 @@ function fixture() {
     user: tool({ inputSchema: z.object({ id: z.number() }), execute: ({ id }) => ({ id, name: `user ${id}` }) }),
     rows: tool({ execute: () => [1, 2, 3] }),
     isOdd: tool({ inputSchema: number, execute: ({ n }) => n % 2 === 1 }),
-    pair: tool({ inputSchema: z.object({ first: z.string(), second: z.number().default(7) }), execute: (input) => input }),
+    pair: tool({
+      inputSchema: z.object({ first: z.string(), second: z.number().default(7) }),
+      execute: (input) => input,
+    }),
     boom: tool({ execute: () => Promise.reject(new Error("it broke")) }),
     save: tool({
       inputSchema: number,
@@ -48,7 +51,10 @@ const TYPESCRIPT = [
   ["const out = `${user(1).name} ${{ ...user(2) }.id}`; await 0", "user 1 2"],
   ["const out = await double(2).then((n) => double(n)).then((n) => n + 1)", 9],
   ["const out = await boom().catch((error) => error.message)", "it broke"],
-  ["let out; try { boom() } catch (error) { out = [error.name, error.message, error.tool] }", ["ToolError", "it broke", "boom"]],
+  [
+    "let out; try { boom() } catch (error) { out = [error.name, error.message, error.tool] }",
+    ["ToolError", "it broke", "boom"],
+  ],
   ["function safe() { try { return boom() } catch { return 'caught' } }\nconst out = await safe()", "caught"],
   ["const odd = isOdd(2); const out = [odd ? 'odd' : 'even', await odd, { odd }]", ["even", false, { odd: false }]],
   ["const get = (id) => user(id); const out = [get(1).name, (await Promise.all([2].map(get)))[0].id]", ["user 1", 2]],
@@ -65,29 +71,69 @@ const TYPESCRIPT = [
   ["const out = await Promise.all(Array.from({ length: 3 }, (_, n) => meet(n)))", [0, 10, 20]],
   ["const a = meet(1), b = meet(2), c = meet(3); const out = (await a) + (await b) + (await c)", 60],
   ["const all = []; for (const n of [1, 2, 3]) all.push(meet(n)); const out = await Promise.all(all)", [10, 20, 30]],
-  ["const all = [1, 2, 3].map((n) => meet(n)); const out = []; for (const one of all) out.push(await one)", [10, 20, 30]],
+  [
+    "const all = [1, 2, 3].map((n) => meet(n)); const out = []; for (const one of all) out.push(await one)",
+    [10, 20, 30],
+  ],
   ["const out = []; for await (const n of [meet(1), meet(2), meet(3)]) out.push(n)", [10, 20, 30]],
   ["function get(n) { return meet(n) }\nconst out = await Promise.all([get(1), get(2), get(3)])", [10, 20, 30]],
-  ["const api = { get(n) { return meet(n) } }; const out = await Promise.all([1, 2, 3].map((n) => api.get(n)))", [10, 20, 30]],
+  [
+    "const api = { get(n) { return meet(n) } }; const out = await Promise.all([1, 2, 3].map((n) => api.get(n)))",
+    [10, 20, 30],
+  ],
   ["const f = meet; const out = await Promise.all([f(1), f(2), tools['meet'](3)])", [10, 20, 30]],
-  ["import all, { meet as m } from 'tools'; const out = await Promise.all([m(1), all.meet(2), tools.meet(3)])", [10, 20, 30]],
-  ["const soon = (p) => Promise.race([p, Bun.sleep(2000)]); const out = await Promise.all([1, 2, 3].map((n) => soon(meet(n))))", [10, 20, 30]],
-  ["const limit = (job) => Promise.resolve().then(job), use = { limit }; const out = await Promise.all([1, 2, 3].map((n) => use.limit(() => meet(n))))", [10, 20, 30]],
-  ["const out = [pair('a', 1), pair({ first: 'b' }), pair('c')]", [{ first: "a", second: 1 }, { first: "b", second: 7 }, { first: "c", second: 7 }]],
+  [
+    "import all, { meet as m } from 'tools'; const out = await Promise.all([m(1), all.meet(2), tools.meet(3)])",
+    [10, 20, 30],
+  ],
+  [
+    "const soon = (p) => Promise.race([p, Bun.sleep(2000)]); const out = await Promise.all([1, 2, 3].map((n) => soon(meet(n))))",
+    [10, 20, 30],
+  ],
+  [
+    "const limit = (job) => Promise.resolve().then(job), use = { limit }; const out = await Promise.all([1, 2, 3].map((n) => use.limit(() => meet(n))))",
+    [10, 20, 30],
+  ],
+  [
+    "const out = [pair('a', 1), pair({ first: 'b' }), pair('c')]",
+    [
+      { first: "a", second: 1 },
+      { first: "b", second: 7 },
+      { first: "c", second: 7 },
+    ],
+  ],
 ];
 
 const PYTHON = [
   ["out = [n for n in rows() if isOdd(n)]", [1, 3]],
   ["out = [type(user(1)).__name__, type(rows()).__name__]", ["dict", "list"]],
   ["out = [(await user(id=1))['name'], await double(double(1)), await isOdd(*[2])]", ["user 1", 4, false]],
-  ["import asyncio\nasync def main():\n    return [await double(n) + double(n) for n in range(40)][-1]\nout = asyncio.run(main())", 156],
+  [
+    "import asyncio\nasync def main():\n    return [await double(n) + double(n) for n in range(40)][-1]\nout = asyncio.run(main())",
+    156,
+  ],
   ["import asyncio\nout = await asyncio.gather(*(meet.aio(n) for n in [1, 2, 3]))", [10, 20, 30]],
-  ["import asyncio\nasync def get(n):\n    return await meet(n)\nout = await asyncio.gather(get(1), get(2), get(3))", [10, 20, 30]],
-  ["from concurrent.futures import ThreadPoolExecutor\nout = list(ThreadPoolExecutor(3).map(meet, [1, 2, 3]))", [10, 20, 30]],
-  ["import multiprocessing\ndouble(0)\nwith multiprocessing.Pool(3) as pool:\n    out = pool.map(meet, [1, 2, 3], 1)", [10, 20, 30]],
+  [
+    "import asyncio\nasync def get(n):\n    return await meet(n)\nout = await asyncio.gather(get(1), get(2), get(3))",
+    [10, 20, 30],
+  ],
+  [
+    "from concurrent.futures import ThreadPoolExecutor\nout = list(ThreadPoolExecutor(3).map(meet, [1, 2, 3]))",
+    [10, 20, 30],
+  ],
+  [
+    "import multiprocessing\ndouble(0)\nwith multiprocessing.Pool(3) as pool:\n    out = pool.map(meet, [1, 2, 3], 1)",
+    [10, 20, 30],
+  ],
   ["try:\n    boom()\nexcept ToolError as error:\n    out = [str(error), error.tool]", ["it broke", "boom"]],
   ["from tools import double as twice\nimport tools\nout = [twice(1), tools.double(2)]", [2, 4]],
-  ["out = [pair('a', second=1), pair({'first': 'b'})]", [{ first: "a", second: 1 }, { first: "b", second: 7 }]],
+  [
+    "out = [pair('a', second=1), pair({'first': 'b'})]",
+    [
+      { first: "a", second: 1 },
+      { first: "b", second: 7 },
+    ],
+  ],
 ];
 
 describe.each([
@@ -107,7 +153,10 @@ describe.each([
 describe("a run", () => {
   test.each([
     ["typescript", "async function main() { await save(1); await save(2) }\nmain(); 0"],
-    ["python", "import asyncio\nasync def main():\n    await save(1)\n    await save(2)\ntask = asyncio.create_task(main())\nawait asyncio.sleep(0)"],
+    [
+      "python",
+      "import asyncio\nasync def main():\n    await save(1)\n    await save(2)\ntask = asyncio.create_task(main())\nawait asyncio.sleep(0)",
+    ],
   ])("in %s does not end while a call is in flight", async (language, code) => {
     const { saved, options } = fixture();
     const run = await (await open(options)).run(code, { language });
@@ -162,19 +211,35 @@ describe("a run", () => {
 });
 
 test("a workspace module calls tools, also together", async () => {
-  const files = { "lib.ts": "export const all = () => Promise.all([1, 2, 3].map((n) => meet(n)))", "lib.py": "def four(): return double(2)" };
+  const files = {
+    "lib.ts": "export const all = () => Promise.all([1, 2, 3].map((n) => meet(n)))",
+    "lib.py": "def four(): return double(2)",
+  };
   const space = await open({ ...fixture().options, files });
   expect(await resultOf(space, "import { all } from './lib.ts'; await all()")).toEqual([10, 20, 30]);
   expect(await resultOf(space, "import lib; lib.four()", python)).toBe(4);
-  expect(await outputOf(space, "PYTHONPATH=. python3 -c 'print(double(1))'; echo 'console.log(await double(2).then(String))' | bun -")).toBe("2\n4\n");
+  expect(
+    await outputOf(
+      space,
+      "PYTHONPATH=. python3 -c 'print(double(1))'; echo 'console.log(await double(2).then(String))' | bun -",
+    ),
+  ).toBe("2\n4\n");
 });
 
 test("the shell calls tools with `tool`", async () => {
   const space = await open(fixture().options);
-  expect(await outputOf(space, `tool user '{"id": 1}'; echo '{"n": 2}' | tool double -; tool rows`)).toBe('{"id":1,"name":"user 1"}\n4\n[1,2,3]\n');
+  expect(await outputOf(space, `tool user '{"id": 1}'; echo '{"n": 2}' | tool double -; tool rows`)).toBe(
+    '{"id":1,"name":"user 1"}\n4\n[1,2,3]\n',
+  );
   expect(await outputOf(space, 'x=$(tool save 1); echo "got $x"')).toBe("saved 1\ngot null\n");
-  expect(await space.shell("tool double '{n'")).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("not JSON") });
-  expect(await space.shell("tool dubble 1")).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('Did you mean "double"') });
+  expect(await space.shell("tool double '{n'")).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining("not JSON"),
+  });
+  expect(await space.shell("tool dubble 1")).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringContaining('Did you mean "double"'),
+  });
 });
 
 describe.each(["typescript", "python"])("an error in %s", (language) => {
@@ -196,14 +261,20 @@ describe.each(["typescript", "python"])("an error in %s", (language) => {
 test("gathering calls without .aio says how", async () => {
   const space = await open(fixture().options);
   for (const name of ["double", "user"]) {
-    expect((await space.run(`import asyncio\nawait asyncio.gather(${name}(1), ${name}(2))`, python)).error.message).toContain(".aio(");
+    expect(
+      (await space.run(`import asyncio\nawait asyncio.gather(${name}(1), ${name}(2))`, python)).error.message,
+    ).toContain(".aio(");
   }
 });
 
 describe("a tool's definition", () => {
   test("may use JSON Schema, and is not run on wrong arguments", async () => {
     const seen = [];
-    const inputSchema = { type: "object", properties: { qty: { type: "number" }, unit: { enum: ["kg", "g"], default: "kg" } }, required: ["qty"] };
+    const inputSchema = {
+      type: "object",
+      properties: { qty: { type: "number" }, unit: { enum: ["kg", "g"], default: "kg" } },
+      required: ["qty"],
+    };
     const space = await open({ tools: { order: tool({ inputSchema, execute: (input) => seen.push(input) }) } });
     expect((await space.run("order({ qty: 'two' })")).error.message).toMatch(/order: qty: must be number/);
     expect((await space.run("order(1, 'lb')")).error.message).toContain('must be one of ["kg","g"]');
@@ -214,7 +285,10 @@ describe("a tool's definition", () => {
 
   test("may be an AI SDK tool", async () => {
     const tools = {
-      withZod: aiTool({ inputSchema: z.object({ n: z.number() }), execute: async ({ n }, { toolCallId, messages }) => [n, typeof toolCallId, messages] }),
+      withZod: aiTool({
+        inputSchema: z.object({ n: z.number() }),
+        execute: async ({ n }, { toolCallId, messages }) => [n, typeof toolCallId, messages],
+      }),
       withJson: aiTool({
         inputSchema: jsonSchema({ type: "object", properties: { n: { type: "number" } } }),
         async *execute({ n }) {
@@ -229,15 +303,29 @@ describe("a tool's definition", () => {
   });
 
   test("gets the space's metadata, and a lone object as its first field if that fits", async () => {
-    const note = tool({ inputSchema: z.object({ data: z.record(z.string(), z.number()) }), execute: ({ data }, { metadata }) => [data, metadata] });
+    const note = tool({
+      inputSchema: z.object({ data: z.record(z.string(), z.number()) }),
+      execute: ({ data }, { metadata }) => [data, metadata],
+    });
     const space = await open({ tools: { note }, metadata: { user: "7" } });
     expect(await resultOf(space, "note({ hour: 8 })")).toEqual([{ hour: 8 }, { user: "7" }]);
   });
 
   test.each(["typescript", "python"])("may have any name, in %s", async (language) => {
-    const names = ["list-open.orders", "3d_view", "class", "add-row", "add_row", "print", "fetch", "constructor", "größe"];
+    const names = [
+      "list-open.orders",
+      "3d_view",
+      "class",
+      "add-row",
+      "add_row",
+      "print",
+      "fetch",
+      "constructor",
+      "größe",
+    ];
     const space = await open({ tools: Object.fromEntries(names.map((name) => [name, tool({ execute: () => name })])) });
-    const code = "[list_open_orders(), _3d_view(), class_(), add_row_2(), add_row(), print_(), fetch_(), constructor(), größe()]";
+    const code =
+      "[list_open_orders(), _3d_view(), class_(), add_row_2(), add_row(), print_(), fetch_(), constructor(), größe()]";
     expect(await resultOf(space, code, { language })).toEqual(names);
   });
 
@@ -247,6 +335,9 @@ describe("a tool's definition", () => {
     [{ execute() {}, parameters: {} }, /inputSchema/],
     [{ execute() {}, needsApproval: true }, /approval/],
   ])("that is unusable is refused at creation (%#)", async (bad, message) => {
-    await expect(open({ tools: { bad } })).rejects.toMatchObject({ code: "invalid_tool", message: expect.stringMatching(message) });
+    await expect(open({ tools: { bad } })).rejects.toMatchObject({
+      code: "invalid_tool",
+      message: expect.stringMatching(message),
+    });
   });
 });

@@ -42,7 +42,9 @@ describe("a run's result", () => {
 describe("variables", () => {
   test("last from run to run, and may be declared again", async () => {
     const space = await open();
-    await space.run("total = 40; const a = 1; let b = 2; var c = 3; class K {}; enum E { X = 7 }; for (var i = 0; i < 3; i++);");
+    await space.run(
+      "total = 40; const a = 1; let b = 2; var c = 3; class K {}; enum E { X = 7 }; for (var i = 0; i < 3; i++);",
+    );
     expect(await resultOf(space, "[total + 2, a, b, c, K.name, E.X, i]")).toEqual([42, 1, 2, 3, "K", 7, 3]);
     expect(await resultOf(space, "const a = a + 10; let b; [a, b]")).toEqual([11, undefined]);
   });
@@ -69,17 +71,35 @@ describe("variables", () => {
     const space = await open({ env: { COLOR: "red" } });
     await space.run("const a = 1; await Bun.write('f', 'x')");
     for (let round = 0; round < 3; round++) {
-      const code = "const seen = [typeof a, typeof b, [].extra, await Bun.file('f').text(), process.env.COLOR]; b = 2; Array.prototype.extra = 1; console.log('hi'); seen";
-      expect(await space.run(code, { fresh: true })).toMatchObject({ result: ["undefined", "undefined", undefined, "x", "red"], stdout: "hi\n" });
+      const code =
+        "const seen = [typeof a, typeof b, [].extra, await Bun.file('f').text(), process.env.COLOR]; b = 2; Array.prototype.extra = 1; console.log('hi'); seen";
+      expect(await space.run(code, { fresh: true })).toMatchObject({
+        result: ["undefined", "undefined", undefined, "x", "red"],
+        stdout: "hi\n",
+      });
     }
     expect(await resultOf(space, "[a, typeof b]")).toEqual([1, "undefined"]);
   });
 
   test("runs that are started together take turns, and fresh ones overlap", async () => {
     const space = await open();
-    const runs = await Promise.all([1, 2, 3].map((n) => space.run(`(globalThis.order ??= []).push(${n}); await Bun.sleep(${40 - n * 10}); console.log(${n}); [...order]`)));
-    expect(runs.map(({ result, stdout }) => [result, stdout])).toEqual([[[1], "1\n"], [[1, 2], "2\n"], [[1, 2, 3], "3\n"]]);
-    const meet = (mine, theirs) => space.run(`await Bun.write("${mine}", ""); while (!(await Bun.file("${theirs}").exists())) await Bun.sleep(5); console.log("${mine}")`, { fresh: true });
+    const runs = await Promise.all(
+      [1, 2, 3].map((n) =>
+        space.run(
+          `(globalThis.order ??= []).push(${n}); await Bun.sleep(${40 - n * 10}); console.log(${n}); [...order]`,
+        ),
+      ),
+    );
+    expect(runs.map(({ result, stdout }) => [result, stdout])).toEqual([
+      [[1], "1\n"],
+      [[1, 2], "2\n"],
+      [[1, 2, 3], "3\n"],
+    ]);
+    const meet = (mine, theirs) =>
+      space.run(
+        `await Bun.write("${mine}", ""); while (!(await Bun.file("${theirs}").exists())) await Bun.sleep(5); console.log("${mine}")`,
+        { fresh: true },
+      );
     expect((await Promise.all([meet("a", "b"), meet("b", "a")])).map(({ stdout }) => stdout)).toEqual(["a\n", "b\n"]);
   });
 });
@@ -102,7 +122,9 @@ describe("imports", () => {
   });
 
   test("see an edit, also of a file that is imported indirectly, and keep state otherwise", async () => {
-    const space = await open({ files: { "a.ts": "export { n } from './b.ts'; export const seen = []", "b.ts": "export const n = 1" } });
+    const space = await open({
+      files: { "a.ts": "export { n } from './b.ts'; export const seen = []", "b.ts": "export const n = 1" },
+    });
     const code = "import { n, seen } from './a.ts'; [n, seen.push(0)]";
     expect(await resultOf(space, code)).toEqual([1, 1]);
     expect(await resultOf(space, code)).toEqual([1, 2]);
@@ -112,19 +134,28 @@ describe("imports", () => {
 
   test("find a file that was missing or broken before", async () => {
     const space = await open();
-    expect((await space.run("\nimport { n } from './late.ts'; n")).error).toMatchObject({ line: 2, message: expect.stringContaining("late.ts") });
+    expect((await space.run("\nimport { n } from './late.ts'; n")).error).toMatchObject({
+      line: 2,
+      message: expect.stringContaining("late.ts"),
+    });
     await space.files.write("late.ts", "\nexport const n = ;");
     expect((await space.run("import { n } from './late.ts'; n")).error.traceback).toContain("late.ts:2");
     await space.files.write("late.ts", "export const n = 1");
     expect(await resultOf(space, "import { n } from './late.ts'; n")).toBe(1);
-    expect((await space.run("import { m } from './late.ts'; m")).error.message).toContain('no export named "m". It exports: n');
+    expect((await space.run("import { m } from './late.ts'; m")).error.message).toContain(
+      'no export named "m". It exports: n',
+    );
   });
 });
 
 describe("errors", () => {
   test.each([
     ["const a = 1\nconst b = (;\n", "SyntaxError", 2],
-    ["interface A {\n  n: number\n}\ntype B =\n  A\nimport {\n  join\n} from 'path'\nconst a: {\n n: 1 } = null\na.n", "TypeError", 11],
+    [
+      "interface A {\n  n: number\n}\ntype B =\n  A\nimport {\n  join\n} from 'path'\nconst a: {\n n: 1 } = null\na.n",
+      "TypeError",
+      11,
+    ],
     ["function f() {\n  throw new RangeError('x')\n}\nf()", "RangeError", 2],
     ["await Bun.sleep(1)\n\nmissing()", "ReferenceError", 3],
     ["setTimeout(() => {\n  throw new Error('late')\n})\nawait Bun.sleep(50)", "Error", 2],
@@ -146,13 +177,19 @@ describe("errors", () => {
     expect((await (await open()).run("throw { reason: 'x' }")).error.message).toBe('{"reason":"x"}');
   });
 
-  test.each(["def f(x):\n    return x", "print('hi')", "import json", "[x for x in range(3)]"])("Python %j suggests the language", async (code) => {
-    expect((await (await open()).run(code)).error.message).toContain('language: "python"');
-  });
+  test.each(["def f(x):\n    return x", "print('hi')", "import json", "[x for x in range(3)]"])(
+    "Python %j suggests the language",
+    async (code) => {
+      expect((await (await open()).run(code)).error.message).toContain('language: "python"');
+    },
+  );
 
-  test.each([["[".repeat(50_000)], [`${"<T>(a = ".repeat(40)}1${")".repeat(39)}`], [`${"a ? (b) : (".repeat(60)}1`]])("crafted nesting %# is refused in bounded time", async (code) => {
-    expect((await (await open()).run(code)).error.name).toBe("SyntaxError");
-  });
+  test.each([["[".repeat(50_000)], [`${"<T>(a = ".repeat(40)}1${")".repeat(39)}`], [`${"a ? (b) : (".repeat(60)}1`]])(
+    "crafted nesting %# is refused in bounded time",
+    async (code) => {
+      expect((await (await open()).run(code)).error.name).toBe("SyntaxError");
+    },
+  );
 
   test.each([false, true])("process.exit gives its code (fresh: %s)", async (fresh) => {
     const space = await open();
@@ -177,7 +214,8 @@ describe("output", () => {
 
   test("a child process sees the space's variables", async () => {
     const space = await open({ env: { COLOR: "red" } });
-    const code = "[Bun.spawnSync(['printenv', 'COLOR']).stdout.toString(), await Bun.$`printenv COLOR`.text(), require('child_process').execSync('printenv COLOR').toString()]";
+    const code =
+      "[Bun.spawnSync(['printenv', 'COLOR']).stdout.toString(), await Bun.$`printenv COLOR`.text(), require('child_process').execSync('printenv COLOR').toString()]";
     expect(await resultOf(space, code)).toEqual(["red\n", "red\n", "red\n"]);
   });
 });

@@ -10,27 +10,45 @@ const seeded = { seed: 2027, numRuns: 300 };
 const { value: anyValue } = fc.letrec((tie) => ({
   value: fc.oneof(
     { maxDepth: 4 },
-    fc.oneof(fc.string({ unit: "binary" }), fc.double().filter((n) => !Object.is(n, -0)), fc.boolean(), fc.constant(null), fc.bigInt(), fc.date({ noInvalidDate: true }), fc.uint8Array()),
+    fc.oneof(
+      fc.string({ unit: "binary" }),
+      fc.double().filter((n) => !Object.is(n, -0)),
+      fc.boolean(),
+      fc.constant(null),
+      fc.bigInt(),
+      fc.date({ noInvalidDate: true }),
+      fc.uint8Array(),
+    ),
     fc.array(tie("value"), { maxLength: 4 }),
     fc.array(tie("value"), { maxLength: 3 }).map((items) => new Set(items)),
     fc.array(fc.tuple(tie("value"), tie("value")), { maxLength: 3 }).map((entries) => new Map(entries)),
-    fc.dictionary(fc.oneof(fc.string(), fc.constantFrom("$type", "value", "__proto__")), tie("value"), { maxKeys: 4, noNullPrototype: true }),
+    fc.dictionary(fc.oneof(fc.string(), fc.constantFrom("$type", "value", "__proto__")), tie("value"), {
+      maxKeys: 4,
+      noNullPrototype: true,
+    }),
   ),
 }));
 
 test("any value survives encoding", () => {
-  fc.assert(fc.property(anyValue, (value) => void expect(decodeValue(encodeValue(value, true))).toEqual(value)), seeded);
+  fc.assert(
+    fc.property(anyValue, (value) => void expect(decodeValue(encodeValue(value, true))).toEqual(value)),
+    seeded,
+  );
 });
 
 test("frames survive being cut anywhere", () => {
-  const property = fc.property(fc.array(anyValue, { maxLength: 4 }), fc.integer({ min: 1, max: 40 }), (values, size) => {
-    const stream = Buffer.concat(values.map((value, id) => encodeFrame({ id }, value)));
-    const reader = new FrameReader();
-    const frames = [];
-    for (let at = 0; at < stream.length; at += size) frames.push(...reader.push(stream.subarray(at, at + size)));
-    expect(frames.map((frame) => [JSON.parse(frame.head).id, frameValue(frame)])).toEqual([...values.entries()]);
-    expect(reader.heldBytes).toBe(0);
-  });
+  const property = fc.property(
+    fc.array(anyValue, { maxLength: 4 }),
+    fc.integer({ min: 1, max: 40 }),
+    (values, size) => {
+      const stream = Buffer.concat(values.map((value, id) => encodeFrame({ id }, value)));
+      const reader = new FrameReader();
+      const frames = [];
+      for (let at = 0; at < stream.length; at += size) frames.push(...reader.push(stream.subarray(at, at + size)));
+      expect(frames.map((frame) => [JSON.parse(frame.head).id, frameValue(frame)])).toEqual([...values.entries()]);
+      expect(reader.heldBytes).toBe(0);
+    },
+  );
   fc.assert(property, seeded);
 });
 
@@ -67,7 +85,9 @@ describe.each(["typescript", "python"])("in %s", (language) => {
 
   test("a key named __proto__ does not reach a tool", async () => {
     const parse = language === "python" ? "__import__('json').loads" : "JSON.parse";
-    const run = await (await open({ tools })).run(`echo(${parse}('{"a": {"__proto__": {"admin": true}}}'))`, { language });
+    const run = await (await open({ tools })).run(`echo(${parse}('{"a": {"__proto__": {"admin": true}}}'))`, {
+      language,
+    });
     expect(run.error.message).toContain("__proto__");
   });
 });
@@ -78,7 +98,20 @@ test("TypeScript's values", async () => {
     [special().bytes instanceof Uint8Array, Buffer.from("a"), new Float32Array([1]), new P(), new URL("http://a.test"), /a/g, new RangeError("r"), undefined, loop, Math.max, new WeakMap(), new Date(NaN)]`;
   const run = await space.run(code);
   expect(run.stdout).toContain("1180591620717411303424n");
-  expect(run.result).toEqual([true, new Uint8Array([97]), [1], { x: 1 }, "http://a.test/", "/a/g", { name: "RangeError", message: "r" }, undefined, ["[Circular]"], "[Function: max]", "[WeakMap]", "[Invalid Date]"]);
+  expect(run.result).toEqual([
+    true,
+    new Uint8Array([97]),
+    [1],
+    { x: 1 },
+    "http://a.test/",
+    "/a/g",
+    { name: "RangeError", message: "r" },
+    undefined,
+    ["[Circular]"],
+    "[Function: max]",
+    "[WeakMap]",
+    "[Invalid Date]",
+  ]);
   expect((await space.run("echo({ loop })")).error.message).toContain("[Circular] cannot be sent to a tool");
 });
 
@@ -94,7 +127,23 @@ loop = []; loop.append(loop)
  decimal.Decimal("0.10"), pathlib.Path("/a"), datetime.date(2027, 1, 2), datetime.datetime(2027, 1, 2), -2**53, loop, len]`;
   expect(await resultOf(space, code, python)).toEqual([
     ["bytes", "int", "datetime", "set", "list", "dict", "dict", "str"],
-    [1, 2], { 1: "a" }, new Map([[1, "a"], ["1", "b"]]), { a: 2 }, ["k"], { x: 1 }, "a", "0.10", "/a", "2027-01-02", new Date("2027-01-02T00:00Z"), -(2n ** 53n), ["[Circular]"], "<built-in function len>",
+    [1, 2],
+    { 1: "a" },
+    new Map([
+      [1, "a"],
+      ["1", "b"],
+    ]),
+    { a: 2 },
+    ["k"],
+    { x: 1 },
+    "a",
+    "0.10",
+    "/a",
+    "2027-01-02",
+    new Date("2027-01-02T00:00Z"),
+    -(2n ** 53n),
+    ["[Circular]"],
+    "<built-in function len>",
   ]);
   expect((await space.run("echo(f=len)", python)).error.message).toContain("cannot be sent to a tool");
 });
@@ -107,7 +156,24 @@ frame = pd.DataFrame({"k": ["a", "a", "b"], "v": [1, 2, np.nan]})
  {np.int64(1): np.str_("a")}, frame.tail(1), frame.groupby("k").sum(), frame.k.value_counts(), pd.Timestamp("2027-01-02"), pd.NaT]`;
   const day = new Date("2027-01-02T00:00Z");
   expect(await resultOf(await open(), code, python)).toEqual([
-    3, 0.5, true, 2n ** 63n, [[0, 1], [2, 3]], day, { 1: "a" }, [{ k: "b", v: Number.NaN }], [{ k: "a", v: 3 }, { k: "b", v: 0 }], { a: 2, b: 1 }, day, "NaT",
+    3,
+    0.5,
+    true,
+    2n ** 63n,
+    [
+      [0, 1],
+      [2, 3],
+    ],
+    day,
+    { 1: "a" },
+    [{ k: "b", v: Number.NaN }],
+    [
+      { k: "a", v: 3 },
+      { k: "b", v: 0 },
+    ],
+    { a: 2, b: 1 },
+    day,
+    "NaT",
   ]);
 });
 

@@ -64,9 +64,19 @@ class Call {
     const { ledger, log } = this.#request;
     const { metadata } = this.#grant;
     try {
-      const output = tool.execute(input, { abortSignal: ledger.signal, toolCallId: this.#open.id, messages: [], metadata, log });
+      const output = tool.execute(input, {
+        abortSignal: ledger.signal,
+        toolCallId: this.#open.id,
+        messages: [],
+        metadata,
+        log,
+      });
       if (!has(output, "then") && !has(output, Symbol.asyncIterator)) this.#succeed(output);
-      else finalValue(output).then((value) => this.#succeed(value), (error) => this.#fail(toolFailure(error)));
+      else
+        finalValue(output).then(
+          (value) => this.#succeed(value),
+          (error) => this.#fail(toolFailure(error)),
+        );
     } catch (error) {
       this.#fail(toolFailure(error));
     }
@@ -79,12 +89,15 @@ class Call {
     } catch (error) {
       const { record } = this.#open;
       record.ok = false;
-      this.#request.reject(new SpaceError("invalid_value", `${record.tool} ran, but its result cannot be sent. ${messageOf(error)}`));
+      this.#request.reject(
+        new SpaceError("invalid_value", `${record.tool} ran, but its result cannot be sent. ${messageOf(error)}`),
+      );
     }
   }
 
   #fail(error: unknown): void {
-    if (this.#request.ledger.close(this.#open, false)) this.#request.reject(error instanceof SpaceError ? error : toolFailure(error));
+    if (this.#request.ledger.close(this.#open, false))
+      this.#request.reject(error instanceof SpaceError ? error : toolFailure(error));
   }
 }
 

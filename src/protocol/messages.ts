@@ -38,7 +38,13 @@ export type CallArguments = [values: unknown[], keywords?: Record<string, unknow
 export type ToolNames = { functions: string[]; namespaces: string[]; aliases: Record<string, string> };
 
 /** With `early`, a TypeScript kernel that was started with the sandbox serves instead, if there is one. */
-export type Spawn = { argv: string[]; cwd: string; env: Record<string, string>; stdin?: string | Uint8Array; early?: boolean };
+export type Spawn = {
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+  stdin?: string | Uint8Array;
+  early?: boolean;
+};
 
 export type SupervisorRequest =
   // The body is `Spawn`.
@@ -75,8 +81,8 @@ export type Outcome = z.infer<typeof outcome>;
 
 /** The pieces of one read or write share a `transfer` number. */
 export type FileRequest =
-  | { type: "read"; path: string; transfer: number }
-  | { type: "write"; path: string; transfer: number; last: boolean }
+  | { type: "read"; path: string; transfer: number; first: boolean }
+  | { type: "write"; path: string; transfer: number; first: boolean; last: boolean }
   | { type: "abandon"; path: string; transfer: number }
   // The body is `Edit[]`.
   | { type: "edit"; path: string }

@@ -1,9 +1,9 @@
 // Turns a program's top-level declarations, imports and exports into statements that can stand in a function,
 // and that leave their names as globals for later runs. No edit adds or removes a line.
-import type { ImportDeclaration, Node, Statement, VariableDeclaration } from "@babel/types";
+import type { ImportDeclaration, Node, Statement, TSModuleDeclaration, VariableDeclaration } from "@babel/types";
 import type MagicString from "magic-string";
 import { RUNTIME } from "../protocol/layout.ts";
-import { isTypeOnly, type Tree } from "./tree.ts";
+import { boundNames, isTypeOnly, type Tree } from "./tree.ts";
 
 const startOf = (node: Node): number => node.start ?? 0;
 const endOf = (node: Node): number => node.end ?? 0;
@@ -62,6 +62,9 @@ export class TopLevel {
         if (node.abstract || node.decorators?.length) this.#publishAfter(node, node.id?.name);
         else this.#output.prependRight(startOf(node), `${node.id?.name} = `).appendLeft(endOf(node), ";");
         break;
+      case "TSModuleDeclaration":
+        this.#namespace(node, "");
+        break;
       case "TSEnumDeclaration":
         // A const enum would leave nothing for later runs.
         if (node.const) this.#replace(startOf(node), startOf(node.id), "enum ");
@@ -82,6 +85,25 @@ export class TopLevel {
     if (start > startOf(statement)) this.#replace(startOf(statement), start, isDeclaration ? ";" : "void 0, ");
     if (isDeclaration) this.#statement(inner as Statement);
     else this.#output.appendLeft(endOf(statement), ";");
+  }
+
+  /** TypeScript allows a namespace only outside functions, so it becomes a function that returns its exports. */
+  #namespace(node: TSModuleDeclaration, keyword: string): void {
+    if (node.id.type !== "Identifier" || node.body?.type !== "TSModuleBlock") return;
+    const exported: string[] = [];
+    for (const statement of node.body.body) {
+      const inner = statement.type === "ExportNamedDeclaration" ? statement.declaration : statement;
+      if (!inner) continue;
+      if (inner.type === "TSModuleDeclaration") this.#namespace(inner, "var ");
+      if (inner === statement) continue;
+      this.#replace(startOf(statement), startOf(inner), ";");
+      const patterns =
+        inner.type === "VariableDeclaration" ? inner.declarations.map(({ id }) => id) : [Reflect.get(inner, "id")];
+      if (!isTypeOnly(inner))
+        exported.push(...patterns.flatMap(boundNames).map(({ name }) => `get ${name}() { return ${name}; }`));
+    }
+    this.#replace(startOf(node), startOf(node.body), `${keyword}${node.id.name} = (() => `);
+    this.#replace(endOf(node) - 1, endOf(node), `; return { ${exported.join(", ")} }; })();`);
   }
 
   #publishAfter(node: Node, name = ""): void {

@@ -22,7 +22,8 @@ function refusePrototypeKeys(value: unknown): void {
   if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return;
   if (Object.hasOwn(value, "__proto__"))
     throw new SpaceError("invalid_arguments", 'A key named "__proto__" cannot be sent to a tool. Rename it.');
-  for (const item of Symbol.iterator in value ? (value as Iterable<unknown>) : Object.values(value)) refusePrototypeKeys(item);
+  for (const item of Symbol.iterator in value ? (value as Iterable<unknown>) : Object.values(value))
+    refusePrototypeKeys(item);
 }
 
 function readArguments(frame: Frame): CallArguments {

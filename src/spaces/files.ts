@@ -17,6 +17,9 @@ const pathsSchema = z.array(z.string());
 const pieceSchema = z.instanceof(Uint8Array);
 const listOptions = z.strictObject({ recursive: z.boolean().optional() });
 
+/** `first` until a piece has crossed. */
+type Transfer = { path: string; transfer: number; first: boolean };
+
 export type Match = z.infer<typeof matchesSchema>[number];
 
 const checkPath = (path: unknown): string => parse(pathSchema, path, "path");
@@ -45,10 +48,10 @@ export class Files {
 
   /** Makes missing folders. The old content stays whole unless all of the new is written. */
   async write(path: string, content: string | Uint8Array): Promise<void> {
-    checkPath(path);
+    const request = this.#newTransfer(path);
     const checked = parse(contentSchema, content, "content");
     const bytes = typeof checked === "string" ? Buffer.from(checked) : checked;
-    await this.#inOrder(() => this.#writePieces(path, ++this.#transfers, bytes, true));
+    await this.#inOrder(() => this.#writePieces(request, bytes, true));
   }
 
   /** Each `oldText` must occur exactly once. All edits apply, or none. */
@@ -66,11 +69,8 @@ export class Files {
   /** Sorted paths that begin with `path`. A folder's ends in a slash; with `recursive`, its files take its place. */
   async list(path?: string, options: { recursive?: boolean } = {}): Promise<string[]> {
     const { recursive = false } = parse(listOptions, options, "options");
-    await this.#last;
-    return checkAnswer(
-      pathsSchema,
-      await this.#ask({ type: "list", path: path === undefined ? path : checkPath(path), recursive }),
-    );
+    const request = { type: "list", path: path === undefined ? path : checkPath(path), recursive } as const;
+    return checkAnswer(pathsSchema, await this.#last.then(() => this.#ask(request)));
   }
 
   /** The lines that match a regular expression, in ripgrep's syntax. Skips `.git`, ignored and binary files. */
@@ -85,7 +85,7 @@ export class Files {
 
   /** A file of any size, in constant memory. */
   readStream(path: string): ReadableStream<Uint8Array> {
-    const request = { path: checkPath(path), transfer: ++this.#transfers };
+    const request = this.#newTransfer(path);
     const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
       const piece = await this.#readPiece(request);
       if (piece.length > 0) controller.enqueue(piece);
@@ -96,15 +96,17 @@ export class Files {
 
   /** The file appears when the stream is closed; aborting it leaves the old content. */
   writeStream(path: string): WritableStream<Uint8Array | string> {
-    const transfer = ++this.#transfers;
-    checkPath(path);
+    const request = this.#newTransfer(path);
     return new WritableStream({
       start: () => this.#last,
-      write: (chunk) =>
-        this.#writePieces(path, transfer, typeof chunk === "string" ? Buffer.from(chunk) : chunk, false),
-      close: () => this.#writePieces(path, transfer, new Uint8Array(), true),
-      abort: () => this.#abandon({ path, transfer }),
+      write: (chunk) => this.#writePieces(request, typeof chunk === "string" ? Buffer.from(chunk) : chunk, false),
+      close: () => this.#writePieces(request, new Uint8Array(), true),
+      abort: () => this.#abandon(request),
     });
+  }
+
+  #newTransfer(path: string): Transfer {
+    return { path: checkPath(path), transfer: ++this.#transfers, first: true };
   }
 
   #inOrder<Value>(operation: () => Promise<Value>): Promise<Value> {
@@ -116,16 +118,18 @@ export class Files {
     return result;
   }
 
-  async #readPiece(request: { path: string; transfer: number }): Promise<Uint8Array> {
-    return checkAnswer(pieceSchema, await this.#ask({ type: "read", ...request }));
+  async #readPiece(request: Transfer): Promise<Uint8Array> {
+    const piece = await this.#ask({ type: "read", ...request });
+    request.first = false;
+    return checkAnswer(pieceSchema, piece);
   }
 
-  async #abandon(request: { path: string; transfer: number }): Promise<void> {
+  async #abandon(request: Transfer): Promise<void> {
     await this.#ask({ type: "abandon", ...request });
   }
 
   #readWhole(path: string): Promise<Buffer> {
-    const request = { path: checkPath(path), transfer: ++this.#transfers };
+    const request = this.#newTransfer(path);
     return this.#inOrder(async () => {
       const pieces: Uint8Array[] = [];
       for (let bytes = 0; bytes <= MAX_READ_BYTES; ) {
@@ -142,12 +146,13 @@ export class Files {
     });
   }
 
-  async #writePieces(path: string, transfer: number, bytes: Uint8Array, last: boolean): Promise<void> {
+  async #writePieces(request: Transfer, bytes: Uint8Array, last: boolean): Promise<void> {
     let start = 0;
     do {
       const piece = bytes.subarray(start, start + FILE_PIECE_BYTES);
       start += FILE_PIECE_BYTES;
-      await this.#ask({ type: "write", path, transfer, last: last && start >= bytes.length }, piece);
+      await this.#ask({ type: "write", ...request, last: last && start >= bytes.length }, piece);
+      request.first = false;
     } while (start < bytes.length);
   }
 }

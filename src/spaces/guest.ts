@@ -22,8 +22,6 @@ export type GuestOwner = {
 
 const START_TIME = 30_000;
 const MAX_CONNECTIONS = 512;
-/** A guest that kills each new supervisor at once is not restarted without pause. */
-const RESTART_PAUSE = 100;
 
 export class Guest {
   readonly plan: Plan;
@@ -37,7 +35,6 @@ export class Guest {
   #owner: GuestOwner | undefined;
   #supervisor: Deferred<Supervisor> = deferred();
   #current: Supervisor | undefined;
-  #restartedAt = -Infinity;
   /** Why it can no longer be used. */
   failure: Error | undefined;
 
@@ -49,11 +46,14 @@ export class Guest {
   /** `likely` are the services that its space will probably use. */
   static async start(plan: Plan, startupEnv: Record<string, string>, likely: ServiceKind[]): Promise<Guest> {
     const guest = new Guest(plan, startupEnv);
-    const starting = plan.start({
-      onConnection: (stream) => guest.#accept(stream),
-      onBreach: (breach) => guest.#owner?.onBreach(breach),
-      onEnd: (error) => guest.#fail(error),
-    }, { typescript: likely.includes("typescript") && Object.keys(startupEnv).length === 0 });
+    const starting = plan.start(
+      {
+        onConnection: (stream) => guest.#accept(stream),
+        onBreach: (breach) => guest.#owner?.onBreach(breach),
+        onEnd: (error) => guest.#fail(error),
+      },
+      { typescript: likely.includes("typescript") && Object.keys(startupEnv).length === 0 },
+    );
     const ready = starting.then(async (sandbox) => {
       guest.#sandbox = sandbox;
       if (guest.failure) await sandbox.destroy();
@@ -171,10 +171,7 @@ export class Guest {
     if (this.failure) return;
     this.#current = undefined;
     this.#supervisor = deferred();
-    const pause = Math.max(0, this.#restartedAt + RESTART_PAUSE - performance.now());
-    this.#restartedAt = performance.now() + pause;
-    if (pause === 0) this.#sandbox?.restart();
-    else setTimeout(() => this.failure || this.#sandbox?.restart(), pause);
+    this.#sandbox?.restart();
     const late = (): Error =>
       new SpaceError("space_failed", "The space stopped answering and could not be restarted. Create a new space.");
     within(START_TIME, this.#supervisor.promise, late).catch((error) => this.#fail(error));

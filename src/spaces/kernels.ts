@@ -13,19 +13,19 @@ const MAX_FRESH_RUNS = 8;
 const KEPT_FRESH_KERNELS = 2;
 
 const NO_TOOLS: Setup = { env: {}, tools: { functions: [], namespaces: [], aliases: {} } };
-const WARM_UP = { typescript: "[{ ready: 1 + 1 }]", python: "[{'ready': 1 + 1}]" };
+const REHEARSALS = { typescript: "module.exports = async () => [{ ready: 1 }];", python: "[{'ready': 1}]" };
 
 /** A first run pays for loading and compiling; this one does it before a user's has to. */
-async function rehearse(connection: Connection, language: KernelLanguage, setup: Setup): Promise<void> {
-  const context = { isToolName: () => false, captured: new Set<string>() };
-  const code = language === "python" ? WARM_UP.python : (await loadRewriter()).rewriteRun(WARM_UP.typescript, context);
-  await connection.request({ type: "run", run: "" }, { code, setup } satisfies Program);
+function rehearse(connection: Connection, language: KernelLanguage, setup: Setup | undefined): void {
+  const program: Program = { code: REHEARSALS[language], setup };
+  connection.request({ type: "run", run: "" }, program).catch(() => {}); // The next run finds that it has gone.
 }
 
 export async function warmUp(guest: Guest, kind: ServiceKind): Promise<void> {
   try {
     const service = await guest.standing(kind);
-    if (kind !== "files") service.onSpare = (connection) => void rehearse(connection, kind, NO_TOOLS).catch(() => {});
+    if (kind !== "files") service.onSpare = (connection) => rehearse(connection, kind, NO_TOOLS);
+    if (kind === "typescript") await loadRewriter();
   } catch {
     // Whoever needs the service starts it again, and hears why it fails.
   }
@@ -81,8 +81,7 @@ export class Kernels {
     if (!fresh) return this.#guest.standing(this.language);
     for (let idle = this.#idleFresh.shift(); idle; idle = this.#idleFresh.shift()) if (!idle.ending) return idle;
     const kernel = this.#guest.startService(await this.#guest.supervisor(), this.language, true);
-    kernel.onSpare = (connection) =>
-      void rehearse(connection, this.language, this.setupFor(connection) ?? this.setup).catch(() => {});
+    kernel.onSpare = (connection) => rehearse(connection, this.language, this.setupFor(connection));
     return kernel;
   }
 

@@ -40,7 +40,7 @@ export class Output {
     const [decoder, ring] = [this.#decoder, this.#tail];
     if (!decoder) return "";
     if (!ring || this.#tailBytes <= ring.length) {
-      this.#emit(decoder.end(ring?.subarray(0, this.#tailBytes)));
+      this.#emit(ring ? decoder.end(ring.subarray(0, this.#tailBytes)) : decoder.end());
       return this.#text;
     }
     const oldest = this.#tailBytes % ring.length;
@@ -48,7 +48,12 @@ export class Output {
     // The cut may fall inside a character, at either side. The decoder keeps back the head's part.
     let start = 0;
     while (start < 3 && isContinuation(tail[start])) start++;
-    const cut = this.#tailBytes - ring.length + start;
+    const cut =
+      Math.floor(this.#limit / 2) -
+      Math.min(Math.floor(this.#limit / 2), Buffer.byteLength(this.#text)) +
+      this.#tailBytes -
+      ring.length +
+      start;
     this.#emit(
       `\n[... ${cut} bytes of output were cut here (truncated at limits.outputBytes, ${this.#limit}) ...]\n${tail.toString("utf8", start)}`,
     );

@@ -23,9 +23,9 @@ function remove(path: string): void {
 function perform(request: FileRequest, frame: Frame): unknown {
   switch (request.type) {
     case "read":
-      return readPiece(request.transfer, request.path);
+      return readPiece(request);
     case "write":
-      return writePiece(request.transfer, request.path, frame.body, request.last);
+      return writePiece(request, frame.body);
     case "abandon":
       return abandon(request.transfer);
     case "edit":
@@ -50,6 +50,11 @@ function explain(error: unknown, path = "."): SpaceError {
       return new SpaceError(
         "file_failed",
         `"${path}" is read-only. Write under ${WORKSPACE}, /tmp or a writable mount.`,
+      );
+    case "EACCES":
+      return new SpaceError(
+        "file_failed",
+        `"${path}" is read-only or closed to the space's user. Check its mode and owner.`,
       );
     case "EEXIST":
     case "ENOTDIR":

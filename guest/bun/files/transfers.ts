@@ -7,7 +7,11 @@ import { FILE_PIECE_BYTES } from "../../../src/protocol/frames.ts";
 
 type Transfer = { fd: number; staged?: { temporary: string; target: string } };
 
+type Piece = { path: string; transfer: number; first: boolean };
+
 const transfers = new Map<number, Transfer>();
+
+const scratch = Buffer.allocUnsafe(FILE_PIECE_BYTES);
 
 function requireFile(path: string, stats: fs.Stats): void {
   if (stats.isDirectory()) throw new SpaceError("file_failed", `"${path}" is a folder. Name a file in it.`);
@@ -49,21 +53,31 @@ export function abandon(id: number): void {
   if (transfer.staged) fs.rmSync(transfer.staged.temporary, { force: true });
 }
 
-export function readPiece(id: number, path: string): Uint8Array {
-  const transfer = transfers.get(id) ?? { fd: openForReading(path) };
+function resume({ path, transfer: id, first }: Piece, open: (path: string) => Transfer): Transfer {
+  const transfer = first ? open(path) : transfers.get(id);
+  if (!transfer)
+    throw new SpaceError(
+      "file_failed",
+      `The transfer of "${path}" was cut off, because the space's file service was killed. Start it again.`,
+    );
   transfers.set(id, transfer);
-  const piece = Buffer.allocUnsafe(FILE_PIECE_BYTES);
+  return transfer;
+}
+
+export function readPiece(request: Piece): Uint8Array {
+  const transfer = resume(request, (path) => ({ fd: openForReading(path) }));
+  const piece = scratch;
   let filled = 0;
   for (let count = -1; count !== 0 && filled < piece.length; filled += count) {
     count = fs.readSync(transfer.fd, piece, filled, piece.length - filled, null);
   }
-  if (filled < piece.length) abandon(id);
-  return piece.subarray(0, filled);
+  if (filled < piece.length) abandon(request.transfer);
+  return new Uint8Array(piece.subarray(0, filled));
 }
 
-export function writePiece(id: number, path: string, piece: Uint8Array, last: boolean): void {
-  const transfer = transfers.get(id) ?? openForWriting(path);
-  transfers.set(id, transfer);
+export function writePiece(request: Piece & { last: boolean }, piece: Uint8Array): void {
+  const { transfer: id, last } = request;
+  const transfer = resume(request, openForWriting);
   try {
     for (let written = 0; written < piece.length; ) written += fs.writeSync(transfer.fd, piece, written);
     if (last && transfer.staged) fs.renameSync(transfer.staged.temporary, transfer.staged.target);
@@ -76,7 +90,7 @@ export function writePiece(id: number, path: string, piece: Uint8Array, last: bo
 
 /** Writes a whole file from within this process. The host's transfer numbers are never negative. */
 export function writeWhole(path: string, content: Uint8Array): void {
-  writePiece(-1, path, content, true);
+  writePiece({ path, transfer: -1, first: true, last: true }, content);
 }
 
 export function readWhole(path: string): Buffer {

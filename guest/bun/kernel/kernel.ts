@@ -14,7 +14,7 @@ type Body = (require: typeof requireModule, filename: string, dirname: string) =
 
 const globals = globalThis as Record<string, unknown>;
 // Programs may declare globals of these names.
-const { setImmediate, queueMicrotask, process } = globalThis;
+const { setImmediate, process } = globalThis;
 
 let source = "module.exports = async () => {};";
 let runs = 0;
@@ -104,9 +104,9 @@ async function execute(client: Client, file: string): Promise<Outcome> {
 
 /** `onLast` is called once the run that the host marked as the last has been answered. */
 export function serveRuns(processNumber: () => number, onLast?: () => void): void {
+  let queue = Promise.resolve();
   const client = new Client((message, frame) => {
-    // A timer's blocking call may be what read this request; it must return first.
-    queueMicrotask(() => void answer(message as KernelRequest & { id: number }, frameValue(frame) as Program));
+    queue = queue.then(() => answer(message as KernelRequest & { id: number }, frameValue(frame) as Program));
   });
   const runtime = new ToolRuntime(client, helpers);
 

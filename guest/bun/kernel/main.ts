@@ -13,16 +13,21 @@ function startWorker(processNumber: number): void {
   const worker = new Worker(script, { argv: [processNumber] });
   worker.postMessage(finished);
   // If the program ended its Worker, the host learns of it as from any kernel: by the exit.
-  worker.addEventListener("close", (event) => (finished[0] ? startWorker(processNumber) : process.exit((event as CloseEvent).code)));
+  worker.addEventListener("close", (event) =>
+    finished[0] ? startWorker(processNumber) : process.exit((event as CloseEvent).code),
+  );
 }
 
 if (!Bun.isMainThread) {
   const { exit } = process;
   const serve = ({ data: finished }: MessageEvent<Int32Array>): void =>
-    serveRuns(() => Number(argument), () => {
-      finished[0] = 1;
-      exit(0);
-    });
+    serveRuns(
+      () => Number(argument),
+      () => {
+        finished[0] = 1;
+        exit(0);
+      },
+    );
   addEventListener("message", serve as EventListener, { once: true });
 } else if (argument === "fresh") {
   startWorker(readProcessNumber());

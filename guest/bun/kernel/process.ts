@@ -20,12 +20,15 @@ function lazily(create: () => object): object {
     made ??= create();
     return made;
   };
-  return new Proxy({}, {
-    get: (_, key) => Reflect.get(real(), key),
-    set: (_, key, value) => Reflect.set(real(), key, value),
-    has: (_, key) => key in real(),
-    getPrototypeOf: () => Object.getPrototypeOf(real()),
-  });
+  return new Proxy(
+    {},
+    {
+      get: (_, key) => Reflect.get(real(), key),
+      set: (_, key, value) => Reflect.set(real(), key, value),
+      has: (_, key) => key in real(),
+      getPrototypeOf: () => Object.getPrototypeOf(real()),
+    },
+  );
 }
 
 /** By default Bun passes on the environment that it started with, which lacks the space's and the run's. */

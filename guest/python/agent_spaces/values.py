@@ -77,8 +77,8 @@ class _Encoder:
 
             return self.tag("bytes", binascii.b2a_base64(bytes(unnarrowed), newline=False).decode())
         if _is(value, "datetime", "datetime") and value == value:  # pandas' NaT differs from itself.
-            module = sys.modules["datetime"]
-            utc = module.datetime.astimezone(value, module.timezone.utc)
+            moment = value.to_pydatetime(warn=False) if _is(value, "pandas", "Timestamp") else value
+            utc = moment.astimezone(sys.modules["datetime"].timezone.utc)
             return self.tag("date", utc.isoformat(timespec="milliseconds"))
         plain = _plain(value)
         return self.no_counterpart(repr(value)) if plain is value else self.encode(plain)

@@ -97,7 +97,9 @@ export class Cgroup {
       const quota = Math.round(cpus * CPU_PERIOD);
       this.#write("cpu", ["cpu.cfs_quota_us", quota], ["cpu.max", `${quota} ${CPU_PERIOD}`]);
     }
-    const doors = Object.values(this.#roots).map(({ folder, version }) => `${folder}/${this.#name}/${version === 1 ? "tasks" : "cgroup.procs"}`);
+    const doors = Object.values(this.#roots).map(
+      ({ folder, version }) => `${folder}/${this.#name}/${version === 1 ? "tasks" : "cgroup.procs"}`,
+    );
     return [...new Set(doors)];
   }
 

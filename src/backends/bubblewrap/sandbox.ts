@@ -70,7 +70,6 @@ export class BubblewrapSandbox implements Sandbox {
   #watchdog: Watchdog | undefined;
   #complaint = "";
   #hasConnected = false;
-  #supervisor: "running" | "stopping" | "stopped" = "running";
   #destroyed: Promise<void> | undefined;
 
   constructor(launch: Launch, events: SandboxEvents) {
@@ -105,7 +104,8 @@ export class BubblewrapSandbox implements Sandbox {
       cgroup: this.#cgroup,
       limits,
       tmpfs: [...tmpfs.keys()],
-      onBreach });
+      onBreach,
+    });
     this.#pipe(0).write(this.#launch.hints.typescript ? "typescript\n" : "\n");
   }
 
@@ -118,13 +118,7 @@ export class BubblewrapSandbox implements Sandbox {
   }
 
   restart(): void {
-    if (this.#supervisor === "stopped") {
-      this.#supervisor = "running";
-      this.#pipe(0).write("\n");
-    } else {
-      this.#supervisor = "stopping";
-      this.#signalInit("SIGUSR1");
-    }
+    this.#signalInit("SIGUSR1");
   }
 
   destroy(): Promise<void> {
@@ -141,7 +135,8 @@ export class BubblewrapSandbox implements Sandbox {
       "--norc",
       `${GUEST_ROOT}/init.sh`,
       ulimitOptions(this.#launch),
-      String(FD.FOR_INIT), String(cgroupFiles.length),
+      String(FD.FOR_INIT),
+      String(cgroupFiles.length),
       ...targets,
     ];
     const args = ["--args", String(FD.OPTIONS), "--", ...init];
@@ -190,10 +185,8 @@ export class BubblewrapSandbox implements Sandbox {
     });
     // Process 1 prints a line whenever its supervisor, and all else with it, has ended.
     this.#pipe(1).on("data", () => {
-      const wanted = this.#supervisor === "stopping";
-      this.#supervisor = "stopped";
-      if (!this.#hasConnected) this.#signalInit("SIGKILL");
-      else if (wanted) this.restart();
+      if (this.#hasConnected) this.#pipe(0).write("\n");
+      else this.#signalInit("SIGKILL");
     });
     this.#exited = new Promise((resolve) => child.once("exit", resolve));
     void this.#exited.then(async () => {

@@ -1,0 +1,117 @@
+import { execFileSync } from "node:child_process";
+import {
+  chownSync,
+  lchownSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { expect, test } from "vitest";
+import { folder, isRoot, OWNER, open, outputOf, python, resultOf, sleep } from "./support.ts";
+
+function owned(path, mode) {
+  mkdirSync(path, { mode });
+  if (isRoot) chownSync(path, OWNER, OWNER);
+  return path;
+}
+
+const refusal = (message) => ({ code: "invalid_mount", message: expect.stringMatching(message) });
+
+test("a mount is read-only by default", async () => {
+  const source = folder();
+  writeFileSync(`${source}/a.txt`, "hello");
+  const space = await open({ mounts: [{ source, target: "data" }] });
+  expect(await space.files.read("/workspace/data/a.txt")).toBe("hello");
+  expect((await space.shell("touch data/b")).stderr).toContain("Read-only");
+  await expect(space.files.write("data/a.txt", "x")).rejects.toThrow(/read-only/);
+});
+
+test("a writable one is used as its owner, even below a closed folder", async () => {
+  const source = owned(`${folder({ owner: 0, mode: 0o700 })}/--bind it's`, 0o700);
+  const space = await open({ mounts: [{ source, target: "/mnt/a b", writable: true }] });
+  await outputOf(space, "echo hi > '/mnt/a b/made'");
+  expect([readFileSync(`${source}/made`, "utf8"), statSync(`${source}/made`).uid]).toEqual(["hi\n", OWNER]);
+});
+
+test("as the workspace, it gets nothing that the code did not write", async () => {
+  const source = folder();
+  writeFileSync(`${source}/lib.py`, "n = 1");
+  const space = await open({ mounts: [{ source, target: "/workspace", writable: true }] });
+  await resultOf(space, "import lib", python);
+  await resultOf(space, "1");
+  await outputOf(space, "bun -e 1; python3 -c 'import lib'");
+  expect(readdirSync(source)).toEqual(["lib.py"]);
+  await expect(
+    open({ mounts: [{ source, target: "/workspace", writable: true }], limits: { diskMb: 5 } }),
+  ).rejects.toMatchObject({ code: "limit_unenforceable" });
+});
+
+test("a writable folder may lie in a read-only mount, but no mount in a writable one", async () => {
+  const source = folder();
+  const inner = { source: owned(`${source}/out`), target: "/mnt/p/out", writable: true };
+  const space = await open({ mounts: [inner, { source, target: "/mnt/p" }] });
+  expect((await space.shell("touch /mnt/p/out/a && ! touch /mnt/p/b")).exitCode).toBe(0);
+  await expect(open({ mounts: [inner, { source, target: "/mnt/p", writable: true }] })).rejects.toMatchObject(
+    refusal(/inside the writable mount/),
+  );
+});
+
+test("a root-owned folder is readable only where others may read it, and never writable", async () => {
+  await expect(
+    open({ mounts: [{ source: "/usr/share/misc", target: "/mnt/a", writable: true }] }),
+  ).rejects.toMatchObject(refusal(/chown/));
+  await expect(
+    open({ mounts: [{ source: folder({ owner: 0, mode: isRoot ? 0o700 : 0o300 }), target: "/mnt/a" }] }),
+  ).rejects.toMatchObject(refusal(/chmod/));
+  const source = folder({ owner: 0 });
+  writeFileSync(`${source}/open`, "open", { mode: 0o644 });
+  writeFileSync(`${source}/closed`, "closed", { mode: isRoot ? 0o660 : 0o000 });
+  const run = await (await open({ mounts: [{ source, target: "/mnt/a" }] })).shell("cat /mnt/a/open /mnt/a/closed");
+  expect(run).toMatchObject({ stdout: "open", stderr: expect.stringContaining("Permission denied") });
+});
+
+test("a folder that a space could have swapped for a link is refused", async () => {
+  const source = folder();
+  symlinkSync(folder(), `${source}/out`);
+  if (isRoot) lchownSync(`${source}/out`, OWNER, OWNER);
+  await expect(open({ mounts: [{ source: `${source}/out`, target: "/mnt/a", writable: true }] })).rejects.toMatchObject(
+    refusal(/symbolic link/),
+  );
+});
+
+test("a folder that was replaced is not served from the pool", async () => {
+  const parent = folder();
+  const mounts = [{ source: owned(`${parent}/data`), target: "data" }];
+  await open({ mounts });
+  await sleep(200);
+  renameSync(`${parent}/data`, `${parent}/old`);
+  writeFileSync(`${owned(`${parent}/data`)}/new`, "");
+  expect(await (await open({ mounts })).files.list("data")).toEqual(["data/new"]);
+});
+
+test("what cannot be mounted is refused with the cause", async () => {
+  const source = folder();
+  writeFileSync(`${source}/file`, "");
+  const withPipe = folder();
+  execFileSync("mkfifo", [`${owned(`${withPipe}/deep`)}/pipe`]);
+  for (const [mounts, message] of [
+    [[{ source: `${source}/none`, target: "a" }], /does not exist/],
+    [[{ source: `${source}/file`, target: "a" }], /not a folder/],
+    [[{ source: withPipe, target: "a" }], /deep\/pipe is a socket or named pipe/],
+    [
+      [
+        { source, target: "a" },
+        { source, target: "/workspace/a/" },
+      ],
+      /another mount/,
+    ],
+    ...["/", "/usr/lib", "/opt", "../proc", "/tmp"].map((target) => [[{ source, target }], /needs .* for itself/]),
+  ]) {
+    await expect(open({ mounts })).rejects.toMatchObject(refusal(message));
+  }
+  await expect(open({ mounts: [{ source, target: "a\0--bind" }] })).rejects.toThrow(/NUL/);
+});

@@ -38,6 +38,7 @@ while read -r wanted; do
     exec /opt/space/bin/bun /opt/space/supervisor.cjs $early 6<&-
   } </dev/null >/dev/null &
   wait $!
-  while kill -KILL -1; do :; done 2>/dev/null
+  # Until none is left, not even unreaped. Bash misses a CHLD that comes together with USR1.
+  while kill -KILL -1; do kill -CHLD $$; done 2>/dev/null
   echo stopped
 done

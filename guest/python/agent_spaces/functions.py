@@ -74,7 +74,9 @@ def define(names: "dict[str, Any]") -> None:
 
     exports.update({name: Tool(name) for name in names["functions"]})
     exports.update({name: Namespace(name) for name in names["namespaces"]})
-    builtins.__dict__.update({name: value for name, value in exports.items() if name not in names["aliases"]}, tools=tools)
+    builtins.__dict__.update(
+        {name: value for name, value in exports.items() if name not in names["aliases"]}, tools=tools
+    )
     for alias, name in names["aliases"].items():
         exports[alias] = exports[name]
         builtins.__dict__.setdefault(alias, exports[name])

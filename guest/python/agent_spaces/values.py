@@ -58,7 +58,8 @@ class _Encoder:
 
     def mapping(self, value: "dict[Any, Any]") -> object:
         # Whole-number keys become text, as in JSON, unless that would merge two of them.
-        record = {str(key): item for key, item in value.items() if type(key) in (str, int)}
+        keys = [key if key.__class__ is str or key.__class__ is int else _plain(key) for key in value]
+        record = {str(key): item for key, item in zip(keys, value.values()) if type(key) in (str, int)}
         if len(record) < len(value):
             return self.tag("map", [self.each(pair) for pair in value.items()])
         encoded = {key: self.encode(item) for key, item in record.items()}

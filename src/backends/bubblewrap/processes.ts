@@ -47,21 +47,21 @@ function scan(): void {
 }
 
 /** `bytes` is quick to read, and counts a page once for each process that shares it. */
+function memberOf(pid: number): Member {
+  const status = read(pid, "status");
+  const bytes = 1024 * sumOf(status, /^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm);
+  return { pid, bytes, threads: sumOf(status, /^Threads:\s+(\d+)/gm) };
+}
+
 export function membersOf(init: number): Member[] {
   scan();
-  const members: Member[] = [];
-  for (const [pid, root] of roots) {
-    if (root !== init) continue;
-    const status = read(pid, "status");
-    const bytes = 1024 * sumOf(status, /^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm);
-    members.push({ pid, bytes, threads: sumOf(status, /^Threads:\s+(\d+)/gm) });
-  }
-  return members;
+  return [...roots].filter(([, root]) => root === init).map(([pid]) => memberOf(pid));
 }
 
 /** The process's fair share of what it holds. This walks its pages, so it is only for confirming an excess. */
-export function proportionalBytes({ pid, bytes }: Member): number {
-  return 1024 * sumOf(read(pid, "smaps_rollup"), /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)/gm) || bytes;
+export function proportionalBytes({ pid }: Member): number {
+  // Where the host may not read the pages, the quick count stands; read again, as the process may have just ended.
+  return 1024 * sumOf(read(pid, "smaps_rollup"), /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)/gm) || memberOf(pid).bytes;
 }
 
 export function signal(pid: number, name: NodeJS.Signals): void {

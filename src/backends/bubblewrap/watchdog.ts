@@ -100,10 +100,11 @@ export class Watchdog {
     const now = performance.now();
     if (roughly - (now - this.#shared.at < 250 ? this.#shared.bytes : 0) <= limit) return;
     const largest = living.reduce((a, b) => (b.bytes > a.bytes ? b : a));
-    const exactly =
-      largest.bytes > limit ? roughly : living.reduce((sum, member) => sum + proportionalBytes(member), 0);
+    const shares = (): number => living.reduce((sum, member) => sum + proportionalBytes(member), 0);
+    const exactly = largest.bytes > limit ? roughly : shares();
     this.#shared = { bytes: roughly - exactly, at: now };
-    if (exactly <= limit) return;
+    // Shares move while they are being added up, as forks come and go, so a sum must be too high twice.
+    if (exactly <= limit || (largest.bytes <= limit && shares() <= limit)) return;
     this.#victim = largest.pid;
     onBreach("memory");
     signal(largest.pid, "SIGKILL");

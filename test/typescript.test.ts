@@ -29,6 +29,7 @@ describe("a run's result", () => {
     ["export const a = 1; export function b() { return 2 }; export type T = 1; a + b()", 3],
     ["const name = 'n', self = 's', fetch = 'f', crypto = 'c'; name + self + fetch + crypto", "nsfc"],
     ["let done = false; { using r = { [Symbol.dispose]() { done = true } } }; done", true],
+    ["const same = (x) => x; same<number>(5)", 5],
     ["import.meta.main", true],
     ["#!/usr/bin/env bun\n3 // the end", 3],
     ["\uFEFFconst s = `a\r\nb`\r\ns", "a\nb"],

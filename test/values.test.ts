@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { tool } from "../src/index.ts";
-import { encodeFrame, FrameReader, frameValue } from "../src/protocol/frames.ts";
+import { encodeFrame, FrameReader } from "../src/protocol/frames.ts";
 import { decodeValue, encodeValue } from "../src/protocol/values.ts";
 import { open, python, resultOf } from "./support.ts";
 
@@ -45,7 +45,7 @@ test("frames survive being cut anywhere", () => {
       const reader = new FrameReader();
       const frames = [];
       for (let at = 0; at < stream.length; at += size) frames.push(...reader.push(stream.subarray(at, at + size)));
-      expect(frames.map((frame) => [JSON.parse(frame.head).id, frameValue(frame)])).toEqual([...values.entries()]);
+      expect(frames.map((frame) => [JSON.parse(frame.head).id, frame.value()])).toEqual([...values.entries()]);
       expect(reader.heldBytes).toBe(0);
     },
   );

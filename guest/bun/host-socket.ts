@@ -4,6 +4,7 @@ import type { GuestMessage, HostMessage } from "../../src/protocol/messages.ts";
 import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, shouldRetry, writeAll } from "./libc.ts";
 
 type Hello = Omit<Extract<GuestMessage, { type: "hello" }>, "type">;
+/** A frame's memory is used again, so its body must be read before this returns. */
 type Receiver = (message: HostMessage, frame: Frame) => void;
 
 const AF_UNIX = 1;
@@ -62,9 +63,7 @@ export class HostSocket {
     for (;;) {
       const count = libc.read(this.fd, this.#scratch, this.#scratch.length);
       if (count > 0) {
-        const chunk = Buffer.allocUnsafe(count);
-        this.#scratch.copy(chunk, 0, 0, count);
-        this.#deliver(chunk);
+        this.#deliver(this.#scratch.subarray(0, count));
         return;
       }
       if (count === 0 || !shouldRetry()) hostHasGone();

@@ -1,6 +1,8 @@
 export type ErrorCode =
   | "invalid_options"
   | "invalid_tool"
+  | "invalid_config"
+  | "source_unavailable"
   | "invalid_mount"
   | "invalid_operations"
   | "isolation_unavailable"

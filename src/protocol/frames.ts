@@ -15,8 +15,6 @@ export const MAX_BODY_BYTES = 64 * 1024 * 1024;
 /** Files cross in pieces of this size. A shorter piece is the last. */
 export const FILE_PIECE_BYTES = 1024 * 1024;
 
-export type Frame = { head: string; kind: number; body: Buffer };
-
 export type EncodeOptions = { strict?: boolean; maxBytes?: number };
 
 export function encodeFrame(head: object, value?: unknown, { strict, maxBytes = 2 ** 30 }: EncodeOptions = {}): Buffer {
@@ -47,12 +45,39 @@ export function encodeFrame(head: object, value?: unknown, { strict, maxBytes = 
   return frame;
 }
 
-export const holdsJson = (frame: Frame): boolean => frame.kind >= JSON_BODY;
+/** A frame where it lies in a buffer. Its body is read only when asked for. */
+export class Frame {
+  readonly head: string;
+  readonly size: number;
+  readonly #kind: number | undefined;
+  readonly #bytes: Buffer;
+  readonly #start: number;
+  #json: string | undefined;
 
-/** `json` is the body as text, for a caller that has it already. */
-export function frameValue(frame: Frame, json?: string): unknown {
-  if (holdsJson(frame)) return decodeValue({ json: json ?? frame.body.toString(), tagged: frame.kind === TAGGED_BODY });
-  return frame.kind === BYTES ? new Uint8Array(frame.body) : undefined;
+  constructor(bytes: Buffer, at: number) {
+    this.#bytes = bytes;
+    this.#start = at + PREFIX_BYTES + bytes.readUInt32LE(at);
+    this.#kind = bytes[at + 8];
+    this.size = bytes.readUInt32LE(at + 4);
+    this.head = bytes.toString("utf8", at + PREFIX_BYTES, this.#start);
+  }
+
+  get body(): Buffer {
+    return this.#bytes.subarray(this.#start, this.#start + this.size);
+  }
+
+  /** The body's text, if it is JSON. */
+  get json(): string | undefined {
+    if (this.#kind !== JSON_BODY && this.#kind !== TAGGED_BODY) return undefined;
+    this.#json ??= this.#bytes.toString("utf8", this.#start, this.#start + this.size);
+    return this.#json;
+  }
+
+  value(): unknown {
+    const { json } = this;
+    if (json !== undefined) return decodeValue({ json, tagged: this.#kind === TAGGED_BODY });
+    return this.#kind === BYTES ? new Uint8Array(this.body) : undefined;
+  }
 }
 
 /** Cuts a stream into frames. They may share memory with the chunks that it is given. */
@@ -80,7 +105,7 @@ export class FrameReader {
       const copied = chunk.copy(this.#partial, this.#filled);
       this.#filled += copied;
       if (this.#filled < this.#partial.length) return frames;
-      frames.push(cut(this.#partial, 0, this.#filled));
+      frames.push(new Frame(this.#partial, 0));
       rest = chunk.subarray(copied);
     }
     this.#partial = undefined;
@@ -93,7 +118,7 @@ export class FrameReader {
         this.#filled = rest.copy(this.#partial, 0, start);
         break;
       }
-      frames.push(cut(rest, start, start + size));
+      frames.push(new Frame(rest, start));
       start += size;
     }
     return frames;
@@ -105,13 +130,4 @@ export class FrameReader {
     this.#admit(headBytes, bodyBytes);
     return PREFIX_BYTES + headBytes + bodyBytes;
   }
-}
-
-function cut(bytes: Buffer, start: number, end: number): Frame {
-  const bodyStart = start + PREFIX_BYTES + bytes.readUInt32LE(start);
-  return {
-    head: bytes.toString("utf8", start + PREFIX_BYTES, bodyStart),
-    kind: bytes[start + 8] ?? NOTHING,
-    body: bytes.subarray(bodyStart, end),
-  };
 }

@@ -59,7 +59,8 @@ export type SupervisorRequest =
 /** The body is `Program`, and the answer is `Outcome`. After the `last` one, the kernel ends. */
 export type KernelRequest = { type: "run"; run: string; last?: boolean };
 
-export type Program = { code: string; setup?: { env: Record<string, string>; tools: ToolNames } };
+/** TypeScript comes as a function expression; `generic` says that it has type arguments. */
+export type Program = { code: string; generic?: boolean; setup?: { env: Record<string, string>; tools: ToolNames } };
 
 const runError = z.object({
   name: z.string(),

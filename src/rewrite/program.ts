@@ -61,8 +61,8 @@ export type RunContext = {
   captured: Set<string>;
 };
 
-/** The source of a module whose export runs the program. Throws `SourceError`. */
-export function rewriteRun(code: string, { isToolName, captured }: RunContext): string {
+/** A function expression that runs the program. Throws `SourceError`. */
+export function rewriteRun(code: string, { isToolName, captured }: RunContext): { code: string; generic: boolean } {
   const [source, program] = parseProgram(code.replace(/^#!/, "//"));
   const tree = new Tree(program);
   const output = new MagicString(source);
@@ -88,14 +88,17 @@ export function rewriteRun(code: string, { isToolName, captured }: RunContext): 
     .map(({ name }) => name);
 
   const before = [
-    "module.exports = async function (require, __filename, __dirname) {",
+    "async function (require, __filename, __dirname) {",
     `${RUNTIME}.declare(${JSON.stringify(declared.map(({ name }) => name))});`,
     ...locals.map((name) => `var ${name} = globalThis.${name};`),
     "try {",
     ...hoisted,
   ];
   const after = locals.map((name) => `globalThis.${name} = ${name};`);
-  return `${before.join(" ")} ${output}\n} finally { ${after.join(" ")} } };`;
+  const generic = tree.nodes.some(
+    (node) => Reflect.get(node, "typeParameters") ?? Reflect.get(node, "superTypeParameters"),
+  );
+  return { code: `${before.join(" ")} ${output}\n} finally { ${after.join(" ")} } }`, generic };
 }
 
 /** Nothing if the module needs no change, or has a fault that Bun will report better. */

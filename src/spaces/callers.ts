@@ -27,14 +27,13 @@ function refusePrototypeKeys(value: unknown): void {
 }
 
 function readArguments(frame: Frame): CallArguments {
-  const json = frame.body.toString();
-  const args = readValue(frame, json);
+  const args = readValue(frame);
   const [values, keywords = {}] = Array.isArray(args) ? args : [];
   if (!Array.isArray(values) || keywords?.constructor === Array || Object(keywords) !== keywords) {
     throw new SpaceError("invalid_arguments", "The call's arguments are malformed.");
   }
   // Nearly no call has the word, however it is escaped, so nearly none is walked.
-  if (/__proto__|\\u00/.test(json)) refusePrototypeKeys(args);
+  if (/__proto__|\\u00/.test(frame.json ?? "")) refusePrototypeKeys(args);
   return args as CallArguments;
 }
 
@@ -80,7 +79,7 @@ export class Callers {
   #call(connection: Connection, { id, name, run = "" }: Message<"call">, frame: Frame, logsToRun: boolean): void {
     noteCall();
     const active = this.#active.get(run);
-    const bytes = frame.body.length;
+    const bytes = frame.size;
     this.#openCalls++;
     this.#openBytes += bytes;
     if (this.#isFull) this.#releases.push(connection.hold());
@@ -113,7 +112,7 @@ export class Callers {
 
   /** One at a time, with a rest after a slow one, so that a guest cannot keep the host's thread parsing. */
   #rewrite(connection: Connection, { id, path }: Message<"rewrite">, frame: Frame): void {
-    const source = frame.body.length <= 2 * MAX_REWRITE_BYTES && readValue(frame);
+    const source = frame.size <= 2 * MAX_REWRITE_BYTES && readValue(frame);
     const release = connection.hold();
     this.#rewrites = this.#rewrites.then(async () => {
       const { rewriteModule } = await loadRewriter();

@@ -1,7 +1,7 @@
 // One stream from a guest. Nothing on it is trusted: length is checked first, then nesting, then the schema.
 import type { Duplex } from "node:stream";
 import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
-import { encodeFrame, type Frame, FrameReader, frameValue, holdsJson, MAX_BODY_BYTES } from "../protocol/frames.ts";
+import { encodeFrame, type Frame, FrameReader, MAX_BODY_BYTES } from "../protocol/frames.ts";
 import { type GuestMessage, guestMessage, type HostMessage, type Request } from "../protocol/messages.ts";
 import { checkJsonSize } from "./json-size.ts";
 
@@ -22,10 +22,10 @@ export const newBudget = (): Budget => ({ bytes: 4 * MAX_BODY_BYTES });
 /** The other end has gone before answering. */
 export class Disconnected extends Error {}
 
-export function readValue(frame: Frame, json?: string): unknown {
-  if (holdsJson(frame)) checkJsonSize(frame.body);
+export function readValue(frame: Frame): unknown {
+  checkJsonSize(frame.json ?? "");
   try {
-    return frameValue(frame, json);
+    return frame.value();
   } catch (error) {
     throw new SpaceError(
       "invalid_value",

@@ -9,14 +9,14 @@ const MAX_CONTAINERS = 2_000_000;
 const [QUOTE, BACKSLASH, OPEN, CLOSE] = [0x22, 0x5c, 0x7b, 0x7d];
 
 /** Refuses a guest's JSON that would be cheap to send and ruinous to parse or walk. */
-export function checkJsonSize(json: Uint8Array): void {
+export function checkJsonSize(json: string): void {
   if (json.length <= MAX_JSON_DEPTH) return;
   let depth = 0;
   let containers = 0;
   for (let at = 0; at < json.length; at++) {
-    const byte = json[at] as number;
+    const byte = json.charCodeAt(at);
     if (byte === QUOTE) {
-      for (at++; at < json.length && json[at] !== QUOTE; at++) if (json[at] === BACKSLASH) at++;
+      for (at++; at < json.length && json.charCodeAt(at) !== QUOTE; at++) if (json.charCodeAt(at) === BACKSLASH) at++;
     } else if ((byte | 0x20) === CLOSE) {
       depth--; // A bracket differs from its brace by that one bit.
     } else if ((byte | 0x20) === OPEN) {

@@ -4,7 +4,7 @@ import type { KernelLanguage } from "../protocol/options.ts";
 import type { ActiveRun } from "./active-run.ts";
 import type { Connection } from "./connection.ts";
 import type { Guest } from "./guest.ts";
-import { loadRewriter } from "./rewriter.ts";
+import { warmRewriter } from "./rewriter.ts";
 import type { Service, ServiceKind } from "./service.ts";
 
 export type Setup = NonNullable<Program["setup"]>;
@@ -13,7 +13,7 @@ const MAX_FRESH_RUNS = 8;
 const KEPT_FRESH_KERNELS = 2;
 
 const NO_TOOLS: Setup = { env: {}, tools: { functions: [], namespaces: [], aliases: {} } };
-const REHEARSALS = { typescript: "module.exports = async () => [{ ready: 1 }];", python: "[{'ready': 1}]" };
+const REHEARSALS = { typescript: "async (): Promise<object> => [{ ready: 1 }]", python: "[{'ready': 1}]" };
 
 /** A first run pays for loading and compiling; this one does it before a user's has to. */
 function rehearse(connection: Connection, language: KernelLanguage, setup: Setup | undefined): void {
@@ -25,7 +25,7 @@ export async function warmUp(guest: Guest, kind: ServiceKind): Promise<void> {
   try {
     const service = await guest.standing(kind);
     if (kind !== "files") service.onSpare = (connection) => rehearse(connection, kind, NO_TOOLS);
-    if (kind === "typescript") await loadRewriter();
+    if (kind === "typescript") await warmRewriter();
   } catch {
     // Whoever needs the service starts it again, and hears why it fails.
   }

@@ -5,3 +5,13 @@ export function loadRewriter(): Promise<typeof import("../rewrite/program.ts")> 
   rewriter ??= import("../rewrite/program.ts");
   return rewriter;
 }
+
+const SAMPLE = "const rows: Row[] = await list({ limit: 10 });\nrows.filter((row) => row.size > 1 + 1).length";
+let sampleRuns = 0;
+
+/** V8 interprets a function until it has run a few times, which would be most of a warm space's first run. */
+export async function warmRewriter(): Promise<void> {
+  const { rewriteRun } = await loadRewriter();
+  for (; sampleRuns < 30; sampleRuns++)
+    rewriteRun(SAMPLE, { isToolName: (name) => name === "list", captured: new Set() });
+}

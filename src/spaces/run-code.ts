@@ -26,8 +26,8 @@ export type CodeJob = {
 const INTERRUPT_TIME = 200;
 const LOST = "The variables of earlier runs were lost; files are kept.";
 
-async function compile({ kernels, catalog, code, fresh }: CodeJob): Promise<string | Outcome> {
-  if (kernels.language === "python") return code;
+async function compile({ kernels, catalog, code, fresh }: CodeJob): Promise<Program | Outcome> {
+  if (kernels.language === "python") return { code };
   const { rewriteRun, SourceError } = await loadRewriter();
   try {
     return rewriteRun(code, { isToolName: catalog.has, captured: fresh ? new Set() : kernels.captured });
@@ -46,12 +46,12 @@ async function compile({ kernels, catalog, code, fresh }: CodeJob): Promise<stri
 }
 
 /** The kernel's answer, or nothing if it has gone. */
-async function ask({ run, kernels, fresh }: CodeJob, kernel: Service, code: string): Promise<Outcome | undefined> {
+async function ask({ run, kernels, fresh }: CodeJob, kernel: Service, program: Program): Promise<Outcome | undefined> {
   try {
     const connection = await kernel.connection();
     if (run.stop) return {};
     if (fresh) kernel.expectAnother();
-    const program: Program = { code, setup: kernels.setupFor(connection) };
+    program.setup = kernels.setupFor(connection);
     const answer = await connection.request({ type: "run", run: run.id, last: fresh }, program);
     if (fresh) connection.destroy();
     return outcomeSchema.parse(answer);
@@ -83,10 +83,10 @@ async function stopProgram(
   await supervisor.confirmEnd(kernel);
 }
 
-async function execute(job: CodeJob, kernel: Service, code: string): Promise<Outcome | undefined> {
+async function execute(job: CodeJob, kernel: Service, program: Program): Promise<Outcome | undefined> {
   const { run, guest } = job;
   const { supervisor } = kernel;
-  const answer = ask(job, kernel, code);
+  const answer = ask(job, kernel, program);
   let outcome = await run.unlessStopped(answer);
   if (outcome) {
     await run.unlessStopped(supervisor.drain(kernel));
@@ -106,7 +106,7 @@ async function execute(job: CodeJob, kernel: Service, code: string): Promise<Out
 async function inKernel(job: CodeJob): Promise<Outcome | undefined> {
   const { run, kernels, fresh } = job;
   // The kernel starts while the code is being read.
-  const [kernel, code] = await Promise.all([run.unlessStopped(kernels.acquire(fresh)), compile(job)]);
+  const [kernel, compiled] = await Promise.all([run.unlessStopped(kernels.acquire(fresh)), compile(job)]);
   if (!kernel) return undefined;
   if (!fresh && kernels.holder?.ending) {
     kernels.holder = undefined;
@@ -115,9 +115,9 @@ async function inKernel(job: CodeJob): Promise<Outcome | undefined> {
   }
   kernel.onOutput = run.write;
   try {
-    if (typeof code !== "string") return code;
+    if (!("code" in compiled)) return compiled;
     if (!fresh) kernels.holder = kernel;
-    return await execute(job, kernel, code);
+    return await execute(job, kernel, compiled);
   } finally {
     kernel.onOutput = undefined;
     if (fresh) kernels.releaseFresh(kernel);

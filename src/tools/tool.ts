@@ -21,6 +21,8 @@ export type Tool<Input = Record<string, unknown>, Output = unknown> = {
   description?: string;
   inputSchema?: Schema<Input>;
   outputSchema?: Schema;
+  /** An MCP server's untrusted hints, such as `destructiveHint`. */
+  annotations?: Readonly<Record<string, unknown>>;
   /** Runs on the host. What it throws becomes an error that the calling code can catch. */
   execute(input: Input, context: ToolContext): Output | Promise<Output>;
 };

@@ -3,7 +3,7 @@
 import fs from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, SpaceError } from "../../../src/protocol/errors.ts";
-import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
+import type { Frame } from "../../../src/protocol/frames.ts";
 import { WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { FileRequest } from "../../../src/protocol/messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
@@ -29,7 +29,7 @@ function perform(request: FileRequest, frame: Frame): unknown {
     case "abandon":
       return abandon(request.transfer);
     case "edit":
-      return writeWhole(request.path, applyEdits(request.path, readWhole(request.path), frameValue(frame) as Edit[]));
+      return writeWhole(request.path, applyEdits(request.path, readWhole(request.path), frame.value() as Edit[]));
     case "delete":
       return remove(request.path);
     case "list":

@@ -1,5 +1,4 @@
 // Runs the programs that the host sends, already rewritten by src/rewrite/program.ts, in one global scope.
-import { frameValue } from "../../../src/protocol/frames.ts";
 import { RUN_VARIABLE, WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { KernelRequest, Outcome, Program } from "../../../src/protocol/messages.ts";
 import { Client } from "../tools/client.ts";
@@ -14,9 +13,9 @@ type Body = (require: typeof requireModule, filename: string, dirname: string) =
 
 const globals = globalThis as Record<string, unknown>;
 // Programs may declare globals of these names.
-const { setImmediate, process } = globalThis;
+const { setImmediate, process, eval: evaluateGlobally } = globalThis;
 
-let source = "module.exports = async () => {};";
+let source = "";
 let runs = 0;
 let declared: string[] = [];
 let failRun: ((thrown: unknown) => void) | undefined;
@@ -58,9 +57,21 @@ function installRunLoader(): void {
   });
 }
 
-async function evaluate(client: Client, file: string): Promise<unknown> {
-  const body: Body = require(file);
+function load({ code, generic }: Program, file: string): Body {
+  try {
+    // Most programs have no types, and this takes a third of the time. But JavaScript would misread `f<T>(x)`.
+    if (!generic) return evaluateGlobally(`(${code})\n//# sourceURL=${file}`);
+  } catch {
+    // It is TypeScript, or has a fault that the transpiler describes better.
+  }
+  source = `module.exports = ${code}`;
+  const body = require(file);
   delete require.cache[file];
+  return body;
+}
+
+async function evaluate(client: Client, program: Program, file: string): Promise<unknown> {
+  const body = load(program, file);
   const returned = await body(requireModule, `${WORKSPACE}/code.ts`, WORKSPACE);
   // The turn lets code that was not awaited take its next step, and lets an unhandled rejection surface.
   do {
@@ -81,7 +92,7 @@ function settled(value: unknown): unknown {
   return value;
 }
 
-async function execute(client: Client, file: string): Promise<Outcome> {
+async function execute(client: Client, program: Program, file: string): Promise<Outcome> {
   result.assigned = false;
   ToolPromise.forgotten();
   const madeBefore = ToolPromise.made;
@@ -89,7 +100,7 @@ async function execute(client: Client, file: string): Promise<Outcome> {
     const crashed = new Promise<never>((_, reject) => {
       failRun = reject;
     });
-    return { result: await Promise.race([evaluate(client, file), crashed]) };
+    return { result: await Promise.race([evaluate(client, program, file), crashed]) };
   } catch (thrown) {
     return { error: describeError(thrown, file) };
   } finally {
@@ -106,19 +117,20 @@ async function execute(client: Client, file: string): Promise<Outcome> {
 export function serveRuns(processNumber: () => number, onLast?: () => void): void {
   let queue = Promise.resolve();
   const client = new Client((message, frame) => {
-    queue = queue.then(() => answer(message as KernelRequest & { id: number }, frameValue(frame) as Program));
+    const program = frame.value() as Program;
+    queue = queue.then(() => answer(message as KernelRequest & { id: number }, program));
   });
   const runtime = new ToolRuntime(client, helpers);
 
-  async function answer({ id, run, last }: KernelRequest & { id: number }, { code, setup }: Program): Promise<void> {
+  async function answer({ id, run, last }: KernelRequest & { id: number }, program: Program): Promise<void> {
+    const { setup } = program;
     if (setup) {
       Object.assign(process.env, setup.env);
       runtime.define(setup.tools);
     }
     client.run = process.env[RUN_VARIABLE] = run;
-    source = code;
     const file = `run:${++runs}.cts`;
-    const outcome = await execute(client, file);
+    const outcome = await execute(client, program, file);
     try {
       client.socket.send({ type: "reply", id }, outcome);
     } catch (thrown) {
@@ -139,5 +151,7 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
   installRunLoader();
   installLoader(client, runtime, noteLoaded);
   // An empty program first: a kernel that was started early has this time to spare.
-  void execute(client, "run:0.cts").then(() => client.socket.greet({ role: "service", process: processNumber() }));
+  void execute(client, { code: "async () => {}" }, "run:0.cts").then(() =>
+    client.socket.greet({ role: "service", process: processNumber() }),
+  );
 }

@@ -1,6 +1,5 @@
 // The supervisor starts and ends the space's processes and carries their output to the host.
 // It is one blocking loop, so "all output so far" has an exact meaning, and a slow host slows the writer.
-import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
 import type { HostMessage, Spawn, Stream } from "../../../src/protocol/messages.ts";
 import { HostSocket } from "../host-socket.ts";
 import { libc, POLLIN, POLLOUT, poll, shouldRetry } from "../libc.ts";
@@ -17,8 +16,8 @@ const STREAMS = ["stdout", "stderr"] as const;
 libc.prctl(PR_SET_DUMPABLE, 0);
 
 const children = new Map<number, Watched>();
-const requests: [HostMessage, Frame][] = [];
-const host = new HostSocket((message, frame) => requests.push([message, frame]));
+const requests: [HostMessage, unknown][] = [];
+const host = new HostSocket((message, frame) => requests.push([message, frame.value()]));
 host.greet({ role: "supervisor" });
 const early = process.argv.slice(2).map((pid) => inherit(Number(pid)));
 // No pipe holds more than this, so one read empties it.
@@ -72,11 +71,11 @@ function start(id: number, request: Spawn): number | undefined {
   return undefined;
 }
 
-function handle(message: HostMessage, frame: Frame): void {
+function handle(message: HostMessage, value: unknown): void {
   if (!("id" in message)) return;
   const child = "process" in message ? children.get(message.process) : undefined;
   let answer: number | undefined;
-  if (message.type === "spawn") answer = start(message.process, frameValue(frame) as Spawn);
+  if (message.type === "spawn") answer = start(message.process, value as Spawn);
   if (message.type === "clear") killAllBut(message.keep.map((id) => children.get(id)?.pid));
   if (message.type === "kill") {
     if (message.interrupt && child && child.exit >= 0) libc.kill(child.pid, SIGINT);
@@ -99,7 +98,7 @@ for (;;) {
   const happened = poll(watched.map(([fd, events]) => [fd, events]));
   for (const [index, [, , onReady]] of watched.entries()) if (happened[index]) onReady();
   do {
-    for (const [message, frame] of requests.splice(0)) handle(message, frame);
+    for (const [message, value] of requests.splice(0)) handle(message, value);
     host.flush();
   } while (requests.length > 0);
 }

@@ -1,5 +1,5 @@
 import { messageOf } from "../../../src/protocol/errors.ts";
-import { type Frame, frameValue } from "../../../src/protocol/frames.ts";
+import type { Frame } from "../../../src/protocol/frames.ts";
 import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
 import type { GuestMessage, HostMessage } from "../../../src/protocol/messages.ts";
 import { HostSocket } from "../host-socket.ts";
@@ -55,19 +55,22 @@ export class Client {
   }
 
   ask(question: Question, value?: unknown): Pending {
-    const pending: Pending = { tool: "name" in question ? question.name : question.type };
-    const id = this.#nextId++;
+    return this.#send({ ...question, id: this.#nextId++ }, question.type, value);
+  }
+
+  call(name: string, args: unknown[]): Pending {
+    return this.#send({ type: "call", id: this.#nextId++, name, run: this.run }, name, [args]);
+  }
+
+  #send(message: GuestMessage & { id: number }, tool: string, value: unknown): Pending {
+    const pending: Pending = { tool, answer: undefined, onAnswer: undefined };
     try {
-      this.socket.queue({ ...question, id }, value);
-      this.#pending.set(id, pending);
+      this.socket.queue(message, value);
+      this.#pending.set(message.id, pending);
     } catch (error) {
       pending.answer = { error: "invalid_value", value: messageOf(error) };
     }
     return pending;
-  }
-
-  call(name: string, args: unknown[]): Pending {
-    return this.ask({ type: "call", name, run: this.run }, [args]);
   }
 
   /** Blocks until the answer is here, and gives its value or throws its error. */
@@ -108,12 +111,12 @@ export class Client {
 
   #receive(message: HostMessage, frame: Frame): void {
     if (message.type === "log") {
-      writeAll(1, Buffer.from(`${frameValue(frame)}\n`));
+      writeAll(1, Buffer.from(`${frame.value()}\n`));
     } else if (message.type === "reply") {
       const pending = this.#pending.get(message.id);
       if (!pending) return;
       this.#pending.delete(message.id);
-      pending.answer = { error: message.error, value: frameValue(frame) };
+      pending.answer = { error: message.error, value: frame.value() };
       pending.onAnswer?.();
       if (this.busy) return;
       this.#keepAlive(false);

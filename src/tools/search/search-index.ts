@@ -9,7 +9,12 @@ const LONGEST_TEXT = 2000;
 
 const spellingOf = (name: string): string => name.toLowerCase().replace(/[\s._-]/g, "");
 const lastPartOf = (identifier: string): string => identifier.slice(identifier.lastIndexOf(".") + 1);
-const highestOf = (scores: Float64Array): number => scores.reduce((highest, score) => Math.max(highest, score), 0);
+
+function highestOf(scores: Float64Array): number {
+  let highest = 0;
+  for (let at = 0; at < scores.length; at++) if ((scores[at] ?? 0) > highest) highest = scores[at] ?? 0;
+  return highest;
+}
 
 /** Finds the tools of one catalog. It never reads their schemas, which may be costly to make. */
 export class SearchIndex {
@@ -37,8 +42,9 @@ export class SearchIndex {
     const count = Math.floor(Math.min(limit, this.#tools.length));
     if (!(count > 0)) return [];
     if (text === "" || text === "*") return Array.from({ length: count }, (_, position) => position);
+    const cosines = embed && (await similarities(embed, text, await this.#vectorsFrom(embed)));
     const scores = this.#words.score(text);
-    if (embed) fuse(scores, await similarities(embed, text, await this.#vectorsFrom(embed)));
+    if (cosines) fuse(scores, cosines);
     this.#liftNamed(scores, text);
     return bestOf(scores, count);
   }

@@ -1,5 +1,5 @@
 import { stem } from "porter2";
-import { isUnspaced, pairsOf } from "./words.ts";
+import { isUnspaced, windowsOf } from "./words.ts";
 
 const LETTERS = [..."abcdefghijklmnopqrstuvwxyz"];
 /** Shorter pieces turn up inside unrelated words. */
@@ -11,7 +11,7 @@ export type Match = [stem: string, closeness: number];
 /** The words of a catalog, to be found by a part or a misspelling. */
 export class Vocabulary {
   readonly #stems = new Map<string, string>();
-  /** The words that hold each pair of letters, or each character of an unspaced script. */
+  /** The words that hold each three letters, or each character of an unspaced script. */
   readonly #holding = new Map<string, string[]>();
 
   /** Gives the word's stem. */
@@ -20,7 +20,7 @@ export class Vocabulary {
     if (known !== undefined) return known;
     const stemmed = stem(word);
     this.#stems.set(word, stemmed);
-    for (const key of new Set(isUnspaced(word) ? word : pairsOf(word))) {
+    for (const key of new Set(windowsOf(word, isUnspaced(word) ? 1 : 3))) {
       const holders = this.#holding.get(key);
       if (holders) holders.push(word);
       else this.#holding.set(key, [word]);
@@ -33,7 +33,7 @@ export class Vocabulary {
     const matches: Match[] = [];
     const shortest = isUnspaced(word) ? 1 : 3;
     if (word.length < shortest) return matches;
-    for (const other of this.#holding.get(word.slice(0, 2)) ?? []) {
+    for (const other of this.#holding.get(word.slice(0, 3)) ?? []) {
       let shared = 0;
       while (shared < word.length && word[shared] === other[shared]) shared++;
       const begins = shared >= Math.min(word.length, SHORTEST_PIECE);

@@ -20,6 +20,7 @@ const MOST_SPELLINGS = 32;
 
 /** The tools that use one stem, and its BM25 score in each. */
 type Postings = { positions: number[]; scores: number[] };
+type Relative = Postings & { strength: number; ownWeight: number };
 const UNUSED: Postings = { positions: [], scores: [] };
 
 function add(scores: Float64Array, position: number, amount: number): void {
@@ -31,10 +32,14 @@ export class WordIndex {
   readonly #lexicon = Lexicon.load();
   readonly #vocabulary = new Vocabulary();
   readonly #postings = new Map<string, Postings>();
-  readonly #size: number;
+  readonly #relatives = new Map<string, Relative[]>();
+  // Making these anew would take longer than a short search.
+  readonly #scratch: { totals: Float64Array; best: Float64Array; found: Uint8Array; wordsHeld: Uint8Array };
 
   constructor(tools: readonly DescribedTool[]) {
-    this.#size = tools.length;
+    const size = tools.length;
+    const [totals, best] = [new Float64Array(size), new Float64Array(size)];
+    this.#scratch = { totals, best, found: new Uint8Array(size), wordsHeld: new Uint8Array(size) };
     const lengths = tools.map(({ identifier, description }, position) => {
       // A stop word does count in a name: "get" is all that tells get_issue from create_issue.
       const named = wordsOf(identifier);
@@ -53,12 +58,10 @@ export class WordIndex {
     }
   }
 
-  /** A score for each tool, which is 0 if the query does not find it. */
+  /** A score for each tool, which is 0 if the query does not find it. The next call overwrites them. */
   score(query: string): Float64Array {
-    const totals = new Float64Array(this.#size);
-    const found = new Uint8Array(this.#size);
-    const wordsHeld = new Uint8Array(this.#size);
-    const best = new Float64Array(this.#size);
+    const { totals, best, found, wordsHeld } = this.#scratch;
+    for (const array of [totals, found, wordsHeld]) array.fill(0);
     const words = [...new Set(wordsOf(query))].slice(0, MOST_QUERY_WORDS);
     const stems = new Map(words.map((word) => [stem(word), word]));
     for (const [stemmed, word] of stems) {
@@ -77,9 +80,8 @@ export class WordIndex {
         }
       }
       if (this.#lexicon.isStopWord(word)) continue;
-      for (const [other, strength] of this.#lexicon.relatedTo(stemmed)) {
-        const { positions, scores } = this.#postings.get(other) ?? UNUSED;
-        const share = weight * strength * this.#lexicon.weightOf(other);
+      for (const { positions, scores, strength, ownWeight } of this.#relativesOf(stemmed)) {
+        const share = weight * strength * ownWeight;
         for (let at = 0; at < positions.length; at++) {
           const position = positions[at] ?? 0;
           add(totals, position, share * (scores[at] ?? 0) * (best[position] ? ECHO_WEIGHT : 1));
@@ -102,6 +104,19 @@ export class WordIndex {
     const others = [...this.#vocabulary.overlapping(word), ...(isWord ? [] : this.#vocabulary.corrections(word))];
     const closest = others.filter(([other]) => other !== stemmed).sort((a, b) => b[1] - a[1]);
     return [itself, ...closest.slice(0, MOST_SPELLINGS)];
+  }
+
+  /** The related stems that this catalog uses. Only the lexicon's stems are remembered, so queries cannot fill memory. */
+  #relativesOf(stemmed: string): Relative[] {
+    if (!this.#lexicon.has(stemmed)) return [];
+    const relatives =
+      this.#relatives.get(stemmed) ??
+      this.#lexicon.relatedTo(stemmed).flatMap(([other, strength]) => {
+        const postings = this.#postings.get(other);
+        return postings ? [{ ...postings, strength, ownWeight: this.#lexicon.weightOf(other) }] : [];
+      });
+    this.#relatives.set(stemmed, relatives);
+    return relatives;
   }
 
   #count(word: string, position: number, amount: number): void {

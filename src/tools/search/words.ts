@@ -16,7 +16,7 @@ export function wordsOf(text: string): string[] {
   const words: string[] = [];
   for (const [run, unspaced] of plain.matchAll(RUNS)) {
     if (unspaced) {
-      words.push(...pairsOf(run));
+      words.push(...windowsOf(run, 2));
       continue;
     }
     const whole = run.toLowerCase();
@@ -28,8 +28,9 @@ export function wordsOf(text: string): string[] {
   return words;
 }
 
-/** Each two neighbouring characters, or the text itself if it has only one. */
-export function pairsOf(text: string): string[] {
+/** Each stretch of so many characters, or the text itself if it has no more. */
+export function windowsOf(text: string, size: number): string[] {
   const characters = [...text];
-  return characters.length === 1 ? characters : characters.slice(1).map((second, at) => characters[at] + second);
+  if (characters.length <= size) return [text];
+  return characters.slice(size - 1).map((_, at) => characters.slice(at, at + size).join(""));
 }

@@ -1,0 +1,161 @@
+// One life of a connection: a process from its start to its exit, or an HTTP session until it expires.
+import { createRequire } from "node:module";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Client, METHOD_NOT_FOUND, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client";
+import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { ToolFailure } from "../source.ts";
+import { HttpServer, isSessionRefusal } from "./http-server.ts";
+import { toPlain } from "./json.ts";
+import type { Definition } from "./listings.ts";
+import type { HttpOptions, McpOptions, StdioOptions } from "./options.ts";
+import { callTool, listTools, NO_TIMEOUT } from "./requests.ts";
+import { Secrets } from "./secrets.ts";
+import { BROKE_OFF, type Handshake, type Server, SessionExpired, unavailable, within } from "./server.ts";
+import { StdioServer } from "./stdio-server.ts";
+
+const { name, version } = createRequire(import.meta.url)("../../../package.json");
+const CLOSED = "The source was closed.";
+
+type Events = { onTools(definitions: unknown[]): void; onEnd(): void };
+
+export class Connection {
+  readonly #server: Server;
+  readonly #secrets: Secrets;
+  readonly #events: Events;
+  readonly #timeout: number;
+  #client!: Client;
+  #closing: Promise<void> | undefined;
+  #wasLost = false;
+  #hasExpired = false;
+  #calls = 0;
+  #listing: Promise<void> | undefined;
+  #nextListing: Promise<void> | undefined;
+
+  constructor(options: McpOptions, events: Events) {
+    this.#events = events;
+    this.#timeout = options.connectTimeout ?? 30_000;
+    this.#secrets = new Secrets(options);
+    this.#server = (options as StdioOptions).command
+      ? new StdioServer(options as StdioOptions, this.#secrets)
+      : new HttpServer(options as HttpOptions, this.#secrets);
+  }
+
+  get isUsable(): boolean {
+    return !this.#closing && !this.#hasExpired;
+  }
+
+  /** Resolves once the tools have been reported. */
+  async open(): Promise<void> {
+    const late = (): Error | undefined => {
+      if (Date.now() - (this.#server.waitedAt ?? 0) < this.#timeout) return undefined;
+      const fix = `If it is only slow, raise connectTimeout.${this.#server.lastWords ?? ""}`;
+      return unavailable(`The MCP server was not ready in ${this.#timeout} ms.`, fix);
+    };
+    try {
+      if (this.#closing) throw unavailable(CLOSED);
+      await within(this.#start(), this.#timeout, late);
+    } catch (error) {
+      const explained = this.#explain(error);
+      await this.close();
+      throw explained;
+    }
+  }
+
+  async call(definition: Definition, input: unknown, signal: AbortSignal): Promise<unknown> {
+    const plain = toPlain(input ?? {}) as Record<string, unknown>;
+    this.#calls++;
+    try {
+      const result = await callTool(this.#client, definition, plain, signal);
+      // If this call changed the tools, the code that made it should find them. The result matters more, though.
+      const listing = this.#nextListing ?? this.#listing;
+      if (listing) await within(listing, 1000, Error).catch(() => {});
+      return result;
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (error instanceof ProtocolError) throw new ToolFailure(error.message, { code: error.code, data: error.data });
+      if (!this.#client.transport?.sessionId || !isSessionRefusal(error)) throw this.#explain(error);
+      this.#hasExpired = true;
+      throw new SessionExpired("source_unavailable", this.#explain(error).message);
+    } finally {
+      // Closing sooner would cut off calls that are about to be refused too, and so can be sent again.
+      if (--this.#calls === 0 && this.#hasExpired) void this.close();
+    }
+  }
+
+  close(): Promise<void> {
+    // A tick later, since closing a transport calls back here.
+    this.#closing ??= Promise.resolve()
+      .then(() => this.#server.close())
+      .finally(this.#events.onEnd);
+    return this.#closing;
+  }
+
+  readonly #handshake: Handshake = async (transport, mode) => {
+    if (this.#closing) throw unavailable(CLOSED);
+    const client = new Client({ name, version }, { versionNegotiation: { mode }, logger: {} });
+    client.acceptResultType("tools/list", "complete"); // Unchecked in the current revision too.
+    await client.connect(transport, { timeout: NO_TIMEOUT });
+    return client;
+  };
+
+  async #start(): Promise<void> {
+    const client = await this.#server.connect(this.#handshake);
+    this.#client = client;
+    client.onclose = () => {
+      this.#wasLost = !this.#closing;
+      void this.close();
+    };
+    const offer = client.getServerCapabilities()?.tools;
+    if (client.getProtocolEra() === "modern" && offer?.listChanged) await this.#subscribe();
+    client.setNotificationHandler("notifications/tools/list_changed", () => this.#listAgain());
+    await this.#list(NO_TIMEOUT).catch((error) => {
+      // Some servers have tools and do not say so, which is why they are asked at all.
+      if (offer || !(error instanceof ProtocolError && error.code === METHOD_NOT_FOUND)) throw error;
+      this.#events.onTools([]);
+    });
+  }
+
+  /** The current revision tells of changes only on a stream, which is opened again whenever it ends. */
+  async #subscribe(pause = 250): Promise<void> {
+    const listening = this.#client.listen({ toolsListChanged: true }, { timeout: 5000 });
+    const subscription = await listening.catch(() => undefined); // Calls work without it.
+    void (async () => {
+      await subscription?.closed;
+      await sleep(subscription ? 250 : pause, undefined, { ref: false });
+      if (!this.isUsable) return;
+      await this.#subscribe(subscription ? undefined : Math.min(pause * 2, 60_000));
+      this.#listAgain();
+    })();
+  }
+
+  #list(timeout: number): Promise<void> {
+    this.#listing = listTools(this.#client, { timeout })
+      .then((definitions) => void (this.isUsable && this.#events.onTools(definitions)))
+      .finally(() => {
+        this.#listing = undefined;
+      });
+    return this.#listing;
+  }
+
+  /** One listing at a time, however many changes are announced. If it fails, the last one stands. */
+  #listAgain(): void {
+    const ignore = (): void => {};
+    const list = (): Promise<void> => {
+      this.#nextListing = undefined;
+      return this.#list(this.#timeout).catch(ignore);
+    };
+    if (this.#nextListing) return;
+    if (!this.#listing) void list();
+    // The pause lets the host exit even if the server announces a change at every listing.
+    else this.#nextListing = this.#listing.catch(ignore).then(() => sleep(20, undefined, { ref: false }).then(list));
+  }
+
+  #explain(error: unknown): SpaceError {
+    if (this.#closing && !this.#wasLost) return unavailable(CLOSED);
+    if (this.#server.fault || this.#wasLost) return unavailable(this.#server.fault ?? BROKE_OFF);
+    const said = this.#secrets.hide(messageOf(error).slice(0, 100_000));
+    if (error instanceof SpaceError) return unavailable(said.slice(0, 2500));
+    const status = error instanceof SdkHttpError ? ` with HTTP ${error.status}` : "";
+    return unavailable(`The MCP server failed${status}: ${said.slice(0, 1000)}`);
+  }
+}

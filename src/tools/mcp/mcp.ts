@@ -1,0 +1,75 @@
+import { parse } from "../../protocol/parse.ts";
+import { type Listing, ToolSource } from "../source.ts";
+import type { Connection } from "./connection.ts";
+import { type Definition, Listings } from "./listings.ts";
+import { type McpOptions, mcpOptions } from "./options.ts";
+import { SessionExpired } from "./server.ts";
+
+export { type McpOptions, mcpOptions };
+
+/** Outlives its connections: a call that finds none makes the next. */
+class McpSource extends ToolSource {
+  readonly #options: McpOptions;
+  readonly #listings = new Listings((definition, input, signal) => this.#call(definition, input, signal));
+  /** All that have not ended: the current one, and any that is still finishing its calls. */
+  readonly #connections = new Set<Connection>();
+  #current: Connection | undefined;
+  #connecting: Promise<Connection> | undefined;
+  #closing = new AbortController();
+
+  constructor(options: McpOptions) {
+    super();
+    this.#options = options;
+  }
+
+  get listing(): Listing | undefined {
+    return this.#listings.latest;
+  }
+
+  async load(): Promise<Listing> {
+    if (!this.listing) await this.#connect();
+    return this.listing as Listing;
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#closing = new AbortController();
+    await Promise.allSettled([this.#connecting, ...[...this.#connections].map((connection) => connection.close())]);
+  }
+
+  #connect(): Promise<Connection> {
+    this.#connecting ??= this.#open(this.#closing.signal).finally(() => {
+      this.#connecting = undefined;
+    });
+    return this.#connecting;
+  }
+
+  async #open(closing: AbortSignal): Promise<Connection> {
+    const { Connection } = await import("./connection.ts");
+    const connection: Connection = new Connection(this.#options, {
+      onTools: (definitions) => this.#listings.update(definitions),
+      onEnd: () => this.#connections.delete(connection),
+    });
+    this.#connections.add(connection);
+    if (closing.aborted) await connection.close();
+    await connection.open();
+    this.#current = connection;
+    return connection;
+  }
+
+  async #call(definition: Definition, input: unknown, signal: AbortSignal, mayResend = true): Promise<unknown> {
+    const connection = this.#current?.isUsable ? this.#current : await this.#connect();
+    try {
+      return await connection.call(definition, input, signal);
+    } catch (error) {
+      // The one failure which proves that the tool has not run.
+      if (mayResend && error instanceof SessionExpired) return this.#call(definition, input, signal, false);
+      throw error;
+    }
+  }
+}
+
+/** The tools of an MCP server. Nothing is started or fetched until a space needs them. */
+export function mcp(options: McpOptions): ToolSource {
+  return new McpSource(parse(mcpOptions, options, "mcp() options"));
+}

@@ -1,0 +1,59 @@
+// The two things that we ask of a server. The SDK's own checks are skipped: they would refuse a whole list for one
+// malformed tool, and throw away the result of a tool that has already run.
+import type { Client, RequestOptions, StandardSchemaV1, Tool } from "@modelcontextprotocol/client";
+import { isRecord } from "./json.ts";
+import type { Definition } from "./listings.ts";
+import { unavailable } from "./server.ts";
+
+/** The SDK always sets a timer, and this is the longest. It also keeps the host alive while a request is in flight. */
+export const NO_TIMEOUT = 2 ** 31 - 1;
+const MAX_PAGES = 10_000;
+const MAX_TOOLS = 100_000;
+
+type Fields = Record<string, unknown>;
+
+const UNCHECKED: StandardSchemaV1<unknown, Fields> = {
+  "~standard": { version: 1, vendor: "agent-spaces", validate: (value) => ({ value: value as Fields }) },
+};
+
+export async function listTools(client: Client, options: RequestOptions): Promise<unknown[]> {
+  const listed: unknown[] = [];
+  const cursors = new Set<string>();
+  let params: Fields = {};
+  while (cursors.size < MAX_PAGES) {
+    const { tools, nextCursor: cursor } = await client.request({ method: "tools/list", params }, UNCHECKED, options);
+    if (!Array.isArray(tools)) throw unavailable("The MCP server answered tools/list with no list of tools.");
+    if (listed.length + tools.length > MAX_TOOLS) break;
+    for (const tool of tools) listed.push(tool);
+    // A cursor that comes round again has nothing new behind it.
+    if (typeof cursor !== "string" || cursors.has(cursor)) return listed;
+    cursors.add(cursor);
+    params = { cursor };
+  }
+  throw unavailable(`The MCP server lists more than ${MAX_TOOLS} tools or ${MAX_PAGES} pages. Have it offer fewer.`);
+}
+
+/** In revision 2025-11-25 a tool may insist on being started as a task, whose result is then asked for. */
+async function callAsTask(client: Client, call: Fields, options: RequestOptions): Promise<Fields> {
+  const started = await client.request({ method: "tools/call", params: { ...call, task: {} } }, UNCHECKED, options);
+  if (!isRecord(started.task)) return started;
+  const params = { taskId: started.task.taskId };
+  try {
+    return await client.request({ method: "tasks/result", params }, UNCHECKED, options);
+  } finally {
+    // Nobody is left to hear whether it could be cancelled.
+    if (options.signal?.aborted)
+      client.request({ method: "tasks/cancel", params }, UNCHECKED, { timeout: 1000 }).catch(() => {});
+  }
+}
+
+export function callTool(client: Client, definition: Definition, input: Fields, signal: AbortSignal): Promise<Fields> {
+  const { name, inputSchema, execution } = definition;
+  const params = { name, arguments: input };
+  const options = { signal, timeout: NO_TIMEOUT };
+  // Only `callTool` copies arguments into headers, as the current revision demands over HTTP.
+  if (client.transport?.hasPerRequestStream && client.getProtocolEra() === "modern")
+    return client.callTool(params, { ...options, toolDefinition: { name, inputSchema } as Tool });
+  if (execution?.taskSupport === "required") return callAsTask(client, params, options);
+  return client.request({ method: "tools/call", params }, UNCHECKED, options);
+}

@@ -1,0 +1,40 @@
+// What a connection needs of a server, whether that is a process or an address.
+import type { Client, Transport } from "@modelcontextprotocol/client";
+import { SpaceError } from "../../protocol/errors.ts";
+
+export const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
+export const TOO_LARGE = "The MCP server sent a message of more than 256 MiB. Ask it for less at a time.";
+export const BROKE_OFF =
+  "The MCP server broke off the connection. A call in flight may have run, and was not repeated.";
+
+/** `legacy` is the old handshake. `auto` asks for the current revision first. */
+export type Handshake = (transport: Transport, mode: "legacy" | "auto") => Promise<Client>;
+
+export type Server = {
+  connect(handshake: Handshake): Promise<Client>;
+  /** Why it went away, if it did. */
+  readonly fault?: string;
+  /** What it last logged, as a sentence to add to an error. */
+  readonly lastWords?: string;
+  /** When a person last had to be waited for: now, while one is. */
+  readonly waitedAt?: number;
+  close(): Promise<void>;
+};
+
+export class SessionExpired extends SpaceError {}
+
+export const unavailable = (problem: string, fix?: string): SpaceError =>
+  new SpaceError("source_unavailable", problem, fix);
+
+/** Rejects with `late()` unless the work settles in time. Until then it keeps the host alive. */
+export function within<Value>(work: Promise<Value>, ms: number, late: () => Error | undefined): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const timer = setInterval(() => {
+      const error = late();
+      if (!error) return;
+      clearInterval(timer);
+      reject(error);
+    }, ms);
+    work.then(resolve, reject).finally(() => clearInterval(timer));
+  });
+}

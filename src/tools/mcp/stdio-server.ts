@@ -1,0 +1,153 @@
+// A server that is a child process. The SDK's transport would keep the host alive, leave the child's own children
+// behind, hide the exit code, and start the server twice to learn its revision.
+import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { existsSync } from "node:fs";
+import type { Socket } from "node:net";
+import { type Client, type JSONRPCMessage, ProtocolError, type Transport } from "@modelcontextprotocol/client";
+import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
+import { unmark } from "./json.ts";
+import type { StdioOptions } from "./options.ts";
+import type { Secrets } from "./secrets.ts";
+import { type Handshake, MAX_MESSAGE_BYTES, type Server, TOO_LARGE } from "./server.ts";
+
+/** Ends the server's process group when its own input ends, which happens even if the host is killed outright. */
+const REAPER = 'read _; sleep 0.5; kill -TERM "-$0" || exit; sleep 2; kill -KILL "-$0"';
+
+function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): boolean {
+  try {
+    return pid !== undefined && process.kill(-pid, signal);
+  } catch {
+    return false; // Nobody is left in it.
+  }
+}
+
+function detach(child: ChildProcess): void {
+  child.unref();
+  // A broken pipe says nothing that the exit will not.
+  for (const pipe of child.stdio) (pipe as Socket | null)?.on("error", () => {}).unref?.();
+}
+
+export class StdioServer implements Server {
+  fault: string | undefined;
+  readonly #options: StdioOptions;
+  readonly #secrets: Secrets;
+  #child: ChildProcessWithoutNullStreams | undefined;
+  #reaper: ChildProcess | undefined;
+  #ended: Promise<void> | undefined;
+  #transport: Transport | undefined;
+  #unfinishedLine = "";
+  #stderr = "";
+
+  constructor(options: StdioOptions, secrets: Secrets) {
+    this.#options = options;
+    this.#secrets = secrets;
+  }
+
+  get lastWords(): string {
+    const lines = this.#secrets.hide(this.#stderr).trim().split("\n").slice(-20).join("\n").slice(-2000);
+    return lines && ` Its stderr ended with:\n${lines}`;
+  }
+
+  /** The old handshake comes first, since some old servers exit or fall silent when they are asked anything else. */
+  async connect(handshake: Handshake): Promise<Client> {
+    this.#start();
+    try {
+      return await handshake(this.#attach(), "legacy");
+    } catch (error) {
+      if (!(error instanceof ProtocolError)) throw error;
+      return handshake(this.#attach(), "auto");
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#child?.ref();
+    this.#stop();
+    await this.#transport?.close();
+    await this.#ended;
+  }
+
+  #start(): void {
+    const { command, args = [], env, cwd } = this.#options;
+    const child = spawn(command, args, { cwd, env: { ...getDefaultEnvironment(), ...env }, detached: true });
+    this.#child = child;
+    this.#ended = this.#watch(child);
+    if (child.pid === undefined) return;
+    this.#reaper = spawn("/bin/sh", ["-c", REAPER, String(child.pid)], {
+      stdio: ["pipe", "ignore", "ignore"],
+      env: { PATH: `/usr/bin:/bin:${process.env.PATH}` },
+      detached: true,
+    }).on("error", () => signalGroup(child, "SIGKILL"));
+    child.stdout.setEncoding("utf8").on("data", (text: string) => this.#read(text));
+    child.stdout.on("end", () => this.#stop());
+    child.stderr.setEncoding("utf8").on("data", (text: string) => {
+      this.#stderr = (this.#stderr + text).slice(-65_536);
+    });
+    detach(child);
+    detach(this.#reaper);
+  }
+
+  #stop(): void {
+    this.#child?.stdin?.destroy();
+    this.#reaper?.stdin?.destroy();
+  }
+
+  async #watch(child: ChildProcess): Promise<void> {
+    const { command, cwd } = this.#options;
+    const how = await new Promise<string>((resolve) => {
+      child.on("error", ({ code }: NodeJS.ErrnoException) => {
+        const part = cwd && !existsSync(cwd) ? `cwd "${cwd}"` : `command "${command}"`;
+        resolve(`could not start (${code}). Check its ${part}`);
+      });
+      child.on("exit", (code, signal) => {
+        if (!signalGroup(child, "SIGTERM") && this.#reaper) signalGroup(this.#reaper, "SIGKILL");
+        const finish = (): void => resolve(signal ? `was ended by ${signal}` : `exited with code ${code}`);
+        // Its last output may still be on the way, but a process that it left behind could hold the pipes for ever.
+        const timer = setTimeout(finish, 100);
+        child.on("close", () => {
+          clearTimeout(timer);
+          finish();
+        });
+      });
+    });
+    this.#stop();
+    child.stdout?.destroy();
+    child.stderr?.destroy();
+    this.fault ??= `The MCP server ${how}.${this.lastWords}`;
+    await this.#transport?.close();
+  }
+
+  /** A client closes its transport when a handshake fails, so closing one leaves the process to the next. */
+  #attach(): Transport {
+    const transport: Transport = {
+      start: async () => {},
+      send: async (message) => void this.#child?.stdin.write(`${unmark(JSON.stringify(message))}\n`),
+      close: async () => {
+        if (this.#transport !== transport) return;
+        this.#transport = undefined;
+        transport.onclose?.();
+      },
+    };
+    this.#transport = transport;
+    return transport;
+  }
+
+  #read(text: string): void {
+    const lines = text.split("\n");
+    lines[0] = this.#unfinishedLine + lines[0];
+    this.#unfinishedLine = lines.pop() ?? "";
+    for (const line of lines) {
+      let message: JSONRPCMessage;
+      try {
+        message = JSON.parse(line.trim());
+      } catch {
+        continue; // Servers do print banners and logs here.
+      }
+      this.#transport?.onmessage?.(message);
+    }
+    if (this.#unfinishedLine.length <= MAX_MESSAGE_BYTES) return;
+    this.#unfinishedLine = "";
+    this.fault = TOO_LARGE;
+    this.#child?.stdout.destroy();
+    void this.#transport?.close();
+  }
+}

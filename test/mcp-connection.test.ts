@@ -1,0 +1,200 @@
+// Lists, cancellation, crashes and the host's exit, in both eras and over each transport.
+import { expect, test, vi } from "vitest";
+import { findBun } from "../src/backends/bubblewrap/programs.ts";
+import { everythingOver, fixture, KINDS, plainServer, serve, source } from "./mcp/support.ts";
+import { exec, folder, processesWith, ROOT } from "./support.ts";
+
+const down = (message) => ({ code: "source_unavailable", message: expect.stringMatching(message) });
+const named = (name, more) => ({ name, inputSchema: { type: "object" }, ...more });
+const soon = (check) => vi.waitFor(check, { timeout: 8000, interval: 10 });
+
+test.each(Object.keys(KINDS))("over %s: one start, many pages, changes and cancellation", async (kind) => {
+  const broken = [{ name: "no_schema" }, named("a_list", { inputSchema: { type: "array" } }), { inputSchema: {} }];
+  const { options, count } = await fixture(kind, {
+    pages: 70,
+    extra: [...broken, named("old", { description: null })],
+  });
+  const server = source(options);
+  const [first, same] = await Promise.all([server.load(), server.load()]);
+  expect(same).toBe(first);
+  expect(await server.call("era")).toBe(kind.startsWith("old") ? "legacy" : "modern");
+  expect([...first.tools.keys()].filter((name) => /^page_|^old$/.test(name))).toHaveLength(70);
+  expect(first.problems.join()).toMatch(/"no_schema" was left out.*"a_list" was left out.*number \d+ was left out/);
+
+  await server.call("offer", { tools: [named("added"), named("old", { description: "changed" })] });
+  if (kind.endsWith("HTTP")) await soon(() => expect(server.listing).not.toBe(first));
+  expect(server.listing.tools.has("added")).toBe(true);
+  expect(first.tools.has("added")).toBe(false);
+  expect(server.listing.problems).toEqual([]);
+  expect(server.listing.tools.get("era")).toBe(first.tools.get("era"));
+  expect(server.listing.tools.get("old")).not.toBe(first.tools.get("old"));
+
+  await server.call("remember", { value: 7 });
+  const controller = new AbortController();
+  const waiting = server.call("wait", { ms: 20_000 }, controller.signal);
+  await soon(() => expect(count("wait")).toBe(1));
+  controller.abort(new Error("enough"));
+  await expect(waiting).rejects.toThrow("enough");
+  await soon(() => expect(count("cancelled")).toBe(1));
+  expect(await server.call("remember")).toBe(7);
+  expect(count("start")).toBe(1);
+});
+
+test("no timer cuts a call short", async () => {
+  const server = source((await fixture("old stdio")).options);
+  const { tools } = await server.load();
+  vi.useFakeTimers();
+  const waiting = tools.get("wait").execute({ ms: 50 }, { abortSignal: new AbortController().signal });
+  vi.advanceTimersByTime(24 * 3_600_000).useRealTimers();
+  expect(await waiting).toBe("waited");
+});
+
+test("a list that never ends is refused", async () => {
+  const tools = Array(30_000).fill(named("again"));
+  const url = await serve((request) => {
+    const { id, method } = JSON.parse(request.body || "{}");
+    if (method !== "tools/list") return plainServer(request);
+    return [200, { jsonrpc: "2.0", id, result: { tools, nextCursor: `after ${id}` } }];
+  });
+  await expect(source({ url }).load()).rejects.toMatchObject(down(/more than 100000 tools/));
+});
+
+test.each(["old stdio", "current stdio"])("over %s, a crash fails its call, which is not repeated", async (kind) => {
+  const { options, count, log } = await fixture(kind);
+  const cwd = folder();
+  const server = source({ ...options, cwd, env: { API_KEY: "s3cret-key" } });
+  const listing = await server.load();
+  const env = await server.call("env");
+  expect(env).toMatchObject({ cwd, API_KEY: "s3cret-key", PATH: process.env.PATH });
+  expect(env).not.toHaveProperty("VITEST");
+  await expect(server.call("crash")).rejects.toMatchObject(down(/exited with code 3.*out of cheese, key \*\*\*$/s));
+  await Promise.all([1, 2, 3].map(() => server.call("era")));
+  expect([count("crash"), count("start"), processesWith(log).length]).toEqual([1, 2, 1]);
+  expect(server.listing).toBe(listing);
+  const cut = expect(server.call("wait", { ms: 20_000 })).rejects.toMatchObject(down(/was closed/));
+  await soon(() => expect(count("wait")).toBe(1));
+  await Promise.all([server.close(), cut]);
+  expect(processesWith(log)).toEqual([]);
+});
+
+test.each(["old HTTP", "current HTTP"])("over %s, a crash fails its call, and a restart is followed", async (kind) => {
+  const { options, count, restart } = await fixture(kind);
+  const server = source(options);
+  const listing = await server.load();
+  await expect(server.call("crash")).rejects.toMatchObject(down(/broke off|connection to/));
+  await expect(server.call("era")).rejects.toMatchObject(down(/connection to http:\/\/127.0.0.1:\d+ failed/));
+  await restart();
+  await server.call("era");
+  expect([count("crash"), count("era")]).toEqual([1, 1]);
+  expect(server.listing).toBe(listing);
+  await server.call("offer", { tools: [named("added")] });
+  await soon(() => expect(server.listing.tools.has("added")).toBe(true));
+});
+
+test("calls on an expired session each run once, on one new session", async () => {
+  const { options, count } = await fixture("old HTTP");
+  const server = source(options);
+  await server.call("expire");
+  await Promise.all(Array.from({ length: 12 }, () => server.call("era")));
+  expect([count("era"), count("session")]).toEqual([12, 2]);
+  const goodbyes = count("goodbye");
+  await server.close();
+  expect(count("goodbye")).toBeGreaterThan(goodbyes);
+});
+
+test.each([
+  ["streamableHttp", "mcp", "http"],
+  ["sse", "sse", "sse"],
+])("the server everything is followed across a restart in mode %s", async (mode, path, transport) => {
+  const { origin, kill, restart } = await everythingOver(mode);
+  const server = source({ url: `${origin}/${path}`, transport });
+  await server.load();
+  await kill();
+  await restart();
+  expect(await server.call("echo", { message: "again" })).toBe("Echo: again");
+});
+
+test("headers reach the server, and so do arguments that it wants as headers", async () => {
+  const inputSchema = { type: "object", properties: { region: { type: "string", "x-mcp-header": "Region" } } };
+  const { options } = await fixture("current HTTP", { extra: [{ name: "headers_too", inputSchema }] });
+  const server = source({ ...options, headers: { "X-Key": "abc" } });
+  expect(await server.call("headers_too", { region: "eu" })).toMatchObject({
+    "x-key": "abc",
+    "mcp-param-region": "eu",
+  });
+});
+
+test("a server that is down says why, hides what it was given, and is tried again", async () => {
+  const fails = (options, message) => expect(source(options).load()).rejects.toMatchObject(down(message));
+  await fails({ command: "/nowhere/server" }, /ENOENT.*command "\/nowhere\/server"/);
+  await fails({ command: "sh", cwd: "/nowhere" }, /cwd "\/nowhere"/);
+  await fails({ command: "sh", args: ["-c", "sleep 9 & echo no token >&2; exit 2"] }, /code 2.*no token/s);
+  await fails(
+    { command: "sh", args: ["-c", "echo Log in >&2; cat >/dev/null"], connectTimeout: 300 },
+    /300 ms.*Log in/s,
+  );
+  await fails({ url: await serve(() => new Promise(() => {})), connectTimeout: 100 }, /not ready in 100 ms/);
+  await fails({ url: await serve(() => [404, "No such page"]) }, /HTTP 404.*No such page/);
+
+  let isUp = false;
+  const url = await serve((request) =>
+    isUp ? plainServer(request) : [500, `Bad ${request.headers.authorization.slice(7)} at ${request.url.search}`],
+  );
+  const server = source({ url: `${url}?key=query-key`, headers: { Authorization: "Bearer header-key" } });
+  await expect(server.load()).rejects.toMatchObject(down(/HTTP 500.*Bad \*\*\* at \?key=\*\*\*$/));
+  isUp = true;
+  expect((await server.load()).tools.size).toBe(1);
+});
+
+test("closing a source that is starting leaves no process", async () => {
+  const { options, log } = await fixture("old stdio");
+  const server = source(options);
+  const loading = expect(server.load()).rejects.toMatchObject(down(/was closed/));
+  await Promise.all([server.close(), loading]);
+  expect(processesWith(log)).toEqual([]);
+});
+
+test.each(["http", "sse"])("closing a source does not wait for a silent server over %s", async (transport) => {
+  const silence = vi.fn(() => new Promise(() => {}));
+  const server = source({ url: await serve(silence), transport, connectTimeout: 60_000 });
+  const loading = expect(server.load()).rejects.toMatchObject(down(/was closed/));
+  await soon(() => expect(silence).toHaveBeenCalled());
+  await Promise.all([server.close(), loading]);
+});
+
+const host = (runtime, program) => {
+  const input = `import { mcp } from "${ROOT}dist/tools/mcp/mcp.js";
+    const call = async (options, name, input) =>
+      (await mcp(options).load()).tools.get(name).execute(input, { abortSignal: new AbortController().signal });
+    ${program}`;
+  const [command, ...args] = runtime === "Bun" ? [findBun(), "-"] : [process.execPath, "--input-type=module"];
+  return exec(command, args, { input, timeout: 15_000 });
+};
+
+test.each(["Node", "Bun"])("a host on %s lives while a call is in flight, and exits when idle", async (runtime) => {
+  const [sse, ...fixtures] = await Promise.all([everythingOver("sse"), ...Object.keys(KINDS).map((k) => fixture(k))]);
+  const program = `(async () => {
+    console.log(await call({ url: "${sse.origin}/sse" }, "echo", { message: "hi" }));
+    const all = ${JSON.stringify(fixtures.map(({ options }) => options))};
+    console.log((await Promise.all(all.map((options) => call(options, "wait", { ms: 300 })))).join());
+  })();`;
+  expect(await host(runtime, program)).toEqual({
+    code: 0,
+    stdout: "Echo: hi\nwaited,waited,waited,waited\n",
+    stderr: "",
+  });
+  await soon(() => expect(fixtures.slice(0, 2).flatMap(({ log }) => processesWith(log))).toEqual([]));
+});
+
+test("a stubborn server behind a launcher ends with a host that is killed", async () => {
+  const logs = await Promise.all(
+    ["Node", "Bun"].map(async (runtime) => {
+      const { options, log } = await fixture("old stdio", { stubborn: true });
+      const launched = { command: "sh", args: ["-c", '"$@"; true', "sh", options.command, ...options.args] };
+      await host(runtime, `await call(${JSON.stringify(launched)}, "era"); process.kill(process.pid, "SIGKILL");`);
+      expect(processesWith(log)).not.toEqual([]);
+      return log;
+    }),
+  );
+  await soon(() => expect(logs.flatMap(processesWith)).toEqual([]));
+});

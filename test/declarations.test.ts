@@ -286,7 +286,9 @@ type File2 = number
       ...["Any", "Literal", "TypedDict", "NotRequired", "Shadow", "datetime"].map((name) =>
         returning({ "x-native": "date" }, name),
       ),
-      ...["list", "dict", "str", "staticmethod", "int", "last"].map((name) => returning(list({ additionalProperties: { type: "integer" } }), `hiding.${name}`)),
+      ...["list", "dict", "str", "staticmethod", "int", "last"].map((name) =>
+        returning(list({ additionalProperties: { type: "integer" } }), `hiding.${name}`),
+      ),
       tool("clashing", clashing, { output: clashing }),
       tool("cyclic", cyclic),
       tool("circular", { ...object({ a: ref("A"), c: ref("C"), d: ref("D"), root: { $ref: "#" } }), $defs }),

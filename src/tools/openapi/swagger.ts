@@ -1,0 +1,77 @@
+// Reads a Swagger 2 operation, which keeps its body among the parameters and its media types apart from its schemas.
+import { type Document, fieldOf, type Part, partOf } from "./document.ts";
+import { isMultipartType } from "./media-types.ts";
+import {
+  type Body,
+  type Content,
+  type Operation,
+  type Parameter,
+  parametersOf,
+  type Route,
+  readDescribed,
+  readParameter,
+  successesOf,
+} from "./operation.ts";
+import type { Fields } from "./options.ts";
+import type { Style, StyleName } from "./styles.ts";
+
+const STYLES: Record<string, StyleName> = { ssv: "spaceDelimited", tsv: "tabDelimited", pipes: "pipeDelimited" };
+
+function styleOf(parameter: Fields): Style {
+  const named = (list: unknown): StyleName =>
+    (fieldOf(STYLES, String(fieldOf(list, "collectionFormat"))) as StyleName | undefined) ?? "form";
+  return {
+    style: named(parameter),
+    explode: parameter.collectionFormat === "multi",
+    itemStyle: named(parameter.items),
+  };
+}
+
+/** A parameter is its own schema. */
+function readSimple(part: Part<Fields>): Parameter {
+  return {
+    ...readParameter(part),
+    schema: part.value.schema ? partOf(part, "schema") : part,
+    style: styleOf(part.value),
+  };
+}
+
+function readForm(fields: Part<Fields>[], consumes: string[], at: string): Body {
+  const byName = <Value>(read: (field: Fields) => Value): Record<string, Value> =>
+    Object.fromEntries(fields.map(({ value }) => [value.name, read(value)]));
+  const required = fields.filter((field) => readDescribed(field).required).map(({ value }) => value.name);
+  const isMultipart = fields.some(({ value }) => value.type === "file") || consumes.every(isMultipartType);
+  const content = {
+    type: isMultipart ? "multipart/form-data" : "application/x-www-form-urlencoded",
+    schema: {
+      at,
+      value: { type: "object", properties: byName((field) => field), required, additionalProperties: false },
+    },
+    encoding: byName((field) =>
+      field.type === "array" && fieldOf(field.items, "type") !== "file" ? styleOf(field) : {},
+    ),
+  };
+  return { contents: [content], required: required.length > 0 };
+}
+
+export function readSwaggerOperation(document: Document, route: Route): Operation {
+  const typesOf = (key: string): string[] => {
+    const types = [route.operation.value[key] ?? document.root.value[key] ?? []].flat().map(String);
+    return types.length > 0 ? types : ["application/json"];
+  };
+  const contentsOf = (holder: Part<Fields>, key: string): Content[] =>
+    holder.value.schema ? typesOf(key).map((type) => ({ type, schema: partOf(holder, "schema") })) : [];
+  const all = parametersOf(document, route);
+  const whole = all.find(({ value }) => value.in === "body");
+  const fields = all.filter(({ value }) => value.in === "formData");
+  if (whole && fields.length > 0) throw new Error(`${route.operation.at} has both a body and form fields`);
+  const form = fields.length > 0 ? readForm(fields, typesOf("consumes"), route.operation.at) : undefined;
+  return {
+    parameters: all.filter(({ value }) => value.in !== "body" && value.in !== "formData").map(readSimple),
+    body: whole ? { ...readDescribed(whole), contents: contentsOf(whole, "consumes") } : form,
+    replies: successesOf(document, route).map(([status, reply]) => ({
+      status,
+      contents: contentsOf(reply, "produces"),
+    })),
+  };
+}

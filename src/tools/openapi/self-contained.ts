@@ -19,12 +19,27 @@ function hasLongChain(definitions: Iterable<Definition>, unvisited: Set<Definiti
   return [...definitions].some((next) => unvisited.delete(next) && hasLongChain(next.uses, unvisited, length + 1));
 }
 
-export function withDefinitions(schema: JsonSchema, parts: Definition[], side: Side): JsonSchema {
-  const usedBy = (users: Iterable<Definition>): Definition[] => [...users].flatMap(({ uses }) => [...uses]);
-  const starts = usedBy(parts);
-  if (starts.length === 0) return schema;
+const usedBy = (users: Iterable<Definition>): Definition[] => [...users].flatMap(({ uses }) => [...uses]);
+
+function gather(starts: Definition[], side: Side): JsonSchema {
   const near = nearest(starts, MAX_DEFS);
   const kept = side === "input" && hasLongChain(starts, new Set(near)) ? nearest(starts, MAX_CHAIN) : near;
-  const entries = [...starts, ...usedBy(kept)].map((used) => [used.name, kept.has(used) ? used.schema : {}]);
-  return { ...schema, $defs: Object.fromEntries(entries) };
+  // Made with no prototype, it is a hash table. Otherwise V8 builds hundreds of classes for each tool's names.
+  const all: JsonSchema = Object.create(null);
+  for (const used of [...starts, ...usedBy(kept)]) all[used.name ?? ""] = kept.has(used) ? used.schema : {};
+  return Object.setPrototypeOf(all, Object.prototype);
+}
+
+/** `$defs` is gathered when it is first read, since a search reads the properties of every tool and needs no more. */
+export function withDefinitions(schema: JsonSchema, parts: Definition[], side: Side): JsonSchema {
+  const starts = usedBy(parts);
+  if (starts.length === 0) return schema;
+  let gathered: JsonSchema | undefined;
+  return {
+    ...schema,
+    get $defs() {
+      gathered ??= gather(starts, side);
+      return gathered;
+    },
+  };
 }

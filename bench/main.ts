@@ -1,27 +1,42 @@
-// npm run bench [-- ROW...]. The report goes to stdout and progress to stderr.
+// npm run bench [-- NAME... --corpora FOLDER]. The report goes to stdout and progress to stderr.
 // A wrong answer is a failure. A missed target is only reported, since a busy machine can cause one.
+import { parseArgs } from "node:util";
+import type { Line } from "./comparison.ts";
+import { comparison as catalog } from "./comparisons/catalog.ts";
+import { comparison as declarations } from "./comparisons/declarations.ts";
+import { comparison as mcp } from "./comparisons/mcp.ts";
+import { comparison as search } from "./comparisons/search.ts";
+import { comparison as workspace } from "./comparisons/workspace.ts";
 import { lanesOf } from "./lanes.ts";
 import { checkMachine, describeMachine } from "./machine.ts";
 import { type Result, report } from "./report.ts";
 import { rows } from "./rows.ts";
-import type { Row } from "./types.ts";
 
-function select(words: string[]): Row[] {
-  const names = rows.map((row) => row.name);
-  const unknown = words.find((word) => !names.includes(word));
-  if (unknown !== undefined) throw new Error(`No row is named "${unknown}". Choose from: ${names.join(", ")}.`);
-  return rows.filter((row) => words.length === 0 || words.includes(row.name));
-}
+const comparisons = [search, declarations, catalog, mcp, workspace];
 
 try {
-  const selected = select(process.argv.slice(2));
-  checkMachine(new Set(selected.flatMap((row) => row.contestants)));
+  const { values, positionals: words } = parseArgs({
+    options: { corpora: { type: "string" } },
+    allowPositionals: true,
+  });
+  const names = [...rows, ...comparisons].map(({ name }) => name);
+  const unknown = words.find((word) => !names.includes(word));
+  if (unknown !== undefined) throw new Error(`Nothing is named "${unknown}". Choose from: ${names.join(", ")}.`);
+  const isSelected = ({ name }: { name: string }): boolean => words.length === 0 || words.includes(name);
+
+  checkMachine(new Set(rows.filter(isSelected).flatMap((row) => row.contestants)));
   const results: Result[] = [];
-  for (const row of selected) {
-    console.error(`[${results.length + 1}/${selected.length}] ${row.name}: ${row.work}`);
+  for (const row of rows.filter(isSelected)) {
+    console.error(`${row.name}: ${row.work}`);
     results.push({ row, figures: await row.measure(row, lanesOf(row)) });
   }
-  console.log(report(results, describeMachine()));
+  const lines: Line[] = [];
+  for (const { name, needsCorpora, measure } of comparisons.filter(isSelected)) {
+    const canRun = !needsCorpora || values.corpora !== undefined;
+    console.error(canRun ? name : `${name}: left out, since it needs --corpora FOLDER`);
+    if (canRun) lines.push(...(await measure(values.corpora ?? "")));
+  }
+  console.log(report(results, lines, describeMachine()));
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);
   process.exitCode = 1;

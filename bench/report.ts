@@ -1,3 +1,4 @@
+import type { Line } from "./comparison.ts";
 import { isIsolate, languagesOf } from "./lanes.ts";
 import { type Bound, type Contestant, contestants, type Figure, type Language, type Row } from "./types.ts";
 
@@ -13,12 +14,28 @@ const notes: Record<Contestant, string> = {
     "bare `bun`, `python3` and `sh`, with no isolation or validation. Tool calls are JSON lines on a pipe to the host process.",
 };
 
-export function report(results: Result[], machine: string): string {
-  const header = ["Work", "Language", ...contestants, "Target", "Verdict", "Goal"];
-  const lines = results.flatMap((result) => languagesOf(result.row).map((language) => cells(result, language)));
-  const table = [header, header.map(() => "---"), ...lines].map((line) => `| ${line.join(" | ")} |`);
+function table(header: string[], rows: string[][]): string[] {
+  if (rows.length === 0) return [];
+  return [...[header, header.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`), ""];
+}
+
+export function report(results: Result[], lines: Line[], machine: string): string {
+  const besidePeers = results.flatMap((result) => languagesOf(result.row).map((language) => cells(result, language)));
+  const features = lines.map(({ work, ours, reference, target, met }) => [
+    work,
+    ours,
+    reference,
+    target,
+    met ? "met" : "MISSED",
+  ]);
   const present = contestants.filter((name) => results.some(({ row }) => row.contestants.includes(name)));
-  return [...table, "", machine, "", ...present.map((name) => `- ${name}: ${notes[name]}`)].join("\n");
+  return [
+    ...table(["Work", "Language", ...contestants, "Target", "Verdict", "Goal"], besidePeers),
+    ...table(["Work", "agent-spaces", "Reference", "Target", "Verdict"], features),
+    machine,
+    "",
+    ...present.map((name) => `- ${name}: ${notes[name]}`),
+  ].join("\n");
 }
 
 function cells({ row, figures }: Result, language: Language): string[] {

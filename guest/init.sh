@@ -18,7 +18,12 @@ for path in /proc/self/fd/*; do
   if ((fd > 2)) && [[ ! $path -ef $0 ]]; then exec {fd}>&-; fi
 done
 
-ulimit $1 || exit
+# A hard limit that is lower already stands.
+set -- $1
+while (($#)); do
+  ulimit "$1" "$2" 2>/dev/null || (($(ulimit -H "$1") < $2)) || exit
+  shift 2
+done
 
 # Boots a TypeScript kernel beside the supervisor, which becomes its parent and holds its pipes on 3, 4 and 5.
 # A here-string is the one way to get a pipe without a fork; before bash 5.1 it is a file, and the kernel starts later.

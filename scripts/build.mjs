@@ -15,6 +15,7 @@ function run(program, ...args) {
 rmSync("dist", { recursive: true, force: true });
 run("node_modules/.bin/tsc", "-p", "tsconfig.json");
 chmodSync("dist/cli/main.js", 0o755);
+run(process.execPath, "dist/tools/search/build-lexicon.js");
 
 const { findBun } = await import("../dist/backends/bubblewrap/programs.js");
 const programs = {
@@ -32,6 +33,8 @@ for (const [name, entry] of Object.entries(programs)) {
 for (const part of ["init.sh", "bin", "python"]) {
   cpSync(`guest/${part}`, `dist/guest/${part}`, { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
 }
+// The file service has this library built in.
+cpSync("node_modules/diff/LICENSE", "dist/guest/LICENSE.diff");
 cpSync("guest/bin/python3", "dist/guest/bin/python");
 
 const { protocolJsonSchema } = await import("../dist/protocol/operations.js");

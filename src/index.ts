@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Config } from "./config/load-config.ts";
 import { type RunOptions, runOptions, type SpacesOptions, spaceOptions } from "./protocol/options.ts";
 import { parse } from "./protocol/parse.ts";
 import type { Run } from "./protocol/run.ts";
@@ -11,8 +12,13 @@ export type { Edit, Operation, SpaceEvent } from "./protocol/operations.ts";
 export type { Limits, Mount, RunOptions, ShellOptions, SpacesOptions } from "./protocol/options.ts";
 export type { Run, RunError, ToolCallRecord } from "./protocol/run.ts";
 export type { Files, Match } from "./spaces/files.ts";
+export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";
+export { type McpOptions, mcp } from "./tools/mcp/mcp.ts";
+export { type OpenApiOptions, openapi } from "./tools/openapi/openapi.ts";
+export type { Embed } from "./tools/search/search-index.ts";
+export { ToolFailure, ToolSource } from "./tools/source.ts";
 export { type JsonSchema, type Schema, type Tool, type ToolContext, type Tools, tool } from "./tools/tool.ts";
-export type { Space, SpaceOptions, Spaces, Status };
+export type { Config, Space, SpaceOptions, Spaces, Status };
 
 const executeOptions = z.strictObject({ ...spaceOptions.shape, ...runOptions.shape });
 
@@ -39,6 +45,11 @@ export async function executeCode(code: string, options: SpaceOptions & RunOptio
   } finally {
     await space.close();
   }
+}
+
+/** The space options in a configuration file, with its MCP servers and OpenAPI documents as `tools`. */
+export async function loadConfig(file = "agent-spaces.json"): Promise<Config> {
+  return (await import("./config/load-config.ts")).loadConfig(file);
 }
 
 /** Whether spaces can run on this machine, how each limit is enforced, and the fix for what is missing. */

@@ -49,13 +49,14 @@ test("run --json prints the Run alone, with what JSON lacks tagged", async () =>
 
 test("--tools and --mount give the space tools and folders", async () => {
   const options = project({
-    "tools.mjs": "setInterval(() => {}, 1e3); export default { shout: { execute: ({ text }) => text.toUpperCase() } }",
+    "tools.mjs":
+      "setInterval(() => {}, 1e3); export default { shout: { execute: ({ text }) => console.log(text) ?? text.toUpperCase() } }",
     in: "hi",
   });
   const code = "await Bun.write('/out/out', shout({ text: await Bun.file('in/in').text() }))";
   expect(
     await cli(["run", "--tools", "tools.mjs", "--mount", ".:in", "--mount", ".:/out:rw", "-e", code], options),
-  ).toMatchObject({ code: 0 });
+  ).toMatchObject({ code: 0, stderr: "hi\n" });
   expect(readFileSync(`${options.cwd}/out`, "utf8")).toBe("HI");
 });
 

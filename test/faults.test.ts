@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { tool } from "../src/index.ts";
 import { marker, open, outputOf, processesWith, python, resultOf, sleep } from "./support.ts";
 
@@ -181,6 +181,16 @@ describe("a killed kernel", () => {
   });
 });
 
+test("the run after a restart is not killed by it, even on a busy host", async () => {
+  const space = await open();
+  const busy = setInterval(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20), 1);
+  onTestFinished(() => clearInterval(busy));
+  for (let round = 0; round < 4; round++) {
+    await space.shell("kill -9 $PPID");
+    expect(await outputOf(space, "sleep 0.1; echo hi")).toBe("hi\n");
+  }
+});
+
 describe("a limit", () => {
   test.each([
     [
@@ -188,6 +198,10 @@ describe("a limit", () => {
       "console.log('so far'); const all = []; for (let i = 0; i < 100; i++) all.push(Buffer.alloc(2 ** 23, 1)); 1",
     ],
     ["python", "print('so far')\nall = [b'x' * 2**23 for _ in range(100)]"],
+    [
+      "python",
+      "print('so far')\nimport ctypes, threading, time\nthreading.Timer(0.05, lambda: (b'x' * 2**29, time.sleep(5))).start()\nctypes.CDLL(None).pthread_exit(0)",
+    ],
     ["bash", "echo so far; python3 -c \"all = [b'x' * 2**23 for _ in range(100)]\""],
     [
       "bash",
@@ -218,6 +232,7 @@ describe("a limit", () => {
       "python",
       "print('so far')\nimport os, time\nfor _ in range(300):\n    if os.fork() == 0:\n        time.sleep(20); os._exit(0)",
     ],
+    ["python", "print('so far')\nimport subprocess\nall = [subprocess.Popen(['sleep', '20']) for _ in range(300)]"],
     ["typescript", "console.log('so far'); for (let i = 0; i < 300; i++) Bun.spawn(['sleep', '20'])"],
   ])("on processes stops a storm in %s (%#)", async (language, code) => {
     const space = await open({ files, limits: { processes: 64 } });

@@ -1,5 +1,6 @@
 // Guest code can open the host's socket itself and send anything.
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { tool } from "../src/index.ts";
 import { open, python, resultOf } from "./support.ts";
 
@@ -42,7 +43,7 @@ test.each([
   ["a second supervisor", `s = connect("supervisor")`],
   [
     "many unfinished frames",
-    `held = [connect() for _ in range(6)]\nfor s in held: s.sendall(struct.pack("<IIB", 2, 2**26, 2))`,
+    `held = [connect() for _ in range(9)]\nfor s in held: s.sendall(struct.pack("<IIB", 2, 2**26, 2))`,
   ],
 ])("%s ends the space, and nothing else", async (_, code) => {
   const { space, run } = await attack(`${code}\ntime.sleep(5)`);
@@ -94,4 +95,42 @@ held = []
 sum(alive() for _ in range(700))`);
   expect(run.result).toBeGreaterThan(256);
   expect(run.result).toBeLessThan(512);
+});
+
+test("calls wait their turn however many connections make them", async () => {
+  let opened = 0;
+  const hold = tool({ execute: () => new Promise(() => opened++) });
+  const space = await open({ tools: { hold } });
+  const code = `held = [connect() for _ in range(20)]\nfor s in held: s.sendall(frame({"type": "call", "id": 1, "name": "hold"}, b"[[]]") * 100)\ntime.sleep(9)`;
+  await space.run(`${RAW}\n${code}`, { ...python, timeout: 700 });
+  expect(opened).toBe(1024);
+});
+
+test("a call that names no run counts against the one in progress", async () => {
+  const { run, calls } = await attack(`[call("note", b"[[]]") for _ in range(3)]`, { toolCalls: 2 });
+  expect([run.result, run.calls.length, calls.length]).toEqual([[null, null, "call_refused"], 2, 2]);
+});
+
+test("a module that cannot be rewritten is loaded as it is", async () => {
+  const { run } = await attack(`s = connect()
+s.sendall(frame({"type": "rewrite", "id": 1, "path": "x" * 16000}, json.dumps("await note();" * 35000).encode()))
+len(s.recv(9))`);
+  expect(run.result).toBe(9);
+});
+
+test("a million wrong items, or a huge key, are refused without being described", async () => {
+  const tag = tool({ inputSchema: z.object({ tags: z.array(z.string()) }), execute: () => 1 });
+  const space = await open({ tools: { tag } });
+  expect((await space.run("tag(Array(1e6).fill(0))")).error.message).toMatch(/tags\[0\]: [^;]*$/);
+  expect((await space.run("tag({ ['k'.repeat(17000)]: 1 })")).error.message).toContain("a key of more than");
+});
+
+test("a text that makes a schema's pattern backtrack is refused in bounded time", async () => {
+  const inputSchema = {
+    type: "object",
+    properties: { text: { type: "string", pattern: "^(a+)+$" }, constructor: { type: "string" } },
+  };
+  const space = await open({ tools: { match: tool({ inputSchema, execute: () => 1 }) } });
+  expect((await space.run("match('a'.repeat(60) + 'b')")).error.message).toContain("took too long");
+  expect(await resultOf(space, "match('aa')")).toBe(1);
 });

@@ -180,3 +180,10 @@ test.each([
 ])("the host's own cgroup is found from %j", (membership, mountinfo, expected) => {
   expect(locate("memory", membership, mountinfo)).toEqual(expected);
 });
+
+test("spaces start under a low limit on open files, and from worker threads at once", async () => {
+  const inWorker =
+    "import('agent-spaces').then(async ({ executeCode }) => console.log((await executeCode('1')).result))";
+  const program = `import { Worker } from "node:worker_threads"; for (const _ of [1, 2]) new Worker(${JSON.stringify(inWorker)}, { eval: true });`;
+  expect(await runHost(program, { before: "ulimit -n 1024" })).toEqual({ code: 0, stdout: "1\n1\n", stderr: "" });
+});

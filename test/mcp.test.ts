@@ -2,7 +2,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseExactly, toPlain, unmark } from "../src/tools/mcp/json.ts";
+import { mark, parseExactly, unmark } from "../src/tools/exact-json.ts";
 import { mcp } from "../src/tools/mcp/mcp.ts";
 import { outputOf } from "../src/tools/mcp/output.ts";
 import { toData } from "../src/tools/mcp/result.ts";
@@ -125,7 +125,7 @@ test("any JSON with long integers is written and read back exactly", () => {
   const tricky = fc.string({ unit: fc.constantFrom('"', "\\", "12345678901234567890", "-", " ") });
   const item = fc.oneof(long, tricky, fc.integer(), fc.double({ min: 1e-9, max: 1e9, noNaN: true }));
   const property = fc.property(fc.dictionary(tricky, fc.array(item)), (value) => {
-    expect(parseExactly(unmark(JSON.stringify(toPlain(value))))).toEqual(value);
+    expect(parseExactly(unmark(JSON.stringify(mark(value))))).toEqual(value);
   });
   fc.assert(property, { seed: 3, numRuns: 300 });
 });

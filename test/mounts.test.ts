@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import {
+  chmodSync,
   chownSync,
   lchownSync,
   mkdirSync,
@@ -10,8 +11,10 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
-import { expect, test } from "vitest";
-import { folder, isRoot, OWNER, open, outputOf, python, resultOf, sleep } from "./support.ts";
+import { tmpdir } from "node:os";
+import { expect, onTestFinished, test } from "vitest";
+import { createSpaces } from "../src/index.ts";
+import { folder, isRoot, OWNER, open, outputOf, PYTHON, python, resultOf, sleep } from "./support.ts";
 
 function owned(path, mode) {
   mkdirSync(path, { mode });
@@ -114,4 +117,33 @@ test("what cannot be mounted is refused with the cause", async () => {
     await expect(open({ mounts })).rejects.toMatchObject(refusal(message));
   }
   await expect(open({ mounts: [{ source, target: "a\0--bind" }] })).rejects.toThrow(/NUL/);
+});
+
+test("the folder of other spaces' sockets, and one that hides what it holds, are refused", async () => {
+  await expect(open({ mounts: [{ source: tmpdir(), target: "a" }] })).rejects.toMatchObject(refusal(/other spaces/));
+  const source = folder();
+  const hidden = owned(`${source}/hidden`);
+  execFileSync("mkfifo", [`${hidden}/pipe`]);
+  chmodSync(hidden, 0o311);
+  await expect(open({ mounts: [{ source, target: "a" }] })).rejects.toMatchObject(refusal(/socket/));
+  chmodSync(hidden, 0o755);
+});
+
+test("in a writable mount, what the host itself runs stays read-only", async () => {
+  const source = folder();
+  execFileSync(PYTHON, ["-m", "venv", "--without-pip", `${owned(`${source}/app`)}/.venv`]);
+  execFileSync("chown", ["-R", String(OWNER), source]);
+  const spaces = createSpaces({ python: `${source}/app/.venv/bin/python`, pool: 0 });
+  onTestFinished(() => spaces.close());
+  const space = await spaces.create({ mounts: [{ source, target: "/workspace", writable: true }] });
+  for (const change of [
+    "touch app/.venv/lib/a.pth",
+    "rm app/.venv/bin/python",
+    "echo >> app/.venv/pyvenv.cfg",
+    "mv app/.venv app/old",
+    "mv app old",
+  ]) {
+    expect((await space.shell(change)).stderr).toMatch(/Read-only|busy/);
+  }
+  await outputOf(space, "touch made app/made");
 });

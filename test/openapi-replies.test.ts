@@ -1,7 +1,7 @@
 import { inspect } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { parseJson, stringifyJson } from "../src/tools/openapi/json.ts";
+import { parseExactly, stringifyExactly } from "../src/tools/exact-json.ts";
 import { openapi } from "../src/tools/openapi/openapi.ts";
 import { ToolFailure } from "../src/tools/source.ts";
 import { documentOf, failureOf, json, load, operation, reply, serve } from "./openapi/support.ts";
@@ -30,7 +30,7 @@ describe("replies", () => {
     const large = fc.bigInt({ min: 2n ** 53n, max: 2n ** 80n }).chain((n) => fc.constantFrom(n, -n, `:${n}`, `"${n}n`));
     const leaf = fc.oneof(large, fc.maxSafeInteger(), fc.string(), fc.constant(0.12345678901234566));
     const value = fc.oneof(leaf, fc.array(fc.dictionary(fc.string(), leaf, { noNullPrototype: true })));
-    const survives = fc.property(value, (data) => void expect(parseJson(stringifyJson(data))).toEqual(data));
+    const survives = fc.property(value, (data) => void expect(parseExactly(stringifyExactly(data))).toEqual(data));
     fc.assert(survives, { seed: 1, numRuns: 300 });
   });
 

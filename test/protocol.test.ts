@@ -70,6 +70,7 @@ test.each([
   `I will [first] run it, on [{braces}]:\r\n\r\n\`\`\`JSON\r\n${LIST}\r\n\`\`\`\r\nThat's "all [done].`,
   `Here [1] it is: ${LIST}. Done!`,
   `${LIST}\nThat is all.`,
+  `{ "operations": ${LIST} }`,
   '[\n  // list\n  { "type": "shell", /* c */ "command": "echo ```[1]```", },\n]',
 ])("the list is found in %j", (text) => {
   expect(readOperations(text)).toEqual([{ type: "shell", command: "echo ```[1]```" }]);

@@ -76,7 +76,13 @@ describe("errors", () => {
   });
 
   test("are reported beside files named like the standard library's", async () => {
-    const space = await open({ files: { "traceback.py": "", "token.py": "", "re.py": "" } });
+    const space = await open({
+      files: { "traceback.py": "", "token.py": "", "re.py": "", "selectors.py": "", "tools.py": "mine = 1" },
+    });
+    expect(await resultOf(space, "import tools\n[tools.mine, await read_file('tools.py')]", python)).toEqual([
+      1,
+      "mine = 1",
+    ]);
     expect((await space.run("1 / 0", python)).error).toMatchObject({ name: "ZeroDivisionError", line: 1 });
   });
 

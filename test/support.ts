@@ -79,3 +79,6 @@ export function runHost(program, { env = {}, runtime = [process.execPath, "--inp
   const options = { env: { PATH: "/usr/bin:/bin", ...env } };
   return exec("/bin/bash", ["--norc", "-c", `${before}; exec "$@"`, "bash", ...runtime, "-e", source], options);
 }
+
+/** One of the reference MCP servers from npm. */
+export const serverScript = (name) => `${ROOT}node_modules/@modelcontextprotocol/server-${name}/dist/index.js`;

@@ -63,6 +63,48 @@ const TYPESCRIPT = [
   ["const a = double(1), b = boom(); await a; await Bun.sleep(20); const out = await b.catch(() => 'late')", "late"],
   ["let out; try { const a = boom(), b = double(1); await a; await b } catch { out = 'caught' }", "caught"],
   ["function local() { const double = (n) => n; return double(1) }\nconst out = await local()", 1],
+  [
+    "const out = (await Promise.allSettled(Object.values({ a: double(1), b: boom() }))).map((each) => each.status)",
+    ["fulfilled", "rejected"],
+  ],
+  [
+    "const all = [1, 2].map((n) => double(n)); String(all); const out = await Promise.all(all.map((p) => p.then((n) => n + 1)))",
+    [3, 5],
+  ],
+  [
+    "let c; c ??= double(1); const o = { a: double(2) }; const out = [await c.then(String), await o.a.then(String), await double(3)?.then(String), o]",
+    ["2", "4", "6", { a: 4 }],
+  ],
+  [
+    "const api = { odd(n) { return isOdd(n) } }, { odd } = api; const out = [await api.odd(1), odd(2), api.odd.call(null, 2), api?.odd(2)]",
+    [true, false, false, false],
+  ],
+  [
+    "class A { static soon(p) { return Promise.race([p, Promise.resolve('first')]) } }\nconst out = await A.soon(double(1))",
+    "first",
+  ],
+  ["const all = () => [1, 2, 3].map((n) => meet(n)); const out = await Promise.all(all())", [10, 20, 30]],
+  ["const out = await Promise.all([meet(1), false && 1, meet(2), meet(3)].filter(Boolean))", [10, 20, 30]],
+  [
+    "const jobs = [1, 2, 3].map((n) => ({ n, p: meet(n) })); const out = await Promise.all(jobs.map((job) => job.p))",
+    [10, 20, 30],
+  ],
+  [
+    "const cache = new Map(); [1, 2, 3].forEach((n) => cache.set(n, meet(n))); const out = await Promise.all(cache.values())",
+    [10, 20, 30],
+  ],
+  [
+    "async function get(n) { try { return meet(n) } catch { return 0 } }\nconst out = await Promise.all([1, 2, 3].map(get))",
+    [10, 20, 30],
+  ],
+  [
+    "const { meet: m } = require('tools'); const out = await Promise.all([m(1), globalThis['meet'](2), tools?.meet(3)])",
+    [10, 20, 30],
+  ],
+  [
+    "const use = { later: (job) => Bun.sleep(1).then(job) }, get = (n) => use.later(() => meet(n)); const out = await Promise.all([1, 2, 3].map(get))",
+    [10, 20, 30],
+  ],
   ["const out = await Promise.all([meet(1), meet(2), meet(3)])", [10, 20, 30]],
   ["const out = await Promise.all([1, 2, 3].map((n) => meet({ n })))", [10, 20, 30]],
   ["const out = await Promise.all([1, 2, 3].map(meet))", [10, 20, 30]],
@@ -180,6 +222,59 @@ describe("a run", () => {
     expect(await resultOf(space, "[odd ? 'odd' : 'even', all.filter(Boolean).length]")).toEqual(["even", 1]);
   });
 
+  test("is right with an earlier run's functions and another module's, which were used as promises there", async () => {
+    const lib =
+      "export function odd(n) { return isOdd(n) }\nexport let last; export function load() { last = isOdd(2) }\nload(); await last; await odd(1)";
+    const space = await open({ ...fixture().options, files: { "lib.ts": lib } });
+    await resultOf(space, lib);
+    const use =
+      "load(); function check() { if (odd(2)) return 'wrong'; return double(1) }\n[odd(2), last, await check()]";
+    expect(await resultOf(space, use)).toEqual([false, false, 2]);
+    expect(await resultOf(space, `import { odd, last, load } from "./lib.ts"; ${use}`, { fresh: true })).toEqual([
+      false,
+      false,
+      2,
+    ]);
+  });
+
+  test.each([
+    "async function main() { await Bun.sleep(30); await save(1) }\nmain(); 0",
+    "void (async () => { await Bun.sleep(30); save(1) })(); export {}",
+    "[1].forEach(async (n) => { await Bun.sleep(30); await save(n) })",
+    "setTimeout(() => save(1).then(() => {}), 30); 0",
+    "require('fs').createReadStream('/etc/hosts').on('close', () => setTimeout(() => save(1), 20)).resume(); 0",
+  ])("waits for the work that %j leaves", async (code) => {
+    const run = await (await open(fixture().options)).run(code);
+    expect(run).toMatchObject({ status: "completed", stdout: "saved 1\n", stderr: "" });
+  });
+
+  test.each([
+    ["typescript", "setInterval(() => {}, 10); 0"],
+    ["python", "import threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()"],
+  ])("in %s says so when work goes on in the background", async (language, code) => {
+    const space = await open();
+    expect(await space.run(code, { language, timeout: 800 })).toMatchObject({
+      status: "completed",
+      stderr: expect.stringContaining("in the background"),
+    });
+    expect(await space.run("1", { language })).toMatchObject({ result: 1, stderr: "" });
+  });
+
+  test("waits for a Python thread, and fails with a dropped promise, but not with an earlier run's", async () => {
+    const space = await open(fixture().options);
+    expect((await space.run("import threading\nthreading.Timer(0.03, save, [1]).start()", python)).stdout).toBe(
+      "saved 1\n",
+    );
+    expect((await space.run("async function main() { await Bun.sleep(9); boom() }\nvoid main(); 1")).error.line).toBe(
+      1,
+    );
+    await resultOf(space, "const timer = setTimeout(() => { throw new Error('old') }, 50)");
+    expect(await space.run("await Bun.sleep(150)")).toMatchObject({
+      status: "completed",
+      stderr: expect.stringContaining("earlier run"),
+    });
+  });
+
   test("lists its calls, those of its child processes too", async () => {
     const space = await open(fixture().options);
     const run = await space.run("double(1); try { boom() } catch {}; Bun.spawnSync(['python3', '-c', 'rows()'])");
@@ -281,6 +376,28 @@ describe("a tool's definition", () => {
     expect((await space.run("order()")).error.message).toContain("qty: is required");
     await resultOf(space, "order(2)");
     expect(seen).toEqual([{ qty: 2, unit: "kg" }]);
+  });
+
+  test("takes Python's ways to leave a field out and to name one", async () => {
+    const inputSchema = z.object({
+      from: z.string(),
+      "per-page": z.number().optional(),
+      note: z.string().nullable().optional(),
+    });
+    const space = await open({ tools: { find: tool({ inputSchema, execute: (input) => input }) } });
+    expect(await resultOf(space, "[find(from_='a', per_page=2, note=None), find('a', per_page=None)]", python)).toEqual(
+      [{ from: "a", "per-page": 2, note: null }, { from: "a" }],
+    );
+  });
+
+  test("gets three values that only look like those of a map callback", async () => {
+    const inputSchema = z.object({ a: z.number(), b: z.number(), c: z.array(z.number()) });
+    expect(
+      await resultOf(
+        await open({ tools: { three: tool({ inputSchema, execute: (input) => input }) } }),
+        "three(1, 0, [1])",
+      ),
+    ).toEqual({ a: 1, b: 0, c: [1] });
   });
 
   test("may be an AI SDK tool", async () => {

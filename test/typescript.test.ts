@@ -30,6 +30,8 @@ describe("a run's result", () => {
     ["const name = 'n', self = 's', fetch = 'f', crypto = 'c'; name + self + fetch + crypto", "nsfc"],
     ["let done = false; { using r = { [Symbol.dispose]() { done = true } } }; done", true],
     ["const same = (x) => x; same<number>(5)", 5],
+    ["require.main === module", true],
+    ["const early = join('a', 'b'); import { join } from 'path'; import os = require('os'); early + os.EOL", "a/b\n"],
     ["import.meta.main", true],
     ["#!/usr/bin/env bun\n3 // the end", 3],
     ["\uFEFFconst s = `a\r\nb`\r\ns", "a\nb"],
@@ -54,6 +56,17 @@ describe("variables", () => {
     const space = await open();
     await space.run("const rate = 1; function base() { return 10 }; function price() { return base() * rate }");
     expect(await resultOf(space, "const rate = 2; function base() { return 20 }; price()")).toBe(40);
+  });
+
+  test("may take the platform's names without breaking it", async () => {
+    const space = await open();
+    await resultOf(
+      space,
+      "function process(n) { return n + 1 }; const Buffer = 1, Promise = 2, JSON = 3; class Map { n = 4 }",
+    );
+    const code =
+      "import fs from 'node:fs'; [process(Buffer), Promise, JSON, new Map().n, (await fs.promises.readFile('/etc/hosts')).length > 0]";
+    expect(await resultOf(space, code)).toEqual([2, 2, 3, 4, true]);
   });
 
   test("those set before an error are kept", async () => {
@@ -159,6 +172,7 @@ describe("errors", () => {
     ],
     ["function f() {\n  throw new RangeError('x')\n}\nf()", "RangeError", 2],
     ["await Bun.sleep(1)\n\nmissing()", "ReferenceError", 3],
+    ["const a = 1\na = 2", "SyntaxError", 2],
     ["setTimeout(() => {\n  throw new Error('late')\n})\nawait Bun.sleep(50)", "Error", 2],
     ["\nPromise.reject(new Error('dropped'))\n1", "Error", 2],
     ["\nconst f = () => f() + 1; f()", "RangeError", 2],
@@ -172,6 +186,11 @@ describe("errors", () => {
     const run = await (await open()).run("console.log('a'); console.error('b')\nthrow new Error('boom')");
     expect(run).toMatchObject({ stdout: "a\n", stderr: "b\n", error: { message: "boom" } });
     expect(run.error.traceback).toContain("throw new Error('boom')");
+  });
+
+  test("process.exitCode fails its run alone", async () => {
+    const space = await open();
+    expect([(await space.run("process.exitCode = 4")).exitCode, (await space.run("1")).exitCode]).toEqual([4, 0]);
   });
 
   test("a thrown value that is no Error is shown", async () => {

@@ -46,7 +46,6 @@ test("frames survive being cut anywhere", () => {
       const frames = [];
       for (let at = 0; at < stream.length; at += size) frames.push(...reader.push(stream.subarray(at, at + size)));
       expect(frames.map((frame) => [JSON.parse(frame.head).id, frame.value()])).toEqual([...values.entries()]);
-      expect(reader.heldBytes).toBe(0);
     },
   );
   fc.assert(property, seeded);
@@ -57,7 +56,7 @@ const SPECIAL = {
   big: 2n ** 70n,
   date: new Date("2027-01-02T03:04:05.678Z"),
   set: new Set([1]),
-  numbers: [Number.NaN, Infinity, -Infinity, 0.1],
+  numbers: [Number.NaN, Infinity, -Infinity, 0.1, 2 ** 60],
   map: new Map([[1.5, "a"]]),
   lookalike: { $type: "date", value: "no" },
   text: "☃\u{1F600}\ud800\0",

@@ -28,9 +28,12 @@ const COMPILERS: Record<Language, { file: string; commands: string[][] }> = {
 
 function describe(definitions: Definition[]): DescribedTool[] {
   const servers = Map.groupBy(definitions, ({ server }) => server);
-  const namespaces = assignIdentifiers([...servers.keys()]);
+  const namespaces = assignIdentifiers([...servers.keys()], "global");
   return [...servers].flatMap(([server, tools]) => {
-    const identifiers = assignIdentifiers(tools.map(({ name }) => name));
+    const identifiers = assignIdentifiers(
+      tools.map(({ name }) => name),
+      "member",
+    );
     return tools.map(({ name, description, inputSchema, outputSchema }) => ({
       identifier: `${namespaces.get(server)}.${identifiers.get(name)}`,
       description,

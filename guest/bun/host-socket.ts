@@ -1,9 +1,8 @@
 import { encodeFrame, type Frame, FrameReader, MAX_BODY_BYTES } from "../../src/protocol/frames.ts";
 import { HOST_SOCKET } from "../../src/protocol/layout.ts";
-import type { GuestMessage, HostMessage } from "../../src/protocol/messages.ts";
+import type { GuestMessage, Hello, HostMessage } from "../../src/protocol/messages.ts";
 import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, shouldRetry, writeAll } from "./libc.ts";
 
-type Hello = Omit<Extract<GuestMessage, { type: "hello" }>, "type">;
 /** A frame's memory is used again, so its body must be read before this returns. */
 type Receiver = (message: HostMessage, frame: Frame) => void;
 
@@ -33,7 +32,7 @@ export class HostSocket {
     if (libc.connect(this.fd, address, address.length) !== 0) throw new Error("The space cannot reach its host.");
   }
 
-  greet(hello: Hello): void {
+  greet(hello: Omit<Hello, "type">): void {
     this.send({ type: "hello", ...hello });
   }
 

@@ -1,16 +1,13 @@
 """The space's tools. Each is also a global."""
 
-from agent_spaces.functions import Tool as _Tool
-from agent_spaces.functions import exports as _exports
+from agent_spaces.functions import AllTools as _AllTools
+
+_tools = _AllTools()
 
 
 def __getattr__(name: str) -> object:
-    if name == "__all__":
-        return list(_exports)
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return _exports.get(name) or _Tool(name)
+    return dir(_tools) if name == "__all__" else getattr(_tools, name)
 
 
 def __dir__() -> "list[str]":
-    return list(_exports)
+    return dir(_tools)

@@ -40,7 +40,7 @@ export interface Sandbox {
   watch(): () => void;
   /** Checks the limits now, reporting to `onBreach`, and gives the number of processes and threads. */
   inspect(): number;
-  /** Ends every process and starts a new supervisor, as happens unasked when one ends. Files are kept. */
+  /** Ends every process and starts a new supervisor. Files are kept. */
   restart(): void;
   /** Ends every process and removes all that the sandbox used. Never rejects. */
   destroy(): Promise<void>;

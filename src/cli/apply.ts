@@ -1,9 +1,10 @@
+import { readText } from "../config/read-text.ts";
 import { readOperations } from "../spaces/operations-text.ts";
-import { readInput, type SpaceFlags, withSpace } from "./open-space.ts";
+import { type SpaceFlags, withSpace } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
 
 export async function apply(file: string, flags: SpaceFlags): Promise<void> {
-  const operations = readOperations(await readInput(file));
+  const operations = readOperations(await readText(file));
   for (const operation of operations)
     if (operation.type === "message") writeGuestText(process.stderr, `${operation.content}\n`);
   const events = await withSpace(flags, (space) => space.apply(operations));

@@ -6,27 +6,34 @@ import { messageOf } from "../protocol/errors.ts";
 /** Distinct from a program's own failure, whose code the command passes on. */
 const OUR_FAILURE = 2;
 
-function milliseconds(text: string): number {
-  if (/^[1-9]\d*$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number of milliseconds.");
-}
+const wholeNumber =
+  (unit: string) =>
+  (text: string): number => {
+    if (/^[1-9]\d*$/.test(text)) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number of ${unit}.`);
+  };
 
 const program = new Command("agent-spaces")
   .description("Isolated spaces where TypeScript, Python and shell call your tools as code.")
   .version(createRequire(import.meta.url)("../../package.json").version)
   .exitOverride(({ exitCode }) => process.exit(exitCode && OUR_FAILURE));
 
-/** A command that makes a space. */
-function spaceCommand(name: string): Command {
+function toolsCommand(name: string): Command {
   return program
     .command(name)
-    .option("--tools <file>", "a module whose default export is a record of tools")
+    .option("--config <file>", "space options, MCP servers and OpenAPI documents (default: agent-spaces.json)")
+    .option("--tools <file>", "a module whose default export is a record of tools");
+}
+
+/** A command that makes a space. */
+function spaceCommand(name: string): Command {
+  return toolsCommand(name)
     .option(
       "--mount <source:target[:rw]>",
       "show a host folder in the space; may be repeated",
       (mount, earlier: string[] = []) => [...earlier, mount],
     )
-    .option("--timeout <ms>", "the time limit of a run (default: 30000)", milliseconds);
+    .option("--timeout <ms>", "the time limit of a run (default: 30000)", wholeNumber("milliseconds"));
 }
 
 spaceCommand("run")
@@ -34,6 +41,7 @@ spaceCommand("run")
   .argument("[file]", 'the program, or "-" for stdin')
   .option("-e, --eval <code>", "the program itself")
   .option("-l, --language <name>", "typescript, python or bash (default: by the file's name, else typescript)")
+  .option("--check", "type-check TypeScript first, and run nothing if that fails")
   .option("--json", "print the whole Run as JSON")
   .action(async (file, options) => (await import("./run.ts")).run(file, options));
 
@@ -42,6 +50,16 @@ spaceCommand("apply")
   .argument("<file>", 'the operations, or "-" for stdin')
   .option("--json", "print the events on one line")
   .action(async (file, options) => (await import("./apply.ts")).apply(file, options));
+
+toolsCommand("tools")
+  .description("list the tools, or search them")
+  .argument("[query...]", "what a tool should do")
+  .option("--detail <level>", "name-only, description or full, which shows declarations (default: description)")
+  .option("-l, --language <name>", "of the declarations: typescript or python (default: typescript)")
+  .option("--limit <count>", "the most tools to show (default: 10 for a search)", wholeNumber("tools"))
+  .option("--built-ins", "include the tools that every space has")
+  .option("--json", "print the tools as JSON")
+  .action(async (query, options) => (await import("./tools.ts")).tools(query, options));
 
 program
   .command("doctor")

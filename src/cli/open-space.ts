@@ -1,31 +1,22 @@
 // The options that every command that makes a space shares.
+import { Console } from "node:console";
 import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
-import { createSpaces, type Mount, type Space, SpaceError, type Tools } from "../index.ts";
+import {
+  createSpaces,
+  loadConfig,
+  type Mount,
+  type Space,
+  SpaceError,
+  type SpaceOptions,
+  ToolSource,
+  type Tools,
+} from "../index.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { writeGuestText } from "./terminal.ts";
 
-export type SpaceFlags = { tools?: string; mount?: string[]; timeout?: number; json?: boolean };
-
-/** A file's text, or stdin's for "-". */
-export async function readInput(file: string): Promise<string> {
-  const bytes = await (file === "-" ? buffer(process.stdin) : readFile(file)).catch((error) => {
-    throw new SpaceError(
-      "invalid_options",
-      `Cannot read ${file}: ${error.code === "ENOENT" ? "there is no such file." : messageOf(error)}`,
-    );
-  });
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    throw new SpaceError(
-      "invalid_options",
-      `${file === "-" ? "The input" : file} is not UTF-8 text. Save it as UTF-8.`,
-    );
-  }
-}
+export type SpaceFlags = { config?: string; tools?: string; mount?: string[]; timeout?: number; json?: boolean };
 
 function parseMount(text: string): Mount {
   const [, source, target, mode] = /^(.+?):([^:]+)(?::(rw|ro))?$/.exec(text) ?? [];
@@ -54,21 +45,40 @@ async function loadTools(file: string): Promise<Tools> {
   );
 }
 
-/** Runs `use` in a new space, which Ctrl-C closes. */
-export async function withSpace<Value>(
-  { tools, mount = [], timeout }: SpaceFlags,
-  use: (space: Space) => Promise<Value>,
+const DEFAULT_CONFIG = "agent-spaces.json";
+
+/** The configuration file's options with the flags' on top. Its servers are ended afterwards. */
+export async function withOptions<Value>(
+  flags: SpaceFlags,
+  use: (options: SpaceOptions) => Promise<Value>,
 ): Promise<Value> {
-  const options = {
-    tools: tools === undefined ? undefined : await loadTools(tools),
-    mounts: mount.map(parseMount),
-    limits: { timeout },
-  };
-  const spaces = createSpaces({ pool: 0 });
-  for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void spaces.close());
+  // What a tool prints is no result.
+  globalThis.console = new Console(process.stderr);
+  const file = flags.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
+  const config: SpaceOptions = file === undefined ? {} : await loadConfig(file);
+  const own = flags.tools === undefined ? {} : await loadTools(flags.tools);
+  const twice = Object.keys(own).find((name) => Object.hasOwn(config.tools ?? {}, name));
+  if (twice) throw new SpaceError("invalid_options", `Both ${file} and ${flags.tools} name "${twice}". Rename one.`);
+  const tools = { ...config.tools, ...own };
+  const mounts = [...(config.mounts ?? []), ...(flags.mount ?? []).map(parseMount)];
   try {
-    return await use(await spaces.create(options));
+    return await use({
+      ...config,
+      tools,
+      mounts,
+      limits: { ...config.limits, timeout: flags.timeout ?? config.limits?.timeout },
+    });
   } finally {
-    await spaces.close();
+    await Promise.allSettled(Object.values(tools).map((source) => source instanceof ToolSource && source.close()));
   }
+}
+
+/** Runs `use` in a new space, which Ctrl-C closes. */
+export function withSpace<Value>(flags: SpaceFlags, use: (space: Space) => Promise<Value>): Promise<Value> {
+  return withOptions(flags, async (options) => {
+    const space = await createSpaces({ pool: 0 }).create(options);
+    for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void space.close());
+    for (const problem of await space.tools.problems()) writeGuestText(process.stderr, `${problem}\n`);
+    return use(space).finally(() => space.close());
+  });
 }

@@ -1,35 +1,35 @@
 import { extname } from "node:path";
+import { readText } from "../config/read-text.ts";
 import { type Run, type RunOptions, SpaceError } from "../index.ts";
+import { errorText } from "../protocol/run.ts";
 import { encodeValue } from "../protocol/values.ts";
-import { readInput, type SpaceFlags, withSpace } from "./open-space.ts";
+import { type SpaceFlags, withSpace } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
 
-type RunFlags = SpaceFlags & { eval?: string; language?: string };
+type RunFlags = SpaceFlags & { eval?: string; language?: string; check?: boolean };
 
 const LANGUAGE_BY_EXTENSION: Record<string, string> = { ".py": "python", ".sh": "bash", ".bash": "bash" };
 
 function report({ result, error }: Run): void {
   if (result !== undefined)
     writeGuestText(process.stdout, `${typeof result === "string" ? result : encodeValue(result).json}\n`);
-  if (!error || (error.name === "ExitError" && /^The program exited with code \d+\.$/.test(error.message))) return;
-  const summary = `${error.name}: ${error.message}`;
-  // The message may have advice that the traceback lacks.
-  const parts = error.traceback?.includes(summary) ? [error.traceback] : [error.traceback, summary];
-  writeGuestText(process.stderr, `${parts.filter(Boolean).join("\n")}\n`);
+  if (error) writeGuestText(process.stderr, errorText(error));
 }
 
 export async function run(file: string | undefined, flags: RunFlags): Promise<void> {
   if ((file === undefined) === (flags.eval === undefined)) {
     throw new SpaceError("invalid_options", 'Give one program: a file, "-" for stdin, or -e CODE.');
   }
-  const code = flags.eval ?? (await readInput(file ?? "-"));
+  const code = flags.eval ?? (await readText(file ?? "-"));
   const language = (flags.language?.toLowerCase() ??
     LANGUAGE_BY_EXTENSION[extname(file ?? "").toLowerCase()]) as RunOptions["language"];
   const streams: RunOptions = {
     onStdout: (text) => writeGuestText(process.stdout, text),
     onStderr: (text) => writeGuestText(process.stderr, text),
   };
-  const finished = await withSpace(flags, (space) => space.run(code, { language, ...(!flags.json && streams) }));
+  const finished = await withSpace(flags, (space) =>
+    space.run(code, { language, check: flags.check, ...(!flags.json && streams) }),
+  );
   if (flags.json) writeGuestText(process.stdout, `${encodeValue(finished).json}\n`);
   else report(finished);
   process.exitCode = finished.exitCode ?? 1;

@@ -9,6 +9,7 @@ export type OpenCall = { id: string; record: ToolCallRecord; started: number; fa
 export class Ledger {
   readonly runId: string;
   readonly #limit: number;
+  readonly #parent: Ledger | undefined;
   readonly #open = new Set<OpenCall>();
   #records: ToolCallRecord[] | undefined = [];
   #count = 0;
@@ -16,9 +17,11 @@ export class Ledger {
   #stopped: SpaceError | undefined;
   #onClose: (() => void) | undefined;
 
-  constructor(runId: string, limit: number) {
+  /** The calls of a run that another started count as that one's too. */
+  constructor(runId: string, limit: number, parent?: Ledger) {
     this.runId = runId;
     this.#limit = limit;
+    this.#parent = parent;
   }
 
   /** Shared by the run's calls, any number of which may listen to it. */
@@ -40,16 +43,22 @@ export class Ledger {
   }
 
   admit(tool: string, fail: OpenCall["fail"]): OpenCall {
+    const record = { tool, ok: false, duration: 0 };
+    this.#enter(record);
+    const call = { id: `${this.runId}_${this.#count}`, record, started: performance.now(), fail };
+    this.#open.add(call);
+    return call;
+  }
+
+  #enter(record: ToolCallRecord): void {
     if (this.#stopped) throw this.#stopped;
     if (this.#count >= this.#limit) {
       const message = `This run has made its ${this.#limit} tool calls. Make fewer, or raise limits.toolCalls.`;
       throw new SpaceError("call_refused", message);
     }
-    const record = { tool, ok: false, duration: 0 };
-    const call = { id: `${this.runId}_${++this.#count}`, record, started: performance.now(), fail };
+    if (this.#parent) this.#parent.#enter(record);
+    this.#count++;
     this.#records?.push(record);
-    this.#open.add(call);
-    return call;
   }
 
   /** False if the call had been closed already. */

@@ -91,11 +91,6 @@ export class FrameReader {
     this.#admit = admit;
   }
 
-  /** The memory set aside for a frame that has not all arrived. */
-  get heldBytes(): number {
-    return this.#partial?.length ?? 0;
-  }
-
   push(chunk: Buffer): Frame[] {
     const frames: Frame[] = [];
     let rest = chunk;

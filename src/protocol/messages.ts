@@ -10,13 +10,14 @@ export const guestMessage = z.discriminatedUnion("type", [
     type: z.literal("hello"),
     role: z.enum(["supervisor", "service", "program", "command"]),
     process: id.optional(),
+    language: z.enum(["typescript", "python"]).optional(),
   }),
   // Answers a request. With `error`, which is a code, the body is the message.
   z.object({ type: z.literal("reply"), id, error: name.optional() }),
   // The body is `CallArguments`.
   z.object({ type: z.literal("call"), id, name, run: name.optional() }),
-  // Asks for the `ToolNames`.
-  z.object({ type: z.literal("names"), id }),
+  // Asks for the `ToolNames`, or for the list of a namespace's members.
+  z.object({ type: z.literal("names"), id, namespace: name.optional() }),
   // The body is a module's source; the answer is that source rewritten, or nothing if it needs no change.
   z.object({ type: z.literal("rewrite"), id, path: z.string() }),
   z.object({ type: z.literal("output"), process: id, stream: z.enum(["stdout", "stderr"]) }),
@@ -25,6 +26,7 @@ export const guestMessage = z.discriminatedUnion("type", [
 ]);
 
 export type GuestMessage = z.infer<typeof guestMessage>;
+export type Hello = Extract<GuestMessage, { type: "hello" }>;
 export type Exit = Extract<GuestMessage, { type: "exit" }>;
 export type Stream = "stdout" | "stderr";
 
@@ -51,8 +53,8 @@ export type SupervisorRequest =
   | { type: "spawn"; process: number }
   // Answered once all that the process has written so far has been sent.
   | { type: "drain"; process: number }
-  // Ends what `run` started under `process`, and that process too, unless it is only to be interrupted.
-  | { type: "kill"; process: number; run?: string; interrupt?: boolean }
+  // Ends what `run` started under `process`, and that process too unless it is to be spared.
+  | { type: "kill"; process: number; run?: string; spare?: boolean; interrupt?: boolean }
   // Ends every process but the ones named.
   | { type: "clear"; keep: number[] };
 
@@ -60,12 +62,26 @@ export type SupervisorRequest =
 export type KernelRequest = { type: "run"; run: string; last?: boolean };
 
 /** TypeScript comes as a function expression; `generic` says that it has type arguments. */
-export type Program = { code: string; generic?: boolean; setup?: { env: Record<string, string>; tools: ToolNames } };
+export type Program = {
+  code: string;
+  generic?: boolean;
+  check?: Check;
+  /** The globals that may be left holding tools' promises. */
+  holders?: string[];
+  /** How long to wait for callbacks or threads that the program leaves behind. */
+  grace?: number;
+  setup?: { env: Record<string, string>; tools?: ToolNames };
+};
+
+/** What to type-check before running. `free` are the names that the source reads and does not define. */
+export type Check = { source: string; declarations: string; free: string[] };
+
+const cutAt = (length: number): z.ZodType<string> => z.string().transform((text) => text.slice(0, length));
 
 const runError = z.object({
-  name: z.string(),
-  message: z.string(),
-  traceback: z.string().optional(),
+  name: cutAt(200),
+  message: cutAt(25_000),
+  traceback: cutAt(50_000).optional(),
   line: z.number().int().positive().optional(),
 });
 
@@ -89,13 +105,20 @@ export type FileRequest =
   | { type: "edit"; path: string }
   | { type: "delete"; path: string }
   | { type: "list"; path?: string; recursive: boolean }
-  | { type: "grep"; path?: string; pattern: string };
+  | { type: "grep"; path?: string; pattern: string; threads: number }
+  // The body is the tool's input.
+  | { type: "tool"; name: WorkspaceTool; threads: number };
+
+export type WorkspaceTool = "list_files" | "read_file" | "write_file" | "edit_file" | "grep_file" | "largest_files";
+
+/** Why a call failed. Each of `details` becomes a property of the guest's error. */
+export type CallFailure = { message: string; details?: Record<string, unknown> };
 
 export type Request = SupervisorRequest | KernelRequest | FileRequest;
 
 export type HostMessage =
   | (Request & { id: number })
-  // With `error`, which is a code, the body is the message.
+  // With `error`, which is a code, the body is `CallFailure`.
   | { type: "reply"; id: number; error?: string }
   // The body is a line that a tool logged.
   | { type: "log" };

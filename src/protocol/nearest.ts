@@ -41,8 +41,7 @@ export function nearestNames(name: string, choices: Iterable<string>): string[] 
 }
 
 /** A sentence that suggests the nearest choices, or else lists the first few. */
-export function suggest(name: string, choices: readonly string[]): string {
-  const nearest = nearestNames(name, choices);
+export function suggest(name: string, choices: readonly string[], nearest = nearestNames(name, choices)): string {
   if (nearest.length > 0) return `Did you mean ${nearest.map((choice) => `"${choice}"`).join(" or ")}?`;
   if (choices.length === 0) return "There are none to choose from.";
   return `Choose from ${choices.slice(0, 15).join(", ")}${choices.length > 15 ? ` and ${choices.length - 15} more` : ""}.`;

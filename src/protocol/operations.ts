@@ -15,7 +15,7 @@ export const operationSchema = z.discriminatedUnion("type", [
     .describe("Replaces each oldText, which must occur exactly once. All edits apply, or none."),
   z.strictObject({ type: z.literal("deleteFile"), path }).describe("Deletes a file, or a folder with its contents."),
   z
-    .strictObject({ type: z.literal("shell"), command: z.string(), timeout: timeoutSchema.optional() })
+    .strictObject({ type: z.literal("shell"), command: z.string(), timeout: timeoutSchema.nullish() })
     .describe("Runs a command in bash. The timeout is in milliseconds."),
 ]);
 

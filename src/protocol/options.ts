@@ -67,6 +67,7 @@ const isRecord = (value: unknown): boolean => typeof value === "object" && value
 export const spaceOptions = z.strictObject({
   // The catalog checks each entry.
   tools: z.custom<Record<string, unknown>>(isRecord, "expected an object of names and tools").optional(),
+  embed: z.custom<unknown>((value) => typeof value === "function", "expected a function").optional(),
   files: z.record(pathSchema, contentSchema).optional(),
   mounts: z.array(mount).max(64).optional(),
   env: env.optional(),
@@ -98,8 +99,13 @@ export const LANGUAGES = {
   bash: "bash",
 } as const;
 
+export const languageSchema = z.enum(Object.keys(LANGUAGES) as (keyof typeof LANGUAGES)[]);
+export const kernelLanguageSchema = languageSchema.exclude(["bash"]);
+export const detailSchema = z.enum(["name-only", "description", "full"]);
+
 export const runOptions = executionOptions.extend({
-  language: z.enum(Object.keys(LANGUAGES) as (keyof typeof LANGUAGES)[]).optional(),
+  language: languageSchema.optional(),
+  check: z.boolean().optional(),
   fresh: z.boolean().optional(),
 });
 
@@ -109,6 +115,7 @@ export const shellOptions = executionOptions.extend({
   stdin: contentSchema.optional(),
 });
 
+export type DetailLevel = z.infer<typeof detailSchema>;
 export type KernelLanguage = "typescript" | "python";
 export type SpacesOptions = z.input<typeof spacesOptions>;
 export type ExecutionOptions = z.input<typeof executionOptions>;

@@ -9,8 +9,11 @@ export function formatPath(path: readonly PropertyKey[]): string {
     .join("");
 }
 
+/** Stops zod at the first fault. A guest could otherwise have it describe a million of them. */
+export const FAIL_FAST = { abortEarly: true };
+
 /** Adds what zod leaves out of its messages: the names that would have been right. */
-function explainIssue(issue: z.core.$ZodRawIssue): string | undefined {
+export function explainIssue(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "unrecognized_keys") {
     const known = Object.keys((issue.inst as z.ZodObject).shape);
     return issue.keys.map((key) => `"${key}" is not known. ${suggest(key, known)}`).join(" ");
@@ -27,8 +30,9 @@ export function parse<Schema extends z.ZodType>(
   value: unknown,
   subject: string,
   code: ErrorCode = "invalid_options",
+  context: object = {},
 ): z.output<Schema> {
-  const parsed = schema.safeParse(value, { error: explainIssue });
+  const parsed = schema.safeParse(value, { error: explainIssue, ...context });
   if (parsed.success) return parsed.data;
   const problems = parsed.error.issues.slice(0, 5).map((issue) => {
     const message = issue.code === "invalid_key" ? (issue.issues[0]?.message ?? issue.message) : issue.message;

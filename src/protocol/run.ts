@@ -2,6 +2,14 @@ import type { RunError } from "./messages.ts";
 
 export type { RunError };
 
+/** An error as a program would print it. A bare exit code prints nothing. */
+export function errorText({ name, message, traceback }: RunError): string {
+  if (name === "ExitError" && /^The program exited with code \d+\.$/.test(message)) return "";
+  const summary = `${name}: ${message}`;
+  // The message may have advice that the traceback lacks.
+  return `${(traceback?.includes(summary) ? [traceback] : [traceback, summary]).filter(Boolean).join("\n")}\n`;
+}
+
 export type ToolCallRecord = { tool: string; ok: boolean; duration: number };
 
 /** What came of one program or command. Durations are milliseconds. */

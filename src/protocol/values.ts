@@ -31,7 +31,8 @@ class Encoder {
       case "boolean":
         return value;
       case "number":
-        return Number.isFinite(value) ? value : this.#tag("number", String(value));
+        // JSON writes a large float without a point, and Python would read it as an integer with other digits.
+        return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? value : this.#tag("number", String(value));
       case "bigint":
         return this.#tag("bigint", value.toString());
       case "undefined":

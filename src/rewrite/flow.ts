@@ -1,16 +1,22 @@
 // Follows a value that may be a tool's promise one step through the code, to learn whether promises are expected.
 import type { CallExpression, Function as FunctionNode, MemberExpression, Node } from "@babel/types";
-import { isFunction, memberName, type Tree } from "./tree.ts";
+import { type Binding, boundNames, isFunction, memberName, type Tree } from "./tree.ts";
 
-/** What holds the promise, outermost first: "" is the promise itself, "[" an array, "(" a function that returns it. */
+/**
+ * What holds the promise, outermost first: "" is the promise itself, "[" an array, "<" a Map's values, "{name}" a
+ * field of an object, and "(" a function that returns it.
+ */
 export type Shape = string;
 
 export type Place = readonly [node: Node, shape: Shape];
 
-/** `expected`: the code handles a promise here. `plain`: it needs the value. Otherwise, where it goes next. */
-export type Step = "expected" | "plain" | Place[];
+/**
+ * `expected`: the code handles a promise here. `awaited`: it does once an `await` is put in. `plain`: it needs the
+ * value. Otherwise, where it goes next.
+ */
+export type Step = "expected" | "awaited" | "plain" | Place[];
 
-const CHAINS = new Set(["then", "catch", "finally"]);
+export const CHAINS = new Set(["then", "catch", "finally"]);
 const MAPS = new Set(["map", "flatMap"]);
 const TAKES_ONE = new Set(["at", "pop", "shift"]);
 const KEEPS_ALL = new Set(["slice", "concat", "splice", "toReversed"]);
@@ -20,16 +26,27 @@ const USES_VALUES =
 
 const isNamed = (node: Node, name: string): boolean => node.type === "Identifier" && node.name === name;
 
+function byName<Named extends Node>(nodes: Named[]): Map<string | undefined, Named[]> {
+  const groups = new Map<string | undefined, Named[]>();
+  for (const node of nodes) {
+    const group = groups.get(memberName(node)) ?? [];
+    if (group.push(node) === 1) groups.set(memberName(node), group);
+  }
+  return groups;
+}
+
 export class Flow {
   readonly #tree: Tree;
   #members: Map<string | undefined, Node[]> | undefined;
+
+  #methods: Map<string | undefined, FunctionNode[]> | undefined;
 
   constructor(tree: Tree) {
     this.#tree = tree;
   }
 
   step([node, shape]: Place): Step {
-    if (shape.length > 4) return "plain";
+    if (shape.replace(/\w+\}/g, "").length > 5) return "plain";
     if (isFunction(node) && node.type !== "ArrowFunctionExpression" && node.type !== "FunctionExpression") {
       return node.type === "FunctionDeclaration" ? this.#into(node.id, shape) : this.#asMember(node, shape);
     }
@@ -54,10 +71,10 @@ export class Flow {
       case "SpreadElement":
         return this.#spread(parent, shape);
       case "VariableDeclarator":
-        return this.#isExported(parent) && shape[0] !== "(" ? "plain" : this.#into(parent.id, shape);
+        return this.#store(node, parent.id, shape);
       case "AssignmentExpression":
         if (parent.operator !== "=" || this.#tree.parent(parent).type !== "ExpressionStatement") return "plain";
-        return this.#into(parent.left, shape);
+        return this.#store(node, parent.left, shape);
       case "ForOfStatement":
         if (shape[0] !== "[") return "plain";
         if (parent.await && shape === "[") return "expected";
@@ -75,14 +92,36 @@ export class Flow {
         return this.#returned(node, shape);
       case "ObjectProperty":
       case "ClassProperty":
-        return shape[0] === "(" ? this.#asMember(parent, shape) : "plain";
+        if (shape[0] === "(") return this.#asMember(parent, shape);
+        return parent.type === "ObjectProperty" && /^\w+$/.test(memberName(parent) ?? "")
+          ? [[this.#tree.parent(parent), `{${memberName(parent)}}${shape}`]]
+          : "plain";
       default:
         return "plain";
     }
   }
 
-  #isExported(declarator: Node): boolean {
-    return this.#tree.parent(this.#tree.parent(declarator)).type === "ExportNamedDeclaration";
+  /** `writer` puts the value into `target`. Code that is not in sight must never find a promise there. */
+  #store(writer: Node, target: Node, shape: Shape): Step {
+    if (target.type === "MemberExpression")
+      return target.computed ? this.#intoCollection(writer, target.object, `[${shape}`) : "plain";
+    const isSeenElsewhere = ({ declaration, scope }: Binding): boolean =>
+      scope === this.#tree.top && (this.#isExported(declaration) || this.#mayRunLater(writer));
+    const leaks =
+      shape[0] !== "(" && boundNames(target).some((name) => isSeenElsewhere(this.#tree.binding(name) as Binding));
+    return leaks ? "plain" : this.#into(target, shape);
+  }
+
+  #isExported(declaration: Node | undefined): boolean {
+    return (
+      declaration !== undefined && this.#tree.parent(this.#tree.parent(declaration)).type === "ExportNamedDeclaration"
+    );
+  }
+
+  /** Whether a node is in a function that has a name or a home, and is not just a callback. */
+  #mayRunLater(node: Node): boolean {
+    const owner = this.#tree.owner(node);
+    return owner !== undefined && (this.#tree.parent(owner).type !== "CallExpression" || this.#mayRunLater(owner));
   }
 
   #into(target: Node | null | undefined, shape: Shape): Step {
@@ -90,7 +129,6 @@ export class Flow {
       const steps = target.elements.filter(Boolean).map((element) => this.#into(element, shape.slice(1)));
       return steps.every((step) => Array.isArray(step)) ? steps.flat() : "plain";
     }
-    if (target?.type === "MemberExpression") return target.computed ? this.#intoArray(target.object, shape) : "plain";
     const binding = this.#tree.binding(target);
     const [first] = binding?.reads ?? [];
     // `n += 1` reads the variable where no helper can be put around it.
@@ -98,25 +136,23 @@ export class Flow {
     return first && !isUpdated ? [[first, `=${shape}`]] : "plain";
   }
 
-  #intoArray(variable: Node, shape: Shape): Step {
+  /** Only an array or Map that this code made is known to have no other holder. */
+  #intoCollection(writer: Node, variable: Node, shape: Shape): Step {
     const declaration = this.#tree.binding(variable)?.declaration;
-    const isArray = declaration?.type === "VariableDeclarator" && declaration.init?.type !== "ObjectExpression";
-    return isArray ? this.#into(variable, `[${shape}`) : "plain";
+    const made = declaration?.type === "VariableDeclarator" ? declaration.init : undefined;
+    const kind = made?.type === "NewExpression" && made.callee.type === "Identifier" ? made.callee.name : made?.type;
+    const fits =
+      shape[0] === "<" ? kind === "Map" : kind === "ArrayExpression" || kind === "Array" || kind === "CallExpression";
+    return fits ? this.#store(writer, variable, shape) : "plain";
   }
 
   /** A method is followed by its name alone. */
   #asMember(definition: Node, shape: Shape): Step {
     const name = memberName(definition);
     if (name === undefined || ("kind" in definition && definition.kind !== "method")) return "plain";
-    if (!this.#members) {
-      this.#members = new Map();
-      for (const node of this.#tree.nodes) {
-        if (node.type !== "MemberExpression" || Reflect.get(this.#tree.parent(node), "left") === node) continue;
-        const named = this.#members.get(memberName(node)) ?? [];
-        this.#members.set(memberName(node), named);
-        named.push(node);
-      }
-    }
+    const isRead = (node: Node): boolean =>
+      node.type === "MemberExpression" && Reflect.get(this.#tree.parent(node), "left") !== node;
+    this.#members ??= byName(this.#tree.nodes.filter(isRead));
     return (this.#members.get(name) ?? []).map((member) => [member, shape]);
   }
 
@@ -131,12 +167,23 @@ export class Flow {
   #memberOf(member: MemberExpression, shape: Shape): Step {
     const name = memberName(member) ?? "";
     if (shape === "") return CHAINS.has(name) ? "expected" : "plain";
-    if (shape[0] === "(" || name === "length" || ADDS.has(name)) return [];
     const call = this.#tree.parent(member);
+    if (shape[0] === "{") {
+      if (member.computed) return "plain";
+      return shape.startsWith(`{${name}}`) && Reflect.get(call, "left") !== member
+        ? [[member, shape.slice(name.length + 2)]]
+        : [];
+    }
+    if (shape[0] === "<") {
+      if (name === "get" || name === "values") return [[call, (name === "get" ? "" : "[") + shape.slice(1)]];
+      return /^(?:has|set|size|delete|keys|clear)$/.test(name) ? [] : "plain";
+    }
+    if (shape[0] === "(" || name === "length" || ADDS.has(name)) return [];
     if (member.computed) return Reflect.get(call, "left") === member ? [] : [[member, shape.slice(1)]];
     if (call.type !== "CallExpression" || call.callee !== member) return "plain";
     if (TAKES_ONE.has(name)) return [[call, shape.slice(1)]];
-    if (KEEPS_ALL.has(name)) return [[call, shape]];
+    if (KEEPS_ALL.has(name) || (name === "filter" && call.arguments[0] && isNamed(call.arguments[0], "Boolean")))
+      return [[call, shape]];
     if (name === "flat") return [[call, shape.replace(/^\[\[/, "[")]];
     const callback = MAPS.has(name) || name === "forEach" ? this.#functionOf(call.arguments[0]) : undefined;
     return callback ? this.#into(callback.params[0], shape.slice(1)) : "plain";
@@ -148,7 +195,10 @@ export class Flow {
     const owner = callee.type === "MemberExpression" ? callee.object : callee;
     if (isNamed(owner, "Promise") || method === "fromAsync")
       return shape === "" || shape === "[" || shape === "(" ? "expected" : "plain";
-    if (ADDS.has(method)) return this.#intoArray(owner, shape);
+    if (ADDS.has(method)) return this.#intoCollection(call, owner, `[${shape}`);
+    if (method === "set" && index === 1) return this.#intoCollection(call, owner, `<${shape}`);
+    if (isNamed(owner, "Object") && method === "values" && shape[0] === "{")
+      return [[call, shape.replace(/^\{\w+\}/, "[")]];
     const local = this.#functionOf(callee);
     if (local) return this.#into(local.params[index], shape);
     if (shape[0] !== "(" || USES_VALUES.test(method)) return "plain";
@@ -164,7 +214,7 @@ export class Flow {
     if (!owner || owner.generator) return "plain";
     // A `catch` around the call must see its failure.
     for (let node = value; node !== owner; node = this.#tree.parent(node))
-      if (node.type === "TryStatement") return "plain";
+      if (node.type === "TryStatement") return owner.async && shape === "" ? "awaited" : "plain";
     const declared = owner.returnType?.type === "TSTypeAnnotation" ? owner.returnType.typeAnnotation : undefined;
     const promises = owner.async || (declared?.type === "TSTypeReference" && isNamed(declared.typeName, "Promise"));
     if (promises) return shape === "" ? "expected" : "plain";
@@ -173,6 +223,11 @@ export class Flow {
 
   /** The function that an expression is, or names in this file. */
   #functionOf(node: Node | undefined): FunctionNode | undefined {
+    if (node?.type === "MemberExpression") {
+      this.#methods ??= byName(this.#tree.nodes.filter(isFunction));
+      const [method, another] = this.#methods.get(memberName(node) ?? "") ?? [];
+      return another ? undefined : method;
+    }
     const declaration = this.#tree.binding(node)?.declaration;
     const value = declaration?.type === "VariableDeclarator" ? declaration.init : (declaration ?? node);
     return value && isFunction(value) ? value : undefined;

@@ -1,6 +1,6 @@
-import { Script } from "node:vm";
 import { type ParseError, type ParserPlugin, parse } from "@babel/parser";
 import type { Program } from "@babel/types";
+import { withTimeLimit } from "../protocol/time-limit.ts";
 
 export class SourceError extends Error {
   readonly line: number | undefined;
@@ -14,19 +14,11 @@ export class SourceError extends Error {
 // The first two are allowed in a run; Bun judges the rest as it would in any file.
 const TOLERATED = new Set(["VarRedeclaration", "ImportMetaOutsideModule", "ModuleExportUndefined", "DuplicateExport"]);
 
-const JOB = Symbol.for("agent-spaces.parse");
-const runJob = new Script(`globalThis[Symbol.for("agent-spaces.parse")]()`);
-
 /** Telling generics and arrows from comparisons takes backtracking, which crafted nesting makes exponential. */
 function withDeadline<Value>(source: string, job: () => Value): Value {
-  // The deadline costs a thread, and a handful of ambiguous tokens cannot take long.
+  // A handful of ambiguous tokens cannot take long.
   if ((source.match(/[<?]|\)\s*:/g)?.length ?? 0) <= 6) return job();
-  Reflect.set(globalThis, JOB, job);
-  try {
-    return runJob.runInThisContext({ timeout: 500 + Math.ceil(source.length / 250) });
-  } finally {
-    Reflect.deleteProperty(globalThis, JOB);
-  }
+  return withTimeLimit(500 + Math.ceil(source.length / 250), job);
 }
 
 function sourceError(thrown: unknown): SourceError {

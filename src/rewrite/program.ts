@@ -2,8 +2,10 @@
 import type { Node, Program } from "@babel/types";
 import MagicString from "magic-string";
 import { RUNTIME } from "../protocol/layout.ts";
+import type { IsToolName } from "./find-tools.ts";
 import { parseSource, SourceError } from "./parse.ts";
-import { type IsToolName, rewriteToolCalls } from "./tool-calls.ts";
+import { trackPendingWork } from "./pending-work.ts";
+import { rewriteToolCalls } from "./tool-calls.ts";
 import { TopLevel } from "./top-level.ts";
 import { type Binding, Tree } from "./tree.ts";
 
@@ -55,18 +57,45 @@ function isCaptured(tree: Tree, { reads, writes }: Binding): boolean {
   return [...reads, ...writes].some((use) => tree.isDeferred(use));
 }
 
-export type RunContext = {
-  isToolName: IsToolName;
-  /** The globals that functions of earlier runs mention. This run's are added. */
+/** What a kernel's earlier runs did. This run's part is added. */
+export type Memory = {
+  /** The globals that their functions mention. */
   captured: Set<string>;
+  /** The platform's names that they declared for themselves. */
+  shadowed: Set<string>;
 };
 
-/** A function expression that runs the program. Throws `SourceError`. */
-export function rewriteRun(code: string, { isToolName, captured }: RunContext): { code: string; generic: boolean } {
+/** Bun's own modules need these, so a program's `process` or `Buffer` is kept apart from the global one. */
+const isPlatformName = (name: string): boolean => name in globalThis || name === "Bun" || PARAMETERS.includes(name);
+
+const PARAMETERS = ["require", "module", "exports", "__filename", "__dirname"];
+
+/** A `const` becomes a plain variable here, so what the engine would have refused is refused now. */
+function refuseChangedConstants(tree: Tree, { name, declaration, writes: [write] }: Binding): void {
+  if (!write || !declaration || Reflect.get(tree.parent(declaration), "kind") !== "const") return;
+  throw new SourceError(`"${name}" is a constant, and cannot be assigned. Declare it with let`, write.loc?.start.line);
+}
+
+export type RewrittenRun = {
+  /** A function expression that runs the program. */
+  code: string;
+  /** Whether it has type arguments. */
+  generic: boolean;
+  holders: string[];
+  leavesCallbacks: boolean;
+  /** The program as it was read, and the names that it uses but does not define. */
+  source: string;
+  free: string[];
+};
+
+/** Throws `SourceError`. */
+export function rewriteRun(code: string, isToolName: IsToolName, memory?: Memory): RewrittenRun {
+  const { captured, shadowed } = memory ?? { captured: new Set<string>(), shadowed: new Set<string>() };
   const [source, program] = parseProgram(code.replace(/^#!/, "//"));
   const tree = new Tree(program);
   const output = new MagicString(source);
-  rewriteToolCalls(tree, output, "<code>", isToolName);
+  const holders = rewriteToolCalls(tree, output, "<code>", isToolName);
+  const leavesCallbacks = trackPendingWork(tree, output);
   const { hoisted, selfPublished } = new TopLevel(tree, output);
   returnLastExpression(
     program.body.findLast(({ type }) => type !== "EmptyStatement") ?? program.directives.at(-1),
@@ -74,31 +103,52 @@ export function rewriteRun(code: string, { isToolName, captured }: RunContext): 
   );
 
   const bindings = [...tree.top.bindings.values()];
+  for (const binding of bindings) refuseChangedConstants(tree, binding);
+  const staysDeclared = ({ name, declaration }: Binding): boolean =>
+    selfPublished.has(name) || Boolean(declaration && /using$/.test(Reflect.get(tree.parent(declaration), "kind")));
+  const ordinary = bindings.filter((binding) => !staysDeclared(binding));
   for (const binding of bindings) if (isCaptured(tree, binding)) captured.add(binding.name);
-  const declared = bindings.filter(({ declaration }) => declaration);
+  for (const { name, declaration } of ordinary) if (declaration && isPlatformName(name)) shadowed.add(name);
+  const shadows = ordinary.map(({ name }) => name).filter((name) => shadowed.has(name));
+  const declared = ordinary.filter(({ name, declaration }) => declaration && !shadowed.has(name));
   // What no function can see stays a local until the run ends, which makes a tight loop a quarter faster.
   const locals = declared
     .filter(({ name, declaration }) => {
-      const holder = declaration?.type === "VariableDeclarator" ? tree.parent(declaration) : undefined;
-      if (holder?.type !== "VariableDeclaration" || holder.kind.endsWith("using") || selfPublished.has(name))
-        return false;
-      const isNestedVar = !/^(?:Program|ExportNamedDeclaration)$/.test(tree.parent(holder).type);
-      return name !== "result" && (isNestedVar || !captured.has(name));
+      if (declaration?.type !== "VariableDeclarator" || name === "result") return false;
+      const isNestedVar = !/^(?:Program|ExportNamedDeclaration)$/.test(tree.parent(tree.parent(declaration)).type);
+      return isNestedVar || !captured.has(name);
     })
     .map(({ name }) => name);
 
   const before = [
-    "async function (require, __filename, __dirname) {",
+    `async function (${PARAMETERS.join(", ")}) {`,
     `${RUNTIME}.declare(${JSON.stringify(declared.map(({ name }) => name))});`,
     ...locals.map((name) => `var ${name} = globalThis.${name};`),
+    ...shadows.map((name) => `var ${name} = ${RUNTIME}.recall("${name}") ?? ${name};`),
     "try {",
     ...hoisted,
   ];
-  const after = locals.map((name) => `globalThis.${name} = ${name};`);
+  const after = [
+    ...locals.map((name) => `globalThis.${name} = ${name};`),
+    ...shadows.map((name) => `${RUNTIME}.keep("${name}", ${name});`),
+  ];
+  const isFree = ({ name, declaration, writes, reads }: Binding): boolean =>
+    !declaration &&
+    writes.length === 0 &&
+    !PARAMETERS.includes(name) &&
+    !reads.some((read) => Reflect.get(tree.parent(read), "operator") === "typeof");
+  const free = bindings.filter(isFree).map(({ name }) => name);
   const generic = tree.nodes.some(
     (node) => Reflect.get(node, "typeParameters") ?? Reflect.get(node, "superTypeParameters"),
   );
-  return { code: `${before.join(" ")} ${output}\n} finally { ${after.join(" ")} } }`, generic };
+  return {
+    code: `${before.join(" ")} ${output}\n} finally { ${after.join(" ")} } }`,
+    generic,
+    holders,
+    leavesCallbacks,
+    source,
+    free,
+  };
 }
 
 /** Nothing if the module needs no change, or has a fault that Bun will report better. */

@@ -1,47 +1,20 @@
 // Decides for each tool call whether it blocks, so that code is right with or without `await`.
 // A call blocks, unless its value reaches a place that expects a promise. Then it gives one, and every other
 // place that the value reaches gets a helper that blocks for it. guest/bun/tools/runtime.ts has the helpers.
+//
+// A function that returns a tool's call may also be called from code that is not in sight: a later run, another
+// module. So that call gives a promise only while a caller in this file, which expects one, has asked for it.
 import type { Node } from "@babel/types";
 import type MagicString from "magic-string";
 import { RUNTIME } from "../protocol/layout.ts";
-import { Flow, type Place, type Step } from "./flow.ts";
+import { findTools, type IsToolName } from "./find-tools.ts";
+import { CHAINS, Flow, type Place, type Step } from "./flow.ts";
 import { isFunction, memberName, type Tree } from "./tree.ts";
 
-export type IsToolName = (name: string) => boolean;
+type Visit = { place: Place; step: Step; next: Visit[]; previous: Visit[] };
+type Wrap = [node: Node, before: string, after: string];
 
-type Visit = { place: Place; step: Step; next: Visit[]; previous: Visit[]; expected?: true; promised?: true };
-
-/** The expressions that may be tools. A wrong guess is harmless, since the helpers check at run time. */
-function findTools(tree: Tree, isToolName: IsToolName): Node[] {
-  const isRoot = (node: Node): boolean => {
-    const binding = tree.binding(node);
-    if (binding?.declaration?.type === "ImportDeclaration") return binding.declaration.source.value === "tools";
-    return binding !== undefined && (binding.name === "tools" || isToolName(binding.name));
-  };
-  const isTool = (node: Node): boolean =>
-    node.type === "MemberExpression"
-      ? node.object.type !== "Super" &&
-        (isToolName(memberName(node) ?? "") || isRoot(node.object) || isRoot(Reflect.get(node.object, "object")))
-      : isRoot(node);
-  const roleOf = (node: Node): "callee" | "argument" | "owner" | "other" => {
-    const parent = tree.parent(node);
-    if (parent.type === "CallExpression") return parent.callee === node ? "callee" : "argument";
-    return parent.type === "MemberExpression" && parent.object === node ? "owner" : "other";
-  };
-
-  const named = tree.nodes.filter((node) => isTool(node) && roleOf(node) !== "owner");
-  // Once a tool is stored or passed on, any variable that is called may hold it.
-  const escapes = named.some((node) => roleOf(node) !== "callee" && !tree.parent(node).type.startsWith("Import"));
-  const mayHoldTool = (node: Node): boolean => {
-    const declaration = tree.binding(node.type === "MemberExpression" ? node.object : node)?.declaration;
-    const isOwnFunction = declaration && isFunction(Reflect.get(declaration, "init") ?? declaration);
-    return declaration !== undefined && !isOwnFunction && (node.type === "Identifier" || Reflect.get(node, "computed"));
-  };
-  const aliases = escapes ? tree.nodes.filter((node) => roleOf(node) === "callee" && mayHoldTool(node)) : [];
-  const isMapped = (node: Node): boolean =>
-    roleOf(node) === "argument" && /map$|^from$/i.test(memberName(Reflect.get(tree.parent(node), "callee")) ?? "");
-  return [...new Set([...named.filter((node) => roleOf(node) === "callee" || isMapped(node)), ...aliases])];
-}
+let files = 0;
 
 /** Every place that the tools' values reach, each visited once. */
 function explore(tree: Tree, tools: Node[]): { roots: Visit[]; visits: Visit[] } {
@@ -67,45 +40,76 @@ function explore(tree: Tree, tools: Node[]): { roots: Visit[]; visits: Visit[] }
   return { roots, visits };
 }
 
-function mark(starts: Visit[], flag: "expected" | "promised", along: "next" | "previous"): void {
+function reach(starts: Visit[], neighbours: (visit: Visit) => Visit[]): Set<Visit> {
   const reached = new Set(starts);
-  for (const visit of reached) {
-    visit[flag] = true;
-    for (const neighbour of visit[along]) reached.add(neighbour);
-  }
+  for (const visit of reached) for (const neighbour of neighbours(visit)) reached.add(neighbour);
+  return reached;
 }
 
-/** `file` names the code in errors. */
-export function rewriteToolCalls(tree: Tree, output: MagicString, file: string, isToolName: IsToolName): void {
-  const { roots, visits } = explore(tree, findTools(tree, isToolName));
-  mark(
-    visits.filter(({ step }) => step === "expected"),
-    "expected",
-    "previous",
+function wrapsFor(tree: Tree, tools: Node[], file: string, holders: Set<string>): Wrap[] {
+  const { roots, visits } = explore(tree, tools);
+  const expecting = visits.filter(({ step }) => step === "expected" || step === "awaited");
+  const expected = reach(expecting, ({ previous }) => previous);
+  // The same, without leaving by its `return` a function that other code could call.
+  const isCallback = (node: Node): boolean => isFunction(node) && tree.parent(node).type === "CallExpression";
+  const expectedHere = reach(expecting, ({ place: [node, shape], previous }) =>
+    isCallback(node) ? previous : previous.filter((from) => shape !== `(${from.place[1]}`),
   );
-  const promising = roots.filter(({ expected }) => expected);
-  mark(promising, "promised", "next");
+  const promised = reach(
+    roots.filter((root) => expected.has(root)),
+    ({ next }) => next,
+  );
+  const isRoot = new Set(roots);
+  const fileNumber = ++files;
 
-  const wraps: [node: Node, before: string, after: string][] = promising.map(({ place: [tool] }) => {
-    const place = `, ${JSON.stringify(`${file}:${tool.loc?.start.line}`)})`;
-    return tool.type === "MemberExpression"
-      ? [tool.object, `${RUNTIME}.via(`, place]
-      : [tool, `${RUNTIME}.start(`, place];
-  });
-  const forced = new Set<Node>();
-  for (const { place, step, promised } of visits) {
-    const [node, shape] = place;
+  const wraps = new Map<Node, Wrap>();
+  for (const visit of promised) {
+    const [node, shape] = visit.place;
     const parent = tree.parent(node);
-    // Only a function that is handed to other code needs its results forced.
-    if (!promised || step !== "plain" || forced.has(node) || (shape[0] === "(" && parent.type !== "CallExpression"))
-      continue;
-    forced.add(node);
-    const key = parent.type === "ObjectProperty" && parent.shorthand ? `${memberName(parent)}: ` : "";
-    if (parent.type !== "ExportSpecifier") wraps.push([node, `${key}${RUNTIME}.force(`, ")"]);
+    const binding = tree.binding(node);
+    if (binding?.scope === tree.top && !shape.includes("(")) holders.add(binding.name);
+    const isCalled = shape[0] === "(" && parent.type === "CallExpression";
+    // A callback may be called after its caller has stopped asking, so it takes the request along.
+    const passesOn = isCallback(node) ? !expectedHere.has(visit) : expectedHere.has(visit) || isRoot.has(visit);
+    if (isCalled && passesOn && expected.has(visit)) {
+      const after = `, ${JSON.stringify(`${file}:${node.loc?.start.line}`)}, ${fileNumber}, ${expectedHere.has(visit)})`;
+      wraps.set(
+        node,
+        node.type === "MemberExpression" ? [node.object, `${RUNTIME}.via(`, after] : [node, `${RUNTIME}.start(`, after],
+      );
+    } else if (visit.step === "awaited") {
+      wraps.set(node, [node, "await (", ")"]);
+    } else if (
+      visit.step === "plain" &&
+      !wraps.has(node) &&
+      (isCalled || shape[0] !== "(") &&
+      parent.type !== "ExportSpecifier"
+    ) {
+      const key = parent.type === "ObjectProperty" && parent.shorthand ? `${memberName(parent)}: ` : "";
+      wraps.set(node, [node, `${key}${RUNTIME}.force(`, ")"]);
+    }
   }
+  return [...wraps.values()];
+}
 
+/** Where the flow could not be followed, a call has blocked; `.then` on its value should work all the same. */
+function chainsOnValues(tree: Tree): Wrap[] {
+  return tree.nodes.flatMap((node): Wrap[] => {
+    if (node.type !== "MemberExpression" || !CHAINS.has(memberName(node) ?? "") || node.object.type === "Super")
+      return [];
+    return Reflect.get(tree.parent(node), "callee") === node ? [[node.object, `${RUNTIME}.chain(`, ")"]] : [];
+  });
+}
+
+/** `file` names the code in errors. Gives the top-level variables that may hold promises. */
+export function rewriteToolCalls(tree: Tree, output: MagicString, file: string, isToolName: IsToolName): string[] {
+  const holders = new Set<string>();
+  const wraps = [...wrapsFor(tree, findTools(tree, isToolName), file, holders), ...chainsOnValues(tree)];
   const size = (node: Node): number => (node.end ?? 0) - (node.start ?? 0);
   for (const [node, before, after] of wraps.sort((a, b) => size(a[0]) - size(b[0]))) {
-    output.prependRight(node.start ?? 0, before).appendLeft(node.end ?? 0, after);
+    // The parentheses of `(a, b)` are not part of its node.
+    const [open, close] = node.type === "SequenceExpression" ? ["(", ")"] : ["", ""];
+    output.prependRight(node.start ?? 0, before + open).appendLeft(node.end ?? 0, close + after);
   }
+  return [...holders];
 }

@@ -39,8 +39,16 @@ export class TopLevel {
       return;
     }
     switch (node.type) {
-      case "ImportDeclaration":
-        this.#replace(startOf(node), endOf(node), this.#import(node));
+      case "ImportDeclaration": {
+        // It stays in its place, so a program can write a file and then import it, unless it is needed sooner.
+        const uses = node.specifiers.flatMap(({ local }) => this.#tree.binding(local)?.reads ?? []);
+        const isNeededSooner = uses.some((use) => startOf(use) < startOf(node));
+        if (isNeededSooner) this.hoisted.push(this.#import(node));
+        this.#replace(startOf(node), endOf(node), isNeededSooner ? ";" : this.#import(node));
+        break;
+      }
+      case "TSImportEqualsDeclaration":
+        this.#replace(startOf(node), startOf(node.id), "");
         break;
       case "ExportAllDeclaration":
       case "ExportNamedDeclaration":
@@ -148,6 +156,6 @@ export class TopLevel {
     const options = attributes.length > 0 ? JSON.stringify({ with: Object.fromEntries(attributes) }) : "undefined";
     const module = `await ${RUNTIME}.import(${JSON.stringify(node.source.value)}, ${options}, ${JSON.stringify(used)})`;
     // The handler gives a failure, whose stack knows nothing of this program, the line of the import.
-    return `try { ({ ${parts.join(", ")} } = ${whole}${module}); } catch (error) { throw ${RUNTIME}.here(error, new Error()); }`;
+    return `try { ({ ${parts.join(", ")} } = ${whole}${module}); } catch (error) { throw ${RUNTIME}.here(error, ${node.loc?.start.line}); }`;
   }
 }

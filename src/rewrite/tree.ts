@@ -91,6 +91,9 @@ export class Tree {
     this.nodes = [program];
     // A loop and not recursion: a long chain of `+` is a deep tree.
     for (const node of this.nodes) {
+      // `a?.b()` carries values as `a.b()` does.
+      if (node.type === "OptionalMemberExpression" || node.type === "OptionalCallExpression")
+        Object.assign(node, { type: node.type.slice(8) });
       const outer = this.#scopes.get(node) ?? this.top;
       let inner = outer;
       if (isFunction(node)) inner = { outer, owner: node, isFunction: true, deferred: true, bindings: new Map() };

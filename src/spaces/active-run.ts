@@ -31,10 +31,10 @@ export class ActiveRun {
   #timer: NodeJS.Timeout | undefined;
   #isOver = false;
 
-  constructor(limits: ResolvedLimits, options: ExecutionOptions) {
+  constructor(limits: ResolvedLimits, options: ExecutionOptions, parent?: Ledger) {
     this.limits = limits;
     this.#options = options;
-    this.ledger = new Ledger(this.id, limits.toolCalls);
+    this.ledger = new Ledger(this.id, limits.toolCalls, parent);
     this.#output = {
       stdout: new Output(limits.outputBytes, this.#guard("onStdout")),
       stderr: new Output(limits.outputBytes, this.#guard("onStderr")),
@@ -47,13 +47,17 @@ export class ActiveRun {
     return performance.now() - this.#started;
   }
 
+  get timeout(): number {
+    return this.#options.timeout ?? this.limits.timeout;
+  }
+
   get hasBegun(): boolean {
     return this.#timer !== undefined;
   }
 
   /** Starts the clock. Time spent behind another run does not count. */
   begin(): void {
-    const timeout = this.#options.timeout ?? this.limits.timeout;
+    const { timeout } = this;
     this.#started = performance.now();
     this.#timer = setTimeout(() => {
       const { waitingFor } = this.ledger;

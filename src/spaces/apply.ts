@@ -16,7 +16,9 @@ function failure(action: Action, error: string): SpaceEvent {
 
 async function perform(space: Target, action: Action): Promise<SpaceEvent> {
   if (action.type === "shell") {
-    const { exitCode, stdout, stderr, error } = await space.shell(action.command, { timeout: action.timeout });
+    const { exitCode, stdout, stderr, error } = await space.shell(action.command, {
+      timeout: action.timeout ?? undefined,
+    });
     return { type: "shell", success: !error, exitCode, stdout, stderr, ...(error && { error: error.message }) };
   }
   const { path } = action;

@@ -2,19 +2,21 @@
 import { callTool, type Grant } from "../gate/call-tool.ts";
 import { Ledger } from "../gate/ledger.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import { type Frame, MAX_BODY_BYTES } from "../protocol/frames.ts";
+import type { Frame } from "../protocol/frames.ts";
 import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
-import type { CallArguments, GuestMessage } from "../protocol/messages.ts";
+import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
+import type { KernelLanguage } from "../protocol/options.ts";
+import type { CallingSpace } from "../tools/built-ins.ts";
 import type { ActiveRun } from "./active-run.ts";
+import type { Budget } from "./budget.ts";
 import { type Connection, readValue } from "./connection.ts";
 import { loadRewriter } from "./rewriter.ts";
 import { noteCall } from "./stay-awake.ts";
 
 type Message<Type> = Extract<GuestMessage, { type: Type }>;
 
-/** Past either, a space's further calls wait for earlier ones. */
-const MAX_OPEN_CALLS = 1024;
-const MAX_OPEN_BYTES = 2 * MAX_BODY_BYTES;
+export type SpaceFor = (ledger: Ledger, language: KernelLanguage | "bash") => CallingSpace;
+
 const REMEMBERED_RUNS = 1000;
 
 /** A tool that merges its input into another object would set that object's prototype. */
@@ -39,16 +41,23 @@ function readArguments(frame: Frame): CallArguments {
 
 export class Callers {
   readonly #grant: Grant;
+  readonly #budget: Budget;
+  readonly #spaceFor: SpaceFor;
   readonly #active: ReadonlyMap<string, ActiveRun>;
   readonly #ledgers = new Map<string, Ledger>();
-  /** For calls that name no run that is remembered. */
+  /** For calls that name no run that is remembered, while none is in progress to take them. */
   readonly #orphans: Ledger;
-  #openCalls = 0;
-  #openBytes = 0;
-  readonly #releases: (() => void)[] = [];
   #rewrites: Promise<unknown> = Promise.resolve();
 
-  constructor(grant: Grant, active: ReadonlyMap<string, ActiveRun>, toolCalls: number) {
+  constructor(
+    grant: Grant,
+    active: ReadonlyMap<string, ActiveRun>,
+    toolCalls: number,
+    budget: Budget,
+    spaceFor: SpaceFor,
+  ) {
+    this.#budget = budget;
+    this.#spaceFor = spaceFor;
     this.#grant = grant;
     this.#active = active;
     this.#orphans = new Ledger("call", toolCalls);
@@ -67,64 +76,81 @@ export class Callers {
   }
 
   /** The shell's `tool` prints a result for other commands to read, so what a tool logs goes to the run instead. */
-  serve(connection: Connection, logsToRun: boolean): void {
+  serve(connection: Connection, hello: Hello): void {
     connection.onMessage = (message, frame) => {
-      if (message.type === "call") this.#call(connection, message, frame, logsToRun);
-      else if (message.type === "names") connection.send({ type: "reply", id: message.id }, this.#grant.catalog.names);
+      if (message.type === "call") this.#call(connection, message, frame, hello);
+      else if (message.type === "names")
+        connection.send({ type: "reply", id: message.id }, this.#names(message.namespace));
       else if (message.type === "rewrite") this.#rewrite(connection, message, frame);
       else throw new Error(`a program sent "${message.type}"`);
     };
   }
 
-  #call(connection: Connection, { id, name, run = "" }: Message<"call">, frame: Frame, logsToRun: boolean): void {
+  #call(
+    connection: Connection,
+    { id, name, run = "" }: Message<"call">,
+    frame: Frame,
+    { role, language }: Hello,
+  ): void {
     noteCall();
     const active = this.#active.get(run);
+    const ledger =
+      active?.ledger ?? this.#ledgers.get(run) ?? this.#active.values().next().value?.ledger ?? this.#orphans;
     const bytes = frame.size;
-    this.#openCalls++;
-    this.#openBytes += bytes;
-    if (this.#isFull) this.#releases.push(connection.hold());
+    this.#budget.addOpen(1, bytes);
     callTool(this.#grant, {
       name,
-      ledger: active?.ledger ?? this.#ledgers.get(run) ?? this.#orphans,
+      ledger,
+      size: bytes,
+      space: () => this.#spaceFor(ledger, role === "command" ? "bash" : (language ?? "typescript")),
       readArguments: () => readArguments(frame),
       log: (text) =>
-        logsToRun ? active?.write("stdout", Buffer.from(`${text}\n`)) : connection.send({ type: "log" }, String(text)),
+        role === "command"
+          ? active?.write("stdout", Buffer.from(`${text}\n`))
+          : connection.send({ type: "log" }, String(text)),
       resolve: (value) => {
         connection.send({ type: "reply", id }, value);
-        this.#closeCall(bytes);
+        this.#budget.addOpen(-1, bytes);
       },
-      reject: ({ code, message }) => {
-        connection.send({ type: "reply", id, error: code }, message);
-        this.#closeCall(bytes);
+      reject: ({ code, message, details }) => {
+        try {
+          connection.send({ type: "reply", id, error: code }, { message, details });
+        } catch {
+          connection.send({ type: "reply", id, error: code }, { message }); // The details cannot cross.
+        }
+        this.#budget.addOpen(-1, bytes);
       },
     });
   }
 
-  get #isFull(): boolean {
-    return this.#openCalls >= MAX_OPEN_CALLS || this.#openBytes >= MAX_OPEN_BYTES;
-  }
-
-  #closeCall(bytes: number): void {
-    this.#openCalls--;
-    this.#openBytes -= bytes;
-    if (!this.#isFull) for (const release of this.#releases.splice(0)) setImmediate(release);
+  #names(namespace: string | undefined): unknown {
+    const { catalog } = this.#grant;
+    if (namespace === undefined) return catalog.names;
+    return (
+      catalog.namespaceOf(`${namespace}.`)?.members.entries.map(({ identifier }) => identifier.split(".")[1]) ?? []
+    );
   }
 
   /** One at a time, with a rest after a slow one, so that a guest cannot keep the host's thread parsing. */
   #rewrite(connection: Connection, { id, path }: Message<"rewrite">, frame: Frame): void {
     const source = frame.size <= 2 * MAX_REWRITE_BYTES && readValue(frame);
     const release = connection.hold();
-    this.#rewrites = this.#rewrites.then(async () => {
+    const answer = async (): Promise<void> => {
       const { rewriteModule } = await loadRewriter();
       const started = performance.now();
-      const isWanted = typeof source === "string" && connection.isOpen;
-      connection.send(
-        { type: "reply", id },
-        isWanted ? rewriteModule(source, path, this.#grant.catalog.has) : undefined,
-      );
+      try {
+        const isWanted = typeof source === "string" && source.length <= MAX_REWRITE_BYTES && connection.isOpen;
+        connection.send(
+          { type: "reply", id },
+          isWanted ? rewriteModule(source, path.slice(-200), this.#grant.catalog.has) : undefined,
+        );
+      } catch {
+        connection.send({ type: "reply", id }); // It is loaded as it is, and its calls block.
+      }
       release();
       const took = performance.now() - started;
       if (took > 50) await new Promise((resolve) => setTimeout(resolve, took * 4).unref());
-    });
+    };
+    this.#rewrites = this.#rewrites.then(answer).catch(() => connection.destroy());
   }
 }

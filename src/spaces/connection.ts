@@ -3,21 +3,14 @@ import type { Duplex } from "node:stream";
 import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
 import { encodeFrame, type Frame, FrameReader, MAX_BODY_BYTES } from "../protocol/frames.ts";
 import { type GuestMessage, guestMessage, type HostMessage, type Request } from "../protocol/messages.ts";
+import type { Budget } from "./budget.ts";
 import { checkJsonSize } from "./json-size.ts";
 
 const MAX_HEAD_BYTES = 16 * 1024;
-/** Reading stops while this much is waiting for a guest that does not read. */
-const MAX_UNSENT_BYTES = 16 * 1024 * 1024;
 /** Once this much is queued it is written, so that the guest works on it while the host makes more. */
 const BATCH_BYTES = 4096;
-/** After this many frames the event loop gets a turn, so a flood cannot starve other spaces. */
-const FRAMES_PER_TURN = 512;
 /** The codes that a guest may refuse a request with. */
 const FILE_ERRORS: ErrorCode[] = ["file_not_found", "file_too_large", "disk_full", "edit_failed", "invalid_value"];
-
-/** What all the connections of one sandbox may hold of frames that have not all arrived. */
-export type Budget = { bytes: number };
-export const newBudget = (): Budget => ({ bytes: 4 * MAX_BODY_BYTES });
 
 /** The other end has gone before answering. */
 export class Disconnected extends Error {}
@@ -41,7 +34,7 @@ export class Connection {
   readonly #stream: Duplex;
   readonly #budget: Budget;
   readonly #onViolation: (problem: string) => void;
-  readonly #reader = new FrameReader((headBytes, bodyBytes) => this.#admit(headBytes, bodyBytes));
+  #reader: FrameReader | undefined = new FrameReader((headBytes, bodyBytes) => this.#admit(headBytes, bodyBytes));
   readonly #requests = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
   #inbox: Frame[] = [];
   #next = 0;
@@ -49,8 +42,9 @@ export class Connection {
   #unsentBytes = 0;
   #nextId = 0;
   #holds = 0;
-  #delivered = 0;
-  #isClogged = false;
+  /** What its frames have taken of the budget. */
+  #incoming = 0;
+  #unread = 0;
   #isDelivering = false;
 
   constructor(stream: Duplex, budget: Budget, onViolation: (problem: string) => void) {
@@ -62,7 +56,10 @@ export class Connection {
     stream.on("end", () => stream.destroy());
     this.closed = new Promise((resolve) => {
       stream.once("close", () => {
-        budget.bytes += this.#reader.heldBytes;
+        this.#countUnread();
+        budget.incoming += this.#incoming;
+        this.#reader = undefined;
+        this.#inbox = [];
         for (const { reject } of this.#requests.values()) reject(new Disconnected());
         this.#requests.clear();
         resolve();
@@ -113,15 +110,15 @@ export class Connection {
     this.#unsent = [];
     this.#unsentBytes = 0;
     if (!this.isOpen || bytes === 0) return;
-    this.#stream.write((frames.length === 1 && frames[0]) || Buffer.concat(frames, bytes));
-    if (this.#isClogged || this.#stream.writableLength <= MAX_UNSENT_BYTES) return;
-    this.#isClogged = true;
-    const release = this.hold();
-    this.#stream.once("drain", () => {
-      this.#isClogged = false;
-      release();
-    });
+    this.#stream.write((frames.length === 1 && frames[0]) || Buffer.concat(frames, bytes), this.#countUnread);
+    this.#countUnread();
   }
+
+  readonly #countUnread = (): void => {
+    const unread = this.isOpen ? this.#stream.writableLength : 0;
+    if (unread !== this.#unread) this.#budget.addUnread(unread - this.#unread);
+    this.#unread = unread;
+  };
 
   #guarded(action: () => void): void {
     try {
@@ -134,13 +131,17 @@ export class Connection {
 
   #admit(headBytes: number, bodyBytes: number): void {
     if (headBytes > MAX_HEAD_BYTES || bodyBytes > MAX_BODY_BYTES) throw new Error("a frame is too large");
-    if (bodyBytes > this.#budget.bytes) throw new Error("too many frames are unfinished");
+    if (bodyBytes > this.#budget.incoming) throw new Error("too many frames are unfinished");
+    this.#charge(bodyBytes);
+  }
+
+  #charge(bytes: number): void {
+    this.#incoming += bytes;
+    this.#budget.incoming -= bytes;
   }
 
   #receive(chunk: Buffer): void {
-    const held = this.#reader.heldBytes;
-    const frames = this.#reader.push(chunk);
-    this.#budget.bytes -= this.#reader.heldBytes - held;
+    const frames = this.#reader?.push(chunk) ?? [];
     this.#inbox = this.#next < this.#inbox.length ? [...this.#inbox.slice(this.#next), ...frames] : frames;
     this.#next = 0;
     this.#deliver();
@@ -149,16 +150,28 @@ export class Connection {
   #deliver(): void {
     this.#isDelivering = true;
     while (this.#holds === 0 && this.isOpen && this.#next < this.#inbox.length) {
-      const frame = this.#inbox[this.#next++] as Frame;
-      const parsed = guestMessage.safeParse(JSON.parse(frame.head));
-      if (!parsed.success) throw new Error("a frame's head is malformed");
-      if (parsed.data.type === "reply") this.#settle(parsed.data.id, parsed.data.error, frame);
-      else this.onMessage(parsed.data, frame);
-      if (++this.#delivered % FRAMES_PER_TURN === 0) setImmediate(this.hold());
+      const frame = this.#inbox[this.#next] as Frame;
+      const wait = this.#budget.forFrame() ?? this.#handle(frame);
+      if (wait) void wait.then(this.hold());
     }
     if (this.#next === this.#inbox.length) this.#inbox.length = this.#next = 0;
     this.#isDelivering = false;
     this.#flush();
+  }
+
+  /** Gives what to wait for, if the frame cannot be handled yet. */
+  #handle(frame: Frame): Promise<void> | undefined {
+    const started = performance.now();
+    const { data: message } = guestMessage.safeParse(JSON.parse(frame.head));
+    if (!message) throw new Error("a frame's head is malformed");
+    const wait = message.type !== "reply" && "id" in message ? this.#budget.forRequest() : undefined;
+    if (wait) return wait;
+    this.#next++;
+    this.#charge(-frame.size);
+    if (message.type === "reply") this.#settle(message.id, message.error, frame);
+    else this.onMessage(message, frame);
+    this.#budget.spend(performance.now() - started);
+    return undefined;
   }
 
   /** Ids belong to this connection, so an unknown or repeated one settles nothing. */

@@ -2,8 +2,8 @@
 import { constants } from "node:os";
 import type { Breach } from "../backends/backend.ts";
 import type { Outcome, RunError } from "../protocol/messages.ts";
-import { nearestNames } from "../protocol/nearest.ts";
 import type { KernelLanguage, ResolvedLimits } from "../protocol/options.ts";
+import type { Catalog } from "../tools/catalog.ts";
 import type { Ending } from "./supervisor.ts";
 
 export function limitError(breach: Breach | "disk", limits: ResolvedLimits): RunError {
@@ -41,7 +41,7 @@ const SYMPTOMS: [Breach | "disk", RegExp][] = [
 ];
 
 /** Which limit a failed program's last words point to. */
-export function limitIn(text: string): Breach | "disk" | undefined {
+function limitIn(text: string): Breach | "disk" | undefined {
   return SYMPTOMS.find(([, symptom]) => symptom.test(text.slice(-4000)))?.[0];
 }
 
@@ -103,7 +103,7 @@ const OTHER_LANGUAGE_NAMES = {
 const LANGUAGE_NAMES = { typescript: "TypeScript", python: "Python" };
 
 /** Adds the likely cause to the errors that models most often meet. */
-export function teach(error: RunError, code: string, language: KernelLanguage, toolNames: readonly string[]): RunError {
+export function teach(error: RunError, code: string, language: KernelLanguage, catalog: Catalog): RunError {
   const other = language === "python" ? "typescript" : "python";
   const unknown =
     /^(?:ReferenceError|NameError)$/.test(error.name) &&
@@ -117,7 +117,7 @@ export function teach(error: RunError, code: string, language: KernelLanguage, t
       `This ran as ${LANGUAGE_NAMES[language]}. If it is ${LANGUAGE_NAMES[other]}, run it with language: "${other}".`,
     );
   }
-  const nearest = unknown ? nearestNames(unknown, toolNames) : [];
+  const nearest = unknown ? catalog.nearest(unknown) : [];
   if (nearest.length > 0) return withNote(error, `No tool has that name. Did you mean ${nearest.join(" or ")}?`);
   if (
     (language === "python" &&
@@ -130,6 +130,9 @@ export function teach(error: RunError, code: string, language: KernelLanguage, t
       error,
       "A tool call that is not awaited at once blocks and gives its value. For a coroutine, call it as name.aio(...).",
     );
+  }
+  if (/asyncio\.run\(\) cannot be called|loop is already running/.test(error.message)) {
+    return withNote(error, "Code with a top-level await is in an event loop already: write await main().");
   }
   return error;
 }

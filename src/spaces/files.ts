@@ -2,13 +2,10 @@
 import { z } from "zod";
 import { SpaceError } from "../protocol/errors.ts";
 import { FILE_PIECE_BYTES } from "../protocol/frames.ts";
-import type { FileRequest } from "../protocol/messages.ts";
 import { type Edit, editsSchema } from "../protocol/operations.ts";
 import { contentSchema, pathSchema } from "../protocol/options.ts";
-import { parse } from "../protocol/parse.ts";
-
-/** Sends one request to the file service. */
-export type AskFiles = (request: FileRequest, value?: unknown) => Promise<unknown>;
+import { FAIL_FAST, parse } from "../protocol/parse.ts";
+import type { FileService } from "./file-service.ts";
 
 const MAX_READ_BYTES = 256 * 1024 * 1024;
 
@@ -24,16 +21,16 @@ export type Match = z.infer<typeof matchesSchema>[number];
 
 const checkPath = (path: unknown): string => parse(pathSchema, path, "path");
 const checkAnswer = <Schema extends z.ZodType>(schema: Schema, answer: unknown): z.output<Schema> =>
-  parse(schema, answer, "answer from the space", "file_failed");
+  parse(schema, answer, "answer from the space", "file_failed", FAIL_FAST);
 
 /** Relative paths start at /workspace. Operations on one space apply in the order in which they were called. */
 export class Files {
-  readonly #ask: AskFiles;
+  readonly #service: FileService;
   #transfers = 0;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(ask: AskFiles) {
-    this.#ask = ask;
+  constructor(service: FileService) {
+    this.#service = service;
   }
 
   /** The file as UTF-8 text. */
@@ -58,19 +55,19 @@ export class Files {
   async edit(path: string, edits: Edit[]): Promise<void> {
     const request = { type: "edit", path: checkPath(path) } as const;
     const checked = parse(editsSchema, edits, "edits");
-    await this.#inOrder(() => this.#ask(request, checked));
+    await this.#inOrder(() => this.#service.ask(request, checked));
   }
 
   /** Deletes a file, or a folder with its contents. */
   async delete(path: string): Promise<void> {
-    await this.#inOrder(() => this.#ask({ type: "delete", path: checkPath(path) }));
+    await this.#inOrder(() => this.#service.ask({ type: "delete", path: checkPath(path) }));
   }
 
   /** Sorted paths that begin with `path`. A folder's ends in a slash; with `recursive`, its files take its place. */
   async list(path?: string, options: { recursive?: boolean } = {}): Promise<string[]> {
     const { recursive = false } = parse(listOptions, options, "options");
     const request = { type: "list", path: path === undefined ? path : checkPath(path), recursive } as const;
-    return checkAnswer(pathsSchema, await this.#last.then(() => this.#ask(request)));
+    return checkAnswer(pathsSchema, await this.#last.then(() => this.#service.ask(request)));
   }
 
   /** The lines that match a regular expression, in ripgrep's syntax. Skips `.git`, ignored and binary files. */
@@ -79,7 +76,12 @@ export class Files {
     await this.#last;
     return checkAnswer(
       matchesSchema,
-      await this.#ask({ type: "grep", pattern, path: path === undefined ? path : checkPath(path) }),
+      await this.#service.ask({
+        type: "grep",
+        pattern,
+        threads: this.#service.threads,
+        path: path === undefined ? path : checkPath(path),
+      }),
     );
   }
 
@@ -119,13 +121,13 @@ export class Files {
   }
 
   async #readPiece(request: Transfer): Promise<Uint8Array> {
-    const piece = await this.#ask({ type: "read", ...request });
+    const piece = await this.#service.ask({ type: "read", ...request });
     request.first = false;
     return checkAnswer(pieceSchema, piece);
   }
 
   async #abandon(request: Transfer): Promise<void> {
-    await this.#ask({ type: "abandon", ...request });
+    await this.#service.ask({ type: "abandon", ...request });
   }
 
   #readWhole(path: string): Promise<Buffer> {
@@ -151,7 +153,7 @@ export class Files {
     do {
       const piece = bytes.subarray(start, start + FILE_PIECE_BYTES);
       start += FILE_PIECE_BYTES;
-      await this.#ask({ type: "write", ...request, last: last && start >= bytes.length }, piece);
+      await this.#service.ask({ type: "write", ...request, last: last && start >= bytes.length }, piece);
       request.first = false;
     } while (start < bytes.length);
   }

@@ -3,19 +3,18 @@
 import type { Duplex } from "node:stream";
 import type { Breach, Plan, Sandbox } from "../backends/backend.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import type { GuestMessage } from "../protocol/messages.ts";
-import { Connection, newBudget } from "./connection.ts";
+import type { Hello, ToolNames } from "../protocol/messages.ts";
+import { Budget } from "./budget.ts";
+import { Connection } from "./connection.ts";
 import { type Deferred, deferred, within } from "./deadline.ts";
 import { serviceEnv } from "./environment.ts";
 import { Service, type ServiceKind, serviceCommand } from "./service.ts";
 import { Supervisor } from "./supervisor.ts";
 
-type Hello = Extract<GuestMessage, { type: "hello" }>;
-
 /** What the space that a guest serves needs to hear of it. */
 export type GuestOwner = {
   /** A connection that may call tools. */
-  onCaller(connection: Connection, role: Hello["role"]): void;
+  onCaller(connection: Connection, hello: Hello): void;
   onBreach(breach: Breach): void;
   onEnd(error: Error): void;
 };
@@ -27,14 +26,16 @@ export class Guest {
   readonly plan: Plan;
   /** Variables that must be there when a runtime starts. */
   readonly #startupEnv: Record<string, string>;
-  readonly #budget = newBudget();
-  readonly #connections = new Map<Connection, Hello["role"] | undefined>();
+  readonly budget = new Budget();
+  readonly #connections = new Map<Connection, Hello | undefined>();
   readonly #services = new Map<number, Service>();
   readonly #standing = new Map<ServiceKind, Service>();
   #sandbox: Sandbox | undefined;
   #owner: GuestOwner | undefined;
   #supervisor: Deferred<Supervisor> = deferred();
   #current: Supervisor | undefined;
+  /** The tools that its warm kernels have been told of. */
+  knownTools: ToolNames | undefined;
   /** Why it can no longer be used. */
   failure: Error | undefined;
 
@@ -78,8 +79,8 @@ export class Guest {
 
   adopt(owner: GuestOwner): void {
     this.#owner = owner;
-    for (const [connection, role] of this.#connections)
-      if (role && role !== "supervisor") owner.onCaller(connection, role);
+    for (const [connection, hello] of this.#connections)
+      if (hello && hello.role !== "supervisor") owner.onCaller(connection, hello);
   }
 
   /** The supervisor, once there is one. Rejects if the guest has ended. */
@@ -142,7 +143,7 @@ export class Guest {
       stream.destroy();
       return;
     }
-    const connection = new Connection(stream, this.#budget, (problem) => {
+    const connection = new Connection(stream, this.budget, (problem) => {
       const message = `The space was ended because its code broke the protocol with the host: ${problem.slice(0, 200)}. Create a new space.`;
       this.#fail(new SpaceError("space_failed", message));
     });
@@ -154,8 +155,9 @@ export class Guest {
     };
   }
 
-  #greet(connection: Connection, { role, process = 0 }: Hello): void {
-    this.#connections.set(connection, role);
+  #greet(connection: Connection, hello: Hello): void {
+    const { role, process = 0 } = hello;
+    this.#connections.set(connection, hello);
     if (role === "supervisor") {
       if (this.#current) throw new Error("a second supervisor connected");
       this.#current = new Supervisor(connection);
@@ -163,7 +165,7 @@ export class Guest {
       void connection.closed.then(() => this.#replaceSupervisor());
       return;
     }
-    this.#owner?.onCaller(connection, role);
+    this.#owner?.onCaller(connection, hello);
     if (role === "service") this.#services.get(process)?.attach(connection);
   }
 

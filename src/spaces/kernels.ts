@@ -1,19 +1,20 @@
 // Gives each run a kernel of its language: the one that keeps variables, in turn, or a fresh one.
 import type { Program } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
-import type { ActiveRun } from "./active-run.ts";
 import type { Connection } from "./connection.ts";
 import type { Guest } from "./guest.ts";
 import { warmRewriter } from "./rewriter.ts";
 import type { Service, ServiceKind } from "./service.ts";
+import { Turns } from "./turns.ts";
 
 export type Setup = NonNullable<Program["setup"]>;
 
 const MAX_FRESH_RUNS = 8;
 const KEPT_FRESH_KERNELS = 2;
 
-const NO_TOOLS: Setup = { env: {}, tools: { functions: [], namespaces: [], aliases: {} } };
 const REHEARSALS = { typescript: "async (): Promise<object> => [{ ready: 1 }]", python: "[{'ready': 1}]" };
+
+const toldOfTools = new WeakSet<Connection>();
 
 /** A first run pays for loading and compiling; this one does it before a user's has to. */
 function rehearse(connection: Connection, language: KernelLanguage, setup: Setup | undefined): void {
@@ -24,38 +25,14 @@ function rehearse(connection: Connection, language: KernelLanguage, setup: Setup
 export async function warmUp(guest: Guest, kind: ServiceKind): Promise<void> {
   try {
     const service = await guest.standing(kind);
-    if (kind !== "files") service.onSpare = (connection) => rehearse(connection, kind, NO_TOOLS);
+    if (kind !== "files")
+      service.onSpare = (connection) => {
+        rehearse(connection, kind, { env: {}, tools: guest.knownTools });
+        if (guest.knownTools) toldOfTools.add(connection);
+      };
     if (kind === "typescript") await warmRewriter();
   } catch {
     // Whoever needs the service starts it again, and hears why it fails.
-  }
-}
-
-/** Lets `size` runs go at once; the others wait in order. */
-class Turns {
-  #free: number;
-  readonly #waiting: (() => void)[] = [];
-
-  constructor(size: number) {
-    this.#free = size;
-  }
-
-  /** False if the run was stopped while it waited, in which case it has no turn to end. */
-  async take(run: ActiveRun): Promise<boolean> {
-    if (this.#free > 0) {
-      this.#free--;
-      return true;
-    }
-    const turn = new Promise<true>((resolve) => this.#waiting.push(() => resolve(true)));
-    if (await run.unlessStopped(turn)) return true;
-    void turn.then(() => this.end());
-    return false;
-  }
-
-  end(): void {
-    const next = this.#waiting.shift();
-    if (next) next();
-    else this.#free++;
   }
 }
 
@@ -63,7 +40,7 @@ export class Kernels {
   readonly language: KernelLanguage;
   readonly setup: Setup;
   /** What the TypeScript rewrite remembers from run to run. */
-  readonly captured = new Set<string>();
+  readonly memory = { captured: new Set<string>(), shadowed: new Set<string>() };
   readonly turns = { standing: new Turns(1), fresh: new Turns(MAX_FRESH_RUNS) };
   /** The kernel that holds variables of earlier runs, until a run has been told of their loss. */
   holder: Service | undefined;
@@ -95,6 +72,6 @@ export class Kernels {
   setupFor(connection: Connection): Setup | undefined {
     if (this.#prepared.has(connection)) return undefined;
     this.#prepared.add(connection);
-    return this.setup;
+    return toldOfTools.has(connection) ? { env: this.setup.env } : this.setup;
   }
 }

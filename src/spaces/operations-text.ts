@@ -2,6 +2,7 @@
 import { type ParseError, parse as parseJsonc, printParseErrorCode } from "jsonc-parser";
 import { z } from "zod";
 import { SpaceError } from "../protocol/errors.ts";
+import { describeJsonFault, placeIn } from "../protocol/json-text.ts";
 import { suggest } from "../protocol/nearest.ts";
 import { type Operation, operationSchema } from "../protocol/operations.ts";
 import { parse } from "../protocol/parse.ts";
@@ -30,11 +31,8 @@ function parseAt(text: string, start: number): { value: unknown; end: number } {
     /^(?:EndOfFileExpected|InvalidSymbol|UnexpectedEndOf\w+)$/.test(printParseErrorCode(first.error)) &&
     isComplete(text.slice(start, start + first.offset));
   if (!first || ended) return { value, end: first ? start + first.offset : text.length };
-  const before = text.slice(0, start + first.offset).split("\n");
-  const place = `line ${before.length}, column ${(before.at(-1)?.length ?? 0) + 1}`;
-  const problem = printParseErrorCode(first.error)
-    .replace(/(?<=.)[A-Z]/g, " $&")
-    .toLowerCase();
+  const place = placeIn(text, start + first.offset);
+  const problem = describeJsonFault(printParseErrorCode(first.error));
   throw refusal(
     `The operations are not valid JSON: ${problem} at ${place}. Inside a string, write a line break as \\n and a quote as \\".`,
   );
@@ -67,7 +65,9 @@ function extract(text: string): unknown {
 
 /** All are checked before any is run. */
 export function readOperations(input: unknown): Operation[] {
-  const list = typeof input === "string" ? extract(input) : input;
+  const found = typeof input === "string" ? extract(input) : input;
+  // Structured output must be an object.
+  const list = Object.keys(found ?? {}).join() === "operations" ? Reflect.get(Object(found), "operations") : found;
   if (!Array.isArray(list)) throw refusal("The operations must be a list: put [ and ] around them.");
   list.forEach((operation, index) => {
     const type = operation?.type;

@@ -1,16 +1,20 @@
 // Keeps guests started ahead of need. A guest serves one space and never comes back.
 import type { Plan } from "../backends/backend.ts";
+import type { ToolNames } from "../protocol/messages.ts";
 import { Guest } from "./guest.ts";
 import { warmUp } from "./kernels.ts";
 import type { ServiceKind } from "./service.ts";
 
-type Recipe = { key: string; plan: Plan; startupEnv: Record<string, string> };
-type Entry = { key: string; guest: Promise<Guest | undefined>; ready?: Guest };
+type Recipe = { key: string; plan: Plan; startupEnv: Record<string, string>; tools?: ToolNames };
+type Entry = { recipe: Recipe; guest: Promise<Guest | undefined>; ready?: Guest };
 
 /** A service is kept warm while one of this many recent spaces has used it. */
 const REMEMBERED_SPACES = 6;
 /** Starting a sandbox takes the host's thread and a core, which the space that was just made needs first. */
 const REFILL_DELAY = 10;
+
+/** Defining more globals than this would show in a first run, so such a catalog gets guests of its own. */
+const MANY_NAMES = 500;
 
 export class Pool {
   readonly #size: number;
@@ -31,10 +35,11 @@ export class Pool {
     return this.#entries.filter(({ ready }) => ready && !ready.failure).length;
   }
 
-  async take(plan: Plan, startupEnv: Record<string, string>): Promise<Guest> {
-    const recipe = { key: plan.key + JSON.stringify(startupEnv), plan, startupEnv };
+  async take(plan: Plan, startupEnv: Record<string, string>, names: ToolNames): Promise<Guest> {
+    const tools = names.functions.length + names.namespaces.length > MANY_NAMES ? names : undefined;
+    const recipe = { key: plan.key + JSON.stringify(startupEnv), plan, startupEnv, tools };
     this.#taken++;
-    const index = this.#entries.findIndex(({ key }) => key === recipe.key);
+    const index = this.#entries.findIndex((entry) => entry.recipe.key === recipe.key && entry.recipe.tools === tools);
     const warm = await (index < 0 ? undefined : this.#entries.splice(index, 1)[0])?.guest;
     const guest = warm && !warm.failure ? warm : await Guest.start(plan, startupEnv, this.#kinds());
     this.#refillSoon(recipe);
@@ -50,7 +55,7 @@ export class Pool {
   noteUse(kind: ServiceKind): void {
     const isNew = !this.#kinds().includes(kind);
     this.#lastUsed.set(kind, this.#taken);
-    if (isNew) for (const { ready } of this.#entries) if (ready) void warmUp(ready, kind);
+    if (isNew) for (const entry of this.#entries) this.#warm(entry, kind);
   }
 
   async close(): Promise<void> {
@@ -78,16 +83,23 @@ export class Pool {
     while (this.#entries.length < this.#size) this.#add(wanted.at(-1) as Recipe);
   }
 
-  #add({ key, plan, startupEnv }: Recipe): void {
+  #add(recipe: Recipe): void {
+    const { plan, startupEnv, tools } = recipe;
     if (this.#entries.length >= this.#size) this.#discard(this.#entries.shift() as Entry);
     const prepare = (guest: Guest): Guest => {
       entry.ready = guest;
-      for (const kind of this.#kinds()) void warmUp(guest, kind);
+      guest.knownTools = tools;
+      for (const kind of this.#kinds()) this.#warm(entry, kind);
       return guest;
     };
     // A failure here is reported to whoever next starts one cold.
-    const entry: Entry = { key, guest: Guest.start(plan, startupEnv, this.#kinds()).then(prepare, () => undefined) };
+    const entry: Entry = { recipe, guest: Guest.start(plan, startupEnv, this.#kinds()).then(prepare, () => undefined) };
     this.#entries.push(entry);
+  }
+
+  /** Variables such as PYTHONPATH can make a runtime load code from a mount, which must not run before its space. */
+  #warm({ recipe, ready }: Entry, kind: ServiceKind): void {
+    if (ready && (kind === "files" || Object.keys(recipe.startupEnv).length === 0)) void warmUp(ready, kind);
   }
 
   #discard({ guest }: Entry): void {

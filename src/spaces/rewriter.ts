@@ -12,6 +12,5 @@ let sampleRuns = 0;
 /** V8 interprets a function until it has run a few times, which would be most of a warm space's first run. */
 export async function warmRewriter(): Promise<void> {
   const { rewriteRun } = await loadRewriter();
-  for (; sampleRuns < 30; sampleRuns++)
-    rewriteRun(SAMPLE, { isToolName: (name) => name === "list", captured: new Set() });
+  for (; sampleRuns < 30; sampleRuns++) rewriteRun(SAMPLE, (name) => name === "list");
 }

@@ -12,6 +12,7 @@ import type { Kernels } from "./kernels.ts";
 import { loadRewriter } from "./rewriter.ts";
 import type { Service } from "./service.ts";
 import { settle } from "./settle.ts";
+import { declarationsFor, teachTypes } from "./type-check.ts";
 
 export type CodeJob = {
   run: ActiveRun;
@@ -20,19 +21,29 @@ export type CodeJob = {
   catalog: Catalog;
   code: string;
   fresh: boolean;
+  check: boolean;
 };
 
 /** How long Python has to unwind after an interrupt. If it does, its variables are kept. */
 const INTERRUPT_TIME = 200;
+const MAX_GRACE = 1000;
 const LOST = "The variables of earlier runs were lost; files are kept.";
 
-async function compile({ kernels, catalog, code, fresh }: CodeJob): Promise<Program | Outcome> {
-  if (kernels.language === "python") return { code };
+async function compile({ kernels, catalog, code, fresh, check, run }: CodeJob): Promise<Program | Outcome> {
+  const grace = Math.min(MAX_GRACE, run.timeout / 4);
+  if (kernels.language === "python") return { code, grace };
   const { rewriteRun, SourceError } = await loadRewriter();
   try {
-    return rewriteRun(code, { isToolName: catalog.has, captured: fresh ? new Set() : kernels.captured });
+    const { source, free, leavesCallbacks, ...rewritten } = rewriteRun(
+      code,
+      catalog.has,
+      fresh ? undefined : kernels.memory,
+    );
+    const program = leavesCallbacks ? { ...rewritten, grace } : rewritten;
+    return check ? { ...program, check: { source, free, declarations: declarationsFor(source, catalog) } } : program;
   } catch (error) {
-    if (!(error instanceof SourceError)) throw error;
+    if (!(error instanceof SourceError))
+      return { error: { name: "SyntaxError", message: `The code cannot be read: ${messageOf(error)}` } };
     const { message, line } = error;
     return {
       error: {
@@ -71,11 +82,11 @@ async function stopProgram(
 ): Promise<void> {
   const { supervisor } = kernel;
   if (kernels.language === "python" && !fresh) {
-    await supervisor.kill(kernel, run.id, true);
+    await supervisor.kill(kernel, run.id, { spare: true, interrupt: true });
     const outcome = await within(INTERRUPT_TIME, answer, () => new Error("late")).catch(() => undefined);
     if (outcome?.error?.line && run.stop) Object.assign(run.stop.error, { line: outcome.error.line });
     if (outcome && !outcome.unsettled) {
-      await supervisor.kill(kernel, run.id, true);
+      await supervisor.kill(kernel, run.id, { spare: true });
       return;
     }
   }
@@ -106,8 +117,16 @@ async function execute(job: CodeJob, kernel: Service, program: Program): Promise
 async function inKernel(job: CodeJob): Promise<Outcome | undefined> {
   const { run, kernels, fresh } = job;
   // The kernel starts while the code is being read.
-  const [kernel, compiled] = await Promise.all([run.unlessStopped(kernels.acquire(fresh)), compile(job)]);
-  if (!kernel) return undefined;
+  const acquiring = kernels.acquire(fresh);
+  const [kernel, compiled] = await Promise.all([run.unlessStopped(acquiring), compile(job)]);
+  if (!kernel) {
+    if (fresh)
+      acquiring.then(
+        (unused) => kernels.releaseFresh(unused),
+        () => {},
+      );
+    return undefined;
+  }
   if (!fresh && kernels.holder?.ending) {
     kernels.holder = undefined;
     run.variablesLost = true;
@@ -136,7 +155,12 @@ function withSourceLines(traceback: string, code: string): string {
 export async function runCode(job: CodeJob): Promise<Run> {
   const { run, kernels, catalog, code, fresh } = job;
   const turns = kernels.turns[fresh ? "fresh" : "standing"];
-  if (run.stop || !(await turns.take(run))) return run.finish();
+  const turn = turns.take();
+  if (turn) await run.unlessStopped(turn);
+  if (run.stop) {
+    void Promise.resolve(turn).then(() => turns.end());
+    return run.finish();
+  }
   const unwatch = job.guest.sandbox.watch();
   try {
     run.begin();
@@ -145,7 +169,10 @@ export async function runCode(job: CodeJob): Promise<Run> {
     );
     if (outcome?.error) {
       const { traceback } = outcome.error;
-      outcome.error = teach(outcome.error, code, kernels.language, catalog.names.functions);
+      outcome.error =
+        outcome.error.name === "TypeCheckError"
+          ? teachTypes(outcome.error, code, catalog)
+          : teach(outcome.error, code, kernels.language, catalog);
       if (traceback && kernels.language === "typescript") outcome.error.traceback = withSourceLines(traceback, code);
     }
     const lostNow = !fresh && kernels.holder?.ending !== undefined && !job.guest.failure;

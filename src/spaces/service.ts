@@ -19,12 +19,16 @@ export class Service extends GuestProcess {
   /** Called with each connection that nothing is waiting for yet. */
   onSpare: ((connection: Connection) => void) | undefined;
   #connection = deferred<Connection>();
+  #attached: Connection | undefined;
   #isAwaited = false;
 
   constructor(supervisor: Supervisor) {
     super();
     this.supervisor = supervisor;
-    void this.ended.then(() => this.#connection.reject(new Disconnected()));
+    void this.ended.then(() => {
+      this.#connection.reject(new Disconnected());
+      this.#attached?.destroy();
+    });
   }
 
   /** Rejects with `Disconnected` if the process ends first. */
@@ -34,8 +38,9 @@ export class Service extends GuestProcess {
   }
 
   attach(connection: Connection): void {
+    if (this.#attached) return; // Another program of the guest claims to be this one.
+    this.#attached = connection;
     this.#connection.resolve(connection);
-    void this.ended.then(() => connection.destroy());
     if (!this.#isAwaited) this.onSpare?.(connection);
   }
 
@@ -43,6 +48,7 @@ export class Service extends GuestProcess {
   expectAnother(): void {
     this.#connection = deferred();
     this.#isAwaited = false;
+    this.#attached = undefined;
     if (this.ending) this.#connection.reject(new Disconnected());
   }
 }

@@ -16,6 +16,7 @@ export type Ended = {
 
 /** A shorter run cannot have touched enough memory, or started enough processes, to be worth a look. */
 const BRIEF = 5;
+const KILL_TIME = 250;
 const STORM_SAMPLE = 15;
 const STORM_SAMPLES = 40;
 
@@ -43,11 +44,21 @@ export async function settle(ended: Ended): Promise<void> {
   const nearLimit = run.limits.processes * 0.9;
   const hadBreached = run.breaches.has("memory");
   const count = process.ending?.held ? await followStorm(ended, nearLimit) : guest.sandbox.inspect();
-  // The watchdog has just killed a process for memory that this run took and kept.
-  if (!hadBreached && !hasFailed && run.breaches.has("memory"))
-    run.halt({ status: "failed", error: limitError("memory", run.limits) });
+  if (!hadBreached && !process.ending && run.breaches.has("memory")) {
+    // The watchdog has just killed something. If it was the kernel, this run took the memory and kept it.
+    const killed = await Promise.race([process.ended, sleep(KILL_TIME)]);
+    if (killed) run.halt({ status: "failed", error: limitError("memory", run.limits) });
+  }
   if (count < nearLimit) return;
-  if (process.ending?.held && !hasFailed) run.halt({ status: "failed", error: limitError("processes", run.limits) });
+  if (process.ending?.held && !hasFailed) {
+    run.halt({ status: "failed", error: limitError("processes", run.limits) });
+    return;
+  }
   // What it leaves behind would let no later run start anything.
-  else await supervisor.kill(process, run.id, true);
+  await supervisor.kill(process, run.id, { spare: true });
+  await sleep(STORM_SAMPLE * 2);
+  // Dead children count until their parent collects them, which an idle Python never does.
+  if (process.ending || guest.sandbox.inspect() < nearLimit / 2) return;
+  await supervisor.kill(process, run.id);
+  await supervisor.confirmEnd(process);
 }

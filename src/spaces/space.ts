@@ -1,6 +1,5 @@
 import type { Breach } from "../backends/backend.ts";
-import { SpaceError } from "../protocol/errors.ts";
-import type { FileRequest } from "../protocol/messages.ts";
+import type { Ledger } from "../gate/ledger.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import {
   type ExecutionOptions,
@@ -13,15 +12,16 @@ import {
   shellOptions,
 } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
-import type { Run } from "../protocol/run.ts";
+import { errorText, type Run } from "../protocol/run.ts";
+import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
+import type { Embed } from "../tools/search/search-index.ts";
 import { ActiveRun, newId, type Stop } from "./active-run.ts";
 import { applyOperations } from "./apply.ts";
 import { Callers } from "./callers.ts";
-import { Disconnected } from "./connection.ts";
-import { within } from "./deadline.ts";
 import { programEnv } from "./environment.ts";
 import { limitError } from "./explain.ts";
+import { FileService } from "./file-service.ts";
 import { Files } from "./files.ts";
 import type { Guest } from "./guest.ts";
 import { Kernels } from "./kernels.ts";
@@ -29,10 +29,12 @@ import { runCode } from "./run-code.ts";
 import { checkCommand, runShell } from "./run-shell.ts";
 import type { ServiceKind } from "./service.ts";
 import { readSource } from "./source-text.ts";
+import { SpaceTools } from "./space-tools.ts";
 
 export type SpaceParts = {
   guest: Guest;
   catalog: Catalog;
+  embed: Embed | undefined;
   limits: ResolvedLimits;
   env: Record<string, string>;
   metadata: Record<string, string>;
@@ -40,15 +42,15 @@ export type SpaceParts = {
   onClose(space: Space): void;
 };
 
-/** The least time that a file operation gets, however short the limit on runs is. */
-const FILE_TIME = 30_000;
 const REPEAT_TIME = 1000;
 
 /** An isolated machine with its own files, processes and variables. */
 export class Space {
   readonly id = newId("space");
   readonly metadata: Readonly<Record<string, string>>;
-  readonly files = new Files((request, value) => this.#askFiles(request, value));
+  readonly files: Files;
+  readonly tools: SpaceTools;
+  readonly #fileService: FileService;
   readonly #parts: SpaceParts;
   readonly #active = new Map<string, ActiveRun>();
   readonly #callers: Callers;
@@ -60,13 +62,18 @@ export class Space {
   constructor(parts: SpaceParts) {
     this.#parts = parts;
     this.metadata = Object.freeze(parts.metadata);
+    this.#fileService = new FileService(parts.guest, parts.limits, () => parts.onUse("files"));
+    this.files = new Files(this.#fileService);
+    this.tools = new SpaceTools(parts.catalog, parts.embed);
     this.#callers = new Callers(
       { catalog: parts.catalog, metadata: this.metadata },
       this.#active,
       parts.limits.toolCalls,
+      parts.guest.budget,
+      (ledger, language) => this.#callingSpace(ledger, language),
     );
     parts.guest.adopt({
-      onCaller: (connection, role) => this.#callers.serve(connection, role === "command"),
+      onCaller: (connection, hello) => this.#callers.serve(connection, hello),
       onBreach: (breach) => this.#onBreach(breach),
       onEnd: ({ message }) => this.#end({ status: "failed", error: { name: "SpaceError", message } }),
     });
@@ -74,24 +81,12 @@ export class Space {
 
   /** Runs a program. Its failure is a `Run`; this rejects only for misuse. */
   async run(code: string, options: RunOptions = {}): Promise<Run> {
-    const { language: name = "typescript", fresh = false, ...execution } = parse(runOptions, options, "run options");
-    const language = LANGUAGES[name];
-    const source = readSource(code);
-    if (language === "bash") return this.shell(source, execution);
-    const { guest, catalog, onUse } = this.#parts;
-    if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
-    if (!fresh) onUse(language);
-    return this.#track(execution, (run) =>
-      runCode({ run, guest, catalog, fresh, code: source, kernels: this.#kernelsOf(language) }),
-    );
+    return this.#run(code, parse(runOptions, options, "run options"));
   }
 
   /** Runs a command in a new bash. It ends when bash does; what it leaves in the background lives on. */
   async shell(command: string, options: ShellOptions = {}): Promise<Run> {
-    const { cwd, env, stdin, ...execution } = parse(shellOptions, options, "shell options");
-    checkCommand(command);
-    const job = { guest: this.#parts.guest, command, cwd, stdin, env: { ...this.#parts.env, ...env } };
-    return this.#track(execution, (run) => runShell({ ...job, run }));
+    return this.#shell(command, parse(shellOptions, options, "shell options"));
   }
 
   /** Runs a list of operations, or a model's text that holds one, and gives their events. */
@@ -118,6 +113,24 @@ export class Space {
     if (this.#parts.guest.failure) throw this.#parts.guest.failure;
   }
 
+  #run(code: string, options: RunOptions, parent?: Ledger): Promise<Run> {
+    const { language: name = "typescript", fresh = false, check = false, ...execution } = options;
+    const language = LANGUAGES[name];
+    const source = readSource(code);
+    if (language === "bash") return this.#shell(source, execution, parent);
+    const { guest, catalog, onUse } = this.#parts;
+    if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
+    if (!fresh) onUse(language);
+    const job = { guest, catalog, fresh, check, code: source, kernels: this.#kernelsOf(language) };
+    return this.#track(execution, parent, (run) => runCode({ ...job, run }));
+  }
+
+  #shell(command: string, { cwd, env, stdin, ...execution }: ShellOptions, parent?: Ledger): Promise<Run> {
+    checkCommand(command);
+    const job = { guest: this.#parts.guest, command, cwd, stdin, env: { ...this.#parts.env, ...env } };
+    return this.#track(execution, parent, (run) => runShell({ ...job, run }));
+  }
+
   #kernelsOf(language: KernelLanguage): Kernels {
     const { guest, catalog, env } = this.#parts;
     const kernels =
@@ -127,9 +140,13 @@ export class Space {
     return kernels;
   }
 
-  async #track(options: ExecutionOptions, execute: (run: ActiveRun) => Promise<Run>): Promise<Run> {
+  async #track(
+    options: ExecutionOptions,
+    parent: Ledger | undefined,
+    execute: (run: ActiveRun) => Promise<Run>,
+  ): Promise<Run> {
     this.#requireOpen();
-    const run = new ActiveRun(this.#parts.limits, options);
+    const run = new ActiveRun(this.#parts.limits, options, parent);
     this.#active.set(run.id, run);
     for (const notice of this.#notices) run.notify(notice);
     this.#notices.clear();
@@ -141,29 +158,28 @@ export class Space {
     }
   }
 
-  async #askFiles(request: FileRequest, value: unknown): Promise<unknown> {
-    const { guest, limits, onUse } = this.#parts;
-    this.#requireOpen();
-    onUse("files");
-    const unwatch = guest.sandbox.watch();
-    const late = (): Error => new Disconnected();
-    const ask = async (): Promise<unknown> =>
-      (await (await guest.standing("files")).connection()).request(request, value);
-    try {
-      return await within(Math.max(limits.timeout, FILE_TIME), ask(), late);
-    } catch (error) {
-      if (!(error instanceof Disconnected)) throw error;
-      this.#requireOpen();
-      const service = await guest.standing("files");
-      await service.supervisor.kill(service);
-      await service.supervisor.confirmEnd(service);
-      throw new SpaceError(
-        "file_failed",
-        `The space's file service was killed or took too long on "${request.path ?? "."}". Try again.`,
-      );
-    } finally {
-      unwatch();
-    }
+  /** What the built-in tools do for a program in `language`, whose calls go to `ledger`. */
+  #callingSpace(ledger: Ledger, language: KernelLanguage | "bash"): CallingSpace {
+    return {
+      workspace: (name, input, signal) => this.#fileService.runTool(name, input, signal),
+      search: ({ keyword, detail_level: detail, limit }) =>
+        this.tools.search(keyword, {
+          detail,
+          limit,
+          builtIns: true,
+          language: language === "bash" ? "typescript" : language,
+        }),
+      execute: async ({ code, language: asked = language }, signal) => {
+        const {
+          exitCode,
+          result = null,
+          stdout,
+          stderr,
+          error,
+        } = await this.#run(code, { language: asked, fresh: true, signal }, ledger);
+        return { exit_code: exitCode, result, stdout, stderr: stderr + (error ? errorText(error) : "") };
+      },
+    };
   }
 
   #onBreach(breach: Breach): void {

@@ -5,12 +5,13 @@ import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, type SpacesOptions, spaceOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import { Catalog } from "../tools/catalog.ts";
+import type { Embed } from "../tools/search/search-index.ts";
 import type { Tools } from "../tools/tool.ts";
 import { startupPart } from "./environment.ts";
 import { Pool } from "./pool.ts";
 import { Space } from "./space.ts";
 
-export type SpaceOptions = Omit<z.input<typeof spaceOptions>, "tools"> & { tools?: Tools };
+export type SpaceOptions = Omit<z.input<typeof spaceOptions>, "tools" | "embed"> & { tools?: Tools; embed?: Embed };
 
 export type Status = { available: boolean; backend: string; checks: Check[] };
 
@@ -104,11 +105,13 @@ export class Spaces {
       limits = {},
       metadata = {},
     } = parse(spaceOptions, options, "space options");
-    const catalog = new Catalog(tools);
-    const guest = await this.#pool.take(await this.#backend.plan({ mounts, limits }), startupPart(env));
+    const catalog = Catalog.of(tools);
+    const [plan] = await Promise.all([this.#backend.plan({ mounts, limits }), catalog.load()]);
+    const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
     const space = new Space({
       guest,
       catalog,
+      embed: options.embed,
       env,
       metadata,
       limits: resolveLimits(limits),

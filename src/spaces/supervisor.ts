@@ -64,9 +64,9 @@ export class Supervisor {
     return this.#connection.request({ type: "drain", process: process.number }).catch(() => {}); // Then it has ended, too.
   }
 
-  /** Ends what `run` started under the process, and the process too, unless it is only to be interrupted. */
-  kill(process: GuestProcess, run?: string, interrupt = false): Promise<void> {
-    return this.#confirm({ type: "kill", process: process.number, run, interrupt });
+  /** Ends what `run` started under the process, and the process too unless it is to be spared. */
+  kill(process: GuestProcess, run?: string, how: { spare?: boolean; interrupt?: boolean } = {}): Promise<void> {
+    return this.#confirm({ type: "kill", process: process.number, run, ...how });
   }
 
   clear(keep: GuestProcess[]): Promise<void> {

@@ -1,55 +1,167 @@
 import { SpaceError } from "../protocol/errors.ts";
 import type { ToolNames } from "../protocol/messages.ts";
-import { suggest } from "../protocol/nearest.ts";
+import { nearestNames, suggest } from "../protocol/nearest.ts";
+import { BUILT_INS } from "./built-ins.ts";
+import { checkTool, Entry } from "./entry.ts";
 import { assignIdentifiers } from "./identifiers.ts";
-import { Parameters } from "./parameters.ts";
-import type { Tool } from "./tool.ts";
+import { Namespace } from "./namespace.ts";
+import { type Listing, ToolSource } from "./source.ts";
 
-export type CatalogEntry = { name: string; identifier: string; tool: Tool<unknown> };
+type Given = Record<string, unknown>;
 
-const parameters = new WeakMap<object, Parameters>();
+const isGroup = (value: unknown): value is Given =>
+  typeof value === "object" &&
+  value !== null &&
+  !("execute" in value) &&
+  Object.values(value).some((member) => Object(member).execute);
 
-/** Made at a tool's first call, and shared by every space that is given the tool. */
-export function parametersOf(tool: Tool<unknown>): Parameters {
-  const found = parameters.get(tool) ?? new Parameters(tool.inputSchema);
-  parameters.set(tool, found);
-  return found;
+/** A plain record of tools is a source that needs no loading. */
+function groupSource(key: string, group: Given): Pick<ToolSource, "listing" | "load"> {
+  const tools = new Map(Object.entries(group).map(([name, tool]) => [name, checkTool(`${key}.${name}`, tool)]));
+  const listing: Listing = { tools, problems: [] };
+  return { listing, load: async () => listing };
 }
 
-function checkTool(name: string, given: unknown): Tool<unknown> {
-  const refuse = (problem: string): SpaceError => new SpaceError("invalid_tool", `The tool "${name}" ${problem}`);
-  const { execute, inputSchema, needsApproval } = Object(given) as Record<string, unknown>;
-  if (name === "" || name.length > 256) throw refuse("needs a name of 1 to 256 characters.");
-  if (typeof execute !== "function")
-    throw refuse("has no execute function. Write it as tool({ description, inputSchema, execute }).");
-  if (inputSchema !== undefined && Object(inputSchema) !== inputSchema)
-    throw refuse("has an inputSchema that is neither JSON Schema nor a Standard Schema.");
-  if (inputSchema === undefined && "parameters" in Object(given))
-    throw refuse('has "parameters", which would not be checked. Name it inputSchema.');
-  if (needsApproval) throw refuse("needs approval, which spaces cannot ask for. Ask inside its execute function.");
-  return given as Tool<unknown>;
-}
+/** The last catalog that began with each tool. */
+const recent = new WeakMap<object, Catalog>();
 
-/** The tools of a space, and the names by which its code reaches them. */
+/** The tools of a space, and the names by which its code reaches them. Spaces with the same tools share one. */
 export class Catalog {
   readonly names: ToolNames = { functions: [], namespaces: [], aliases: {} };
-  readonly #entries = new Map<string, CatalogEntry>();
+  readonly #keys: string[];
+  readonly #values: unknown[];
+  readonly #own: Entry[] = [];
+  readonly #functions = new Map<string, Entry>();
+  readonly #namespaces = new Map<string, Namespace>();
+  readonly #sources: Namespace[] = [];
+  #flattened: { parts: Entry[][]; entries: Entry[] } | undefined;
 
-  constructor(tools: Record<string, unknown> = {}) {
-    for (const [name, identifier] of assignIdentifiers(Object.keys(tools))) {
-      const entry = { name, identifier, tool: checkTool(name, tools[name]) };
-      this.#entries.set(name, entry).set(identifier, entry);
-      this.names.functions.push(identifier);
-      if (name !== identifier && /^[a-z]\w*$/i.test(name)) this.names.aliases[name] = identifier;
+  static of(tools: Given = {}): Catalog {
+    const keys = Object.keys(tools);
+    const first = Object(tools[keys[0] ?? ""] ?? BUILT_INS);
+    const known = recent.get(first);
+    if (known && known.#isOf(tools, keys)) return known;
+    const catalog = new Catalog(tools, keys);
+    recent.set(first, catalog);
+    return catalog;
+  }
+
+  private constructor(tools: Given, keys: string[]) {
+    this.#keys = keys;
+    // A group can change in place, so it never matches, and a catalog that has one is made anew.
+    this.#values = keys.map((key) => (isGroup(tools[key]) ? Number.NaN : tools[key]));
+    const identifiers = assignIdentifiers(keys, "global");
+    for (const name of keys) this.#add(name, identifiers.get(name) ?? name, tools[name]);
+    for (const [name, tool] of BUILT_INS) {
+      // The user's own tool of that name takes its place.
+      if (!this.has(name)) this.#addFunction(new Entry(name, name, tool, "built-in"));
     }
   }
 
-  readonly has = (name: string): boolean => this.#entries.has(name);
+  /** Whether a global of this name stands for tools. */
+  readonly has = (name: string): boolean => this.#functions.has(name) || this.#namespaces.has(name);
 
-  /** By its own name or its identifier. */
-  find(name: string): CatalogEntry {
-    const entry = this.#entries.get(name);
+  /** Every tool, the built-ins among them. The same array until a source's tools change. */
+  get entries(): readonly Entry[] {
+    const parts = this.#sources.map(({ members }) => members.entries);
+    if (!this.#flattened?.parts.every((part, index) => part === parts[index])) {
+      this.#flattened = { parts, entries: [...parts.flat(), ...this.#own] };
+    }
+    return this.#flattened.entries;
+  }
+
+  /** The sources that are down, and the tools that had to be left out. */
+  get problems(): string[] {
+    return this.#sources.flatMap(({ problems }) => problems);
+  }
+
+  /** Waits for sources that have not been tried. One that has failed is tried again, but not waited for. */
+  async load(): Promise<void> {
+    const unloaded = this.#sources.filter(({ isLoaded }) => !isLoaded);
+    await Promise.all(unloaded.map((source) => (source.hasFailed ? void source.load() : source.load())));
+  }
+
+  namespaceOf(name: string): Namespace | undefined {
+    return this.#split(name)?.[0];
+  }
+
+  /** By its own name or its identifier. Nothing if its source has yet to be loaded. */
+  find(name: string): Entry | undefined {
+    const own = this.#functions.get(name);
+    if (own) return own;
+    const [namespace, member = ""] = this.#split(name) ?? [];
+    if (namespace && !namespace.isLoaded) return undefined;
+    const entry = namespace?.members.byName.get(member);
     if (entry) return entry;
-    throw new SpaceError("unknown_tool", `No tool is named "${name}". ${suggest(name, this.names.functions)}`);
+    if (this.#namespaces.has(name)) {
+      const example = this.#namespaces.get(name)?.members.entries[0]?.identifier ?? `${name}.name`;
+      throw new SpaceError("unknown_tool", `"${name}" is a namespace. Call one of its tools, such as ${example}(...).`);
+    }
+    const choices = (namespace?.members.entries ?? this.entries).map(({ identifier }) => identifier);
+    const nearest = this.nearest(name);
+    const advice = suggest(name, nearest.length > 0 ? nearest : choices, nearest);
+    throw new SpaceError("unknown_tool", `No tool is named "${name}". ${advice} search_tools(keyword) finds others.`);
+  }
+
+  /** The same, after another try at a source that is down. */
+  async findLoading(name: string): Promise<Entry> {
+    const namespace = this.namespaceOf(name);
+    if (namespace && !namespace.isLoaded) await namespace.load();
+    const entry = this.find(name);
+    if (entry) return entry;
+    throw new SpaceError("source_unavailable", namespace?.problems[0] ?? `"${name}" is unavailable.`);
+  }
+
+  /** The identifiers that `name` may have meant, also where only its namespace is wrong or missing. */
+  nearest(name: string): string[] {
+    const lastPart = (dotted: string): string => dotted.slice(dotted.lastIndexOf(".") + 1);
+    const namespace = this.namespaceOf(name);
+    const among = (entries: readonly Entry[]): string[] => {
+      const parts = nearestNames(lastPart(name), new Set(entries.map(({ identifier }) => lastPart(identifier))));
+      return parts
+        .flatMap((part) => entries.filter(({ identifier }) => lastPart(identifier) === part))
+        .map(({ identifier }) => identifier);
+    };
+    const inside = namespace
+      ? among(namespace.members.entries)
+      : nearestNames(name, this.names.namespaces).filter((near) => !name.includes(near));
+    return (namespace && inside.length > 0 ? inside : [...among(this.entries), ...inside]).slice(0, 3);
+  }
+
+  #isOf(tools: Given, keys: string[]): boolean {
+    return (
+      keys.length === this.#keys.length &&
+      keys.every((key, at) => key === this.#keys[at] && tools[key] === this.#values[at])
+    );
+  }
+
+  #add(name: string, identifier: string, given: unknown): void {
+    if (name === "" || name.length > 256) {
+      throw new SpaceError("invalid_tool", `The tool "${name.slice(0, 40)}" needs a name of 1 to 256 characters.`);
+    }
+    if (name !== identifier && /^[a-z]\w*$/i.test(name)) this.names.aliases[name] = identifier;
+    if (!(given instanceof ToolSource) && !isGroup(given)) {
+      this.#addFunction(new Entry(name, identifier, checkTool(name, given)));
+      return;
+    }
+    const namespace = new Namespace(name, identifier, given instanceof ToolSource ? given : groupSource(name, given));
+    this.#namespaces.set(name, namespace).set(identifier, namespace);
+    this.#sources.push(namespace);
+    this.names.namespaces.push(identifier);
+  }
+
+  #addFunction(entry: Entry): void {
+    this.#own.push(entry);
+    this.#functions.set(entry.name, entry).set(entry.identifier, entry);
+    this.names.functions.push(entry.identifier);
+  }
+
+  /** Either part may hold dots, so the longest key that is a namespace wins. */
+  #split(name: string): [Namespace, string] | undefined {
+    for (let dot = name.lastIndexOf("."); dot > 0; dot = name.lastIndexOf(".", dot - 1)) {
+      const namespace = this.#namespaces.get(name.slice(0, dot));
+      if (namespace) return [namespace, name.slice(dot + 1)];
+    }
+    return undefined;
   }
 }

@@ -1,8 +1,13 @@
 import { Ajv, type ErrorObject } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
-import type { Issue, Validate } from "./schema.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import { withTimeLimit } from "../protocol/time-limit.ts";
+import { toPlainDeep } from "./exact-json.ts";
+import type { Issue, Validate, Verdict } from "./schema.ts";
 import type { JsonSchema } from "./tool.ts";
+
+const MAX_CHECK_TIME = 500;
 
 function toIssue({ instancePath, keyword, params, message = "is not valid" }: ErrorObject): Issue {
   const path = instancePath
@@ -18,19 +23,49 @@ function toIssue({ instancePath, keyword, params, message = "is not valid" }: Er
   return { path, message };
 }
 
-export function compileValidator(schema: JsonSchema): Validate {
+/** Patterns are written for many engines, and JavaScript's Unicode mode refuses escapes such as `\_` that others allow. */
+function lenientRegExp(pattern: string, flags: string): RegExp {
+  try {
+    return new RegExp(pattern, flags);
+  } catch {
+    return new RegExp(pattern);
+  }
+}
+
+/**
+ * `isRemote`: the input goes on to a server as JSON. The server applies its own defaults, which sent along would
+ * overwrite what an update leaves out.
+ */
+export function compileValidator(schema: JsonSchema, isRemote = false): Validate {
   const { $schema, ...rules } = schema;
+  const text = JSON.stringify(rules);
   // A list under `items` is how drafts before 2020 write a tuple.
-  const isOlder = /draft-0\d/.test(String($schema)) || JSON.stringify(rules).includes('"items":[');
+  const isOlder = /draft-0\d/.test(String($schema)) || text.includes('"items":[');
   // One instance a schema: an instance keeps all that it compiles, and refuses an `$id` that it has seen.
   const ajv = new (isOlder ? Ajv : Ajv2020)({
     strict: false,
     meta: false,
     validateSchema: false,
-    useDefaults: true,
+    useDefaults: !isRemote,
+    code: { regExp: Object.assign(lenientRegExp, { code: "RegExp" }) },
     logger: false,
+    ownProperties: true,
   });
   formats.default(ajv);
   const check = ajv.compile(rules);
-  return (value) => (check(value) ? { value } : { issues: (check.errors ?? []).map(toIssue) });
+  const validate = (value: unknown): Verdict => {
+    // A long id is an integer too, and for a server a date or a set is what it becomes in JSON.
+    const isValid = check(value) || (isRemote && check(toPlainDeep(value, Number)));
+    return isValid ? { value } : { issues: (check.errors ?? []).map(toIssue) };
+  };
+  // Crafted input can make these two take any time.
+  if (!/"(?:pattern|patternProperties|uniqueItems)":/.test(text)) return validate;
+  return (value) => {
+    try {
+      return withTimeLimit(MAX_CHECK_TIME, () => validate(value));
+    } catch (error) {
+      if (error instanceof SpaceError) throw error;
+      return { issues: [{ message: "took too long to check against the schema; send shorter texts or lists" }] };
+    }
+  };
 }

@@ -1,22 +1,31 @@
 // Turns what code passed, an object, keywords or positional values, into a tool's checked input.
-import { SpaceError } from "../protocol/errors.ts";
 import type { CallArguments } from "../protocol/messages.ts";
 import { isMisspelling } from "../protocol/nearest.ts";
 import { formatPath } from "../protocol/parse.ts";
-import { toJsonSchema, toValidator, type Validate, type Verdict } from "./schema.ts";
+import { type Issue, toJsonSchema, toValidator, type Validate, type Verdict } from "./schema.ts";
 import type { JsonSchema } from "./tool.ts";
 
-const isRecord = (value: unknown): value is Record<string, unknown> =>
+const isPlainObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+
+type Refuse = (problem: string) => Error;
+
+function describe(issues: readonly Issue[]): string {
+  const problems = issues.slice(0, 5).map(({ path = [], message }) => {
+    const field = formatPath(path.map((part) => (typeof part === "object" ? part.key : part)));
+    return `${field || "the input"}: ${message}`;
+  });
+  return problems.join("; ");
+}
 
 export class Parameters {
   readonly #given: unknown;
   readonly #validate: Validate;
   #schema: JsonSchema | undefined;
 
-  constructor(inputSchema: unknown) {
+  constructor(inputSchema: unknown, isRemote: boolean) {
     this.#given = inputSchema;
-    this.#validate = toValidator(inputSchema);
+    this.#validate = toValidator(inputSchema, isRemote);
   }
 
   get schema(): JsonSchema {
@@ -28,50 +37,63 @@ export class Parameters {
     return (this.schema.properties ?? {}) as Record<string, JsonSchema>;
   }
 
-  /** The input, or a promise of it if the schema's library works asynchronously. `name` is for errors. */
-  read(name: string, args: CallArguments): unknown {
-    const input = this.#bind(name, args);
-    const accept = (verdict: Verdict): unknown => {
-      if (!verdict.issues) return verdict.value;
-      const problems = verdict.issues.slice(0, 5).map(({ path = [], message }) => {
-        const field = formatPath(path.map((part) => (typeof part === "object" ? part.key : part)));
-        return `${field || "the input"}: ${message}`;
-      });
-      throw this.#refusal(name, problems.join("; "));
+  /** The input, or a promise of it if the schema's library works asynchronously. */
+  read(args: CallArguments, isLarge: boolean, refuse: Refuse): unknown {
+    const input = this.#bind(refuse, args);
+    const check = (value: unknown, orElse?: () => unknown): unknown => {
+      const accept = (verdict: Verdict): unknown => {
+        if (!verdict.issues) return verdict.value;
+        if (orElse) return orElse();
+        throw refuse(describe(verdict.issues));
+      };
+      const verdict = this.#validate(value, isLarge);
+      return verdict instanceof Promise ? verdict.then(accept) : accept(verdict);
     };
-    const verdict = this.#validate(input);
-    return verdict instanceof Promise ? verdict.then(accept) : accept(verdict);
+    // In Python, `limit=None` is how an optional value is left out.
+    const [, keywords] = args;
+    const hasNone = keywords !== undefined && isPlainObject(input) && Object.values(keywords).includes(null);
+    return check(input, hasNone ? () => check(this.#withoutOptionalNulls(input)) : undefined);
   }
 
-  #refusal(name: string, problem: string): SpaceError {
-    const required = (this.schema.required ?? []) as string[];
-    const fields = Object.entries(this.#properties).map(
-      ([field, { type = "any" }]) => `${field}${required.includes(field) ? "" : "?"}: ${[type].flat().join(" | ")}`,
+  #withoutOptionalNulls(input: Record<string, unknown>): Record<string, unknown> {
+    const required = [this.schema.required].flat();
+    return Object.fromEntries(
+      Object.entries(input).filter(([field, value]) => value !== null || required.includes(field)),
     );
-    const usage = fields.length > 0 ? ` Call it as ${name}({ ${fields.join(", ")} }).` : "";
-    return new SpaceError("invalid_arguments", `Wrong arguments for ${name}: ${problem.slice(0, 1000)}.${usage}`);
   }
 
-  #bind(name: string, [values, keywords]: CallArguments): unknown {
+  /** A keyword cannot be `from` or `per-page`, so `from_` and `per_page` stand for them. */
+  #unescape(keywords: Record<string, unknown>): Record<string, unknown> {
+    const properties = this.#properties;
+    if (Object.keys(keywords).every((keyword) => Object.hasOwn(properties, keyword))) return keywords;
+    const fields = new Map(
+      Object.keys(properties).map((field) => [/^\w+$/.test(field) ? `${field}_` : field.replace(/\W+/g, "_"), field]),
+    );
+    const fieldFor = (keyword: string): string => {
+      const field = Object.hasOwn(properties, keyword) ? undefined : fields.get(keyword);
+      return field === undefined || Object.hasOwn(keywords, field) ? keyword : field;
+    };
+    return Object.fromEntries(Object.entries(keywords).map(([keyword, value]) => [fieldFor(keyword), value]));
+  }
+
+  #bind(refuse: Refuse, [values, given]: CallArguments): unknown {
+    const keywords = given && this.#unescape(given);
     const [first] = values;
     if (values.length === 0 || (values.length === 1 && first === undefined))
-      return this.#checkSpelling(name, keywords ?? {});
+      return this.#checkSpelling(refuse, keywords ?? {});
     const isSole = values.length === 1 && !keywords;
-    if (isSole && isRecord(first) && this.#isWholeInput(first)) return this.#checkSpelling(name, first);
+    if (isSole && isPlainObject(first) && this.#isWholeInput(first)) return this.#checkSpelling(refuse, first);
     const fields = Object.keys(this.#properties);
     if (isSole && fields.length === 0) return first;
     if (values.length > fields.length) {
-      throw this.#refusal(
-        name,
-        `${values.length} positional values were given, and it has ${fields.length} fields to put them in`,
-      );
+      throw refuse(`${values.length} positional values were given, and it has ${fields.length} fields to put them in`);
     }
     const entries = values
       .map((value, index) => [fields[index] ?? "", value] as const)
       .filter(([, value]) => value !== undefined);
     const twice = entries.find(([field]) => keywords && Object.hasOwn(keywords, field));
-    if (twice) throw this.#refusal(name, `${twice[0]} was given both by position and by name`);
-    return this.#checkSpelling(name, { ...Object.fromEntries(entries), ...keywords });
+    if (twice) throw refuse(`${twice[0]} was given both by position and by name`);
+    return this.#checkSpelling(refuse, { ...Object.fromEntries(entries), ...keywords });
   }
 
   /** A lone object is the input, unless it has none of the input's fields and could be the first one's value. */
@@ -97,9 +119,9 @@ export class Parameters {
   }
 
   /** Most schemas ignore an unknown field, so a misspelt optional one would give a wrong answer in silence. */
-  #checkSpelling(name: string, input: Record<string, unknown>): Record<string, unknown> {
+  #checkSpelling(refuse: Refuse, input: Record<string, unknown>): Record<string, unknown> {
     const misspelt = this.schema.additionalProperties ? undefined : this.#misspelt(input);
-    if (misspelt) throw this.#refusal(name, `"${misspelt[0]}" is not a field; did you mean "${misspelt[1]}"`);
+    if (misspelt) throw refuse(`"${misspelt[0]}" is not a field; did you mean "${misspelt[1]}"`);
     return input;
   }
 }

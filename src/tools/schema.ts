@@ -1,10 +1,13 @@
 // One view of the kinds of schema that a tool may have: JSON Schema, Standard Schema and the AI SDK's wrapper.
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
+import type { ZodType } from "zod";
+import { FAIL_FAST } from "../protocol/parse.ts";
 import type { JsonSchema } from "./tool.ts";
 
 export type Issue = { message: string; path?: readonly (PropertyKey | { key: PropertyKey })[] };
 export type Verdict = { value: unknown; issues?: undefined } | { issues: readonly Issue[] };
-export type Validate = (value: unknown) => Verdict | Promise<Verdict>;
+/** With `isLarge`, one fault is enough to report. */
+export type Validate = (value: unknown, isLarge?: boolean) => Verdict | Promise<Verdict>;
 
 type SdkVerdict = { success: true; value: unknown } | { success: false; error: Error };
 type SdkSchema = { jsonSchema: JsonSchema; validate?: (value: unknown) => SdkVerdict | PromiseLike<SdkVerdict> };
@@ -31,9 +34,16 @@ export function toJsonSchema(given: unknown, side: "input" | "output" = "input")
   }
 }
 
-export function toValidator(given: unknown): Validate {
+export function toValidator(given: unknown, isRemote: boolean): Validate {
   const schema = unwrap(given);
   const standard = standardOf(schema);
+  if (standard?.vendor === "zod" && "safeParseAsync" in Object(schema)) {
+    const failFast = async (value: unknown): Promise<Verdict> => {
+      const parsed = await (schema as ZodType).safeParseAsync(value, FAIL_FAST as object);
+      return parsed.success ? { value: parsed.data } : parsed.error;
+    };
+    return (value, isLarge) => (isLarge ? failFast(value) : standard.validate(value));
+  }
   if (standard) return (value) => standard.validate(value);
   if (schema === undefined) return (value) => ({ value });
   if (isSdkSchema(schema) && schema.validate) {
@@ -47,7 +57,7 @@ export function toValidator(given: unknown): Validate {
   let compiled: Validate | undefined;
   const load = async (value: unknown): Promise<Verdict> => {
     const { compileValidator } = await import("./json-schema-validator.ts");
-    compiled ??= compileValidator(toJsonSchema(schema));
+    compiled ??= compileValidator(toJsonSchema(schema), isRemote);
     return compiled(value);
   };
   return (value) => (compiled ?? load)(value);

@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { ToolSource } from "./source.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
 
@@ -34,7 +35,8 @@ export type ToolLike = {
   execute?: (input: never, context: never) => unknown;
 };
 
-export type Tools = Record<string, ToolLike>;
+/** The key of a source, or of a record of tools, is its namespace. */
+export type Tools = Record<string, ToolLike | ToolSource | Record<string, ToolLike>>;
 
 /** Gives `execute` the type of its input from `inputSchema`. */
 export function tool<Input = Record<string, unknown>, Output = unknown>(

@@ -3,7 +3,6 @@
 import fs from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, SpaceError } from "../../../src/protocol/errors.ts";
-import type { Frame } from "../../../src/protocol/frames.ts";
 import { WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { FileRequest } from "../../../src/protocol/messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
@@ -11,6 +10,7 @@ import { HostSocket, readProcessNumber } from "../host-socket.ts";
 import { applyEdits } from "./edit.ts";
 import { grep, list } from "./find.ts";
 import { abandon, readPiece, readWhole, writePiece, writeWhole } from "./transfers.ts";
+import { type Input, runWorkspaceTool } from "./workspace-tools.ts";
 
 function remove(path: string): void {
   if (`${WORKSPACE}/`.startsWith(resolve(path).replace(/\/?$/, "/"))) {
@@ -20,22 +20,24 @@ function remove(path: string): void {
   else fs.unlinkSync(path);
 }
 
-function perform(request: FileRequest, frame: Frame): unknown {
+function perform(request: FileRequest, value: unknown): unknown {
   switch (request.type) {
     case "read":
       return readPiece(request);
     case "write":
-      return writePiece(request, frame.body);
+      return writePiece(request, value as Uint8Array);
     case "abandon":
       return abandon(request.transfer);
     case "edit":
-      return writeWhole(request.path, applyEdits(request.path, readWhole(request.path), frame.value() as Edit[]));
+      return writeWhole(request.path, applyEdits(request.path, readWhole(request.path), value as Edit[]));
     case "delete":
       return remove(request.path);
     case "list":
-      return list(request.path, request.recursive);
+      return list({ path: request.path, includeIgnored: true, threads: 0 }, request.recursive);
     case "grep":
-      return grep(request.pattern, request.path);
+      return grep({ ...request, includeIgnored: false }, request.pattern);
+    case "tool":
+      return runWorkspaceTool(request.name, value as Input, request.threads);
   }
 }
 
@@ -64,11 +66,11 @@ function explain(error: unknown, path = "."): SpaceError {
   }
 }
 
-async function answer(request: FileRequest & { id: number }, frame: Frame): Promise<void> {
+async function answer(request: FileRequest & { id: number }, value: unknown): Promise<void> {
   try {
-    host.queue({ type: "reply", id: request.id }, await perform(request, frame));
+    host.queue({ type: "reply", id: request.id }, await perform(request, value));
   } catch (error) {
-    const { code, message } = explain(error, request.path);
+    const { code, message } = explain(error, (request.type === "tool" ? (value as Input) : request).path);
     host.queue({ type: "reply", id: request.id, error: code }, message);
   }
   host.flush();
@@ -76,7 +78,7 @@ async function answer(request: FileRequest & { id: number }, frame: Frame): Prom
 
 process.chdir(WORKSPACE);
 const host = new HostSocket((message, frame) => {
-  void answer(message as FileRequest & { id: number }, frame);
+  void answer(message as FileRequest & { id: number }, frame.value());
 });
 host.greet({ role: "service", process: readProcessNumber() });
 host.listen(true);

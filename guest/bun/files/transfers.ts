@@ -19,8 +19,15 @@ function requireFile(path: string, stats: fs.Stats): void {
     throw new SpaceError("file_failed", `"${path}" is a device, pipe or socket. Name a regular file.`);
 }
 
-export function openForReading(path: string): number {
-  requireFile(path, fs.statSync(path));
+function openForReading(path: string, maxBytes = Infinity): number {
+  const stats = fs.statSync(path);
+  requireFile(path, stats);
+  if (stats.size > maxBytes) {
+    throw new SpaceError(
+      "file_too_large",
+      `"${path}" is larger than ${maxBytes / 2 ** 20} MiB. Read it in parts, with Bun.file(path) or open(path).`,
+    );
+  }
   return fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
 }
 
@@ -93,8 +100,8 @@ export function writeWhole(path: string, content: Uint8Array): void {
   writePiece({ path, transfer: -1, first: true, last: true }, content);
 }
 
-export function readWhole(path: string): Buffer {
-  const fd = openForReading(path);
+export function readWhole(path: string, maxBytes?: number): Buffer {
+  const fd = openForReading(path, maxBytes);
   try {
     return fs.readFileSync(fd);
   } finally {

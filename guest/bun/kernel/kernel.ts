@@ -3,21 +3,23 @@ import { RUN_VARIABLE, WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { KernelRequest, Outcome, Program } from "../../../src/protocol/messages.ts";
 import { Client } from "../tools/client.ts";
 import { installLoader } from "../tools/loader.ts";
-import { ToolPromise } from "../tools/promises.ts";
+import { mapPromises, ToolPromise } from "../tools/promises.ts";
 import { defineGlobal, ToolRuntime } from "../tools/runtime.ts";
+import { typeCheck } from "./check.ts";
 import { describeError } from "./describe-error.ts";
 import { importModule, noteLoaded, requireModule } from "./modules.ts";
+import { finishPendingWork, forgetPendingWork, track, tracking } from "./pending-work.ts";
 import { prepareProcess } from "./process.ts";
 
-type Body = (require: typeof requireModule, filename: string, dirname: string) => Promise<unknown>;
+type Body = (require: unknown, module: object, exports: object, filename: string, dirname: string) => Promise<unknown>;
 
 const globals = globalThis as Record<string, unknown>;
-// Programs may declare globals of these names.
-const { setImmediate, process, eval: evaluateGlobally } = globalThis;
+const { eval: evaluateGlobally } = globalThis;
+/** What programs have declared under names that the platform needs. */
+const shadows = new Map<string, unknown>();
 
 let source = "";
 let runs = 0;
-let declared: string[] = [];
 let failRun: ((thrown: unknown) => void) | undefined;
 const result = { value: undefined as unknown, assigned: false };
 
@@ -26,13 +28,16 @@ const helpers = {
   meta: { main: true, dir: WORKSPACE, dirname: WORKSPACE, url: `file://${WORKSPACE}/code.ts`, env: process.env },
   /** Makes the names that a program declares assignable, whatever Bun had under them. */
   declare(names: string[]): void {
-    declared = names;
     for (const name of names) if (name !== "result") defineGlobal(name, globals[name]);
   },
-  /** Adds the place where `marker` was made to an error's stack. */
-  here(error: unknown, marker: Error): unknown {
+  recall: (name: string): unknown => (shadows.has(name) ? shadows.get(name) : globals[name]),
+  keep: (name: string, value: unknown): unknown => shadows.set(name, value),
+  track,
+  tracking,
+  /** Adds a line of the program to an error's stack. */
+  here(error: unknown, line: number): unknown {
     if (typeof error === "object" && error)
-      Reflect.set(error, "stack", `${Reflect.get(error, "stack")}\n${marker.stack}`);
+      Reflect.set(error, "stack", `${Reflect.get(error, "stack")}\n    at <code>:${line}`);
     return error;
   },
   named: (value: object, name: string): object => Object.defineProperty(value, "name", { value: name }),
@@ -72,43 +77,36 @@ function load({ code, generic }: Program, file: string): Body {
 
 async function evaluate(client: Client, program: Program, file: string): Promise<unknown> {
   const body = load(program, file);
-  const returned = await body(requireModule, `${WORKSPACE}/code.ts`, WORKSPACE);
-  // The turn lets code that was not awaited take its next step, and lets an unhandled rejection surface.
-  do {
-    if (client.busy) await client.idle();
-    await new Promise((resolve) => setImmediate(resolve));
-  } while (client.busy);
+  const module = { exports: {} };
+  const require = Object.assign((specifier: string) => requireModule(specifier), { main: module });
+  const returned = await body(require, module, module.exports, `${WORKSPACE}/code.ts`, WORKSPACE);
+  await finishPendingWork(client, program.grace);
   const value = result.assigned ? await result.value : returned;
   const forgotten = ToolPromise.forgotten();
   if (forgotten) throw forgotten;
   return value;
 }
 
-function settled(value: unknown): unknown {
-  if (value instanceof ToolPromise) return value.succeeded ? value.force() : value;
-  if (Array.isArray(value) && value.some((item) => item instanceof ToolPromise)) {
-    for (const [index, item] of value.entries()) value[index] = settled(item);
-  }
-  return value;
-}
-
 async function execute(client: Client, program: Program, file: string): Promise<Outcome> {
   result.assigned = false;
+  process.exitCode = 0;
+  forgetPendingWork();
   ToolPromise.forgotten();
-  const madeBefore = ToolPromise.made;
   try {
+    const error = program.check && (await typeCheck(program.check));
+    if (error) return { error };
     const crashed = new Promise<never>((_, reject) => {
       failRun = reject;
     });
-    return { result: await Promise.race([evaluate(client, program, file), crashed]) };
+    const value = await Promise.race([evaluate(client, program, file), crashed]);
+    return { result: value, exitCode: Number(process.exitCode ?? 0) & 0xff };
   } catch (thrown) {
     return { error: describeError(thrown, file) };
   } finally {
     failRun = undefined;
-    const hasPromises = ToolPromise.made > madeBefore;
     // A later run was rewritten without knowing which variables hold promises, so it gets their values.
-    for (const name of declared.splice(0)) {
-      if (hasPromises) globals[name] = settled(globals[name]);
+    for (const name of program.holders ?? []) {
+      globals[name] = mapPromises(globals[name], (promise) => (promise.succeeded ? promise.force() : promise));
     }
   }
 }
@@ -126,7 +124,7 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
     const { setup } = program;
     if (setup) {
       Object.assign(process.env, setup.env);
-      runtime.define(setup.tools);
+      if (setup.tools) runtime.define(setup.tools);
     }
     client.run = process.env[RUN_VARIABLE] = run;
     const file = `run:${++runs}.cts`;
@@ -143,7 +141,12 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
     if (last) onLast?.();
   }
 
-  const onCrash = (thrown: unknown): void => (failRun ? failRun(thrown) : console.error(thrown));
+  const onCrash = (thrown: unknown): void => {
+    const { traceback = "" } = describeError(thrown, `run:${runs}.cts`);
+    const isEarlierRuns = traceback.includes("<earlier code>") && !traceback.includes("<code>");
+    if (failRun && !isEarlierRuns) failRun(thrown);
+    else console.error(`[agent-spaces] Background work of an earlier run failed. ${traceback || thrown}`);
+  };
   process.on("uncaughtException", onCrash);
   process.on("unhandledRejection", onCrash);
   prepareProcess();

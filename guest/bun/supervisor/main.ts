@@ -79,7 +79,7 @@ function handle(message: HostMessage, value: unknown): void {
   if (message.type === "clear") killAllBut(message.keep.map((id) => children.get(id)?.pid));
   if (message.type === "kill") {
     if (message.interrupt && child && child.exit >= 0) libc.kill(child.pid, SIGINT);
-    killRun(child?.pid, message.run, message.interrupt === true);
+    killRun(child?.pid, message.run, message.spare === true);
   }
   if (child) drain(child);
   host.queue({ type: "reply", id: message.id }, answer);

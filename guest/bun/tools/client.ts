@@ -1,7 +1,7 @@
 import { messageOf } from "../../../src/protocol/errors.ts";
 import type { Frame } from "../../../src/protocol/frames.ts";
 import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
-import type { GuestMessage, HostMessage } from "../../../src/protocol/messages.ts";
+import type { CallFailure, GuestMessage, HostMessage } from "../../../src/protocol/messages.ts";
 import { HostSocket } from "../host-socket.ts";
 import { writeAll } from "../libc.ts";
 
@@ -10,8 +10,9 @@ export class ToolError extends Error {
   readonly code: string;
   readonly tool: string;
 
-  constructor(tool: string, code: string, message: string) {
+  constructor(tool: string, code: string, { message, details }: CallFailure) {
     super(message);
+    Object.assign(this, details);
     this.tool = tool;
     this.code = code;
   }
@@ -68,7 +69,7 @@ export class Client {
       this.socket.queue(message, value);
       this.#pending.set(message.id, pending);
     } catch (error) {
-      pending.answer = { error: "invalid_value", value: messageOf(error) };
+      pending.answer = { error: "invalid_value", value: { message: messageOf(error) } };
     }
     return pending;
   }
@@ -79,7 +80,7 @@ export class Client {
     if (!pending.answer) this.socket.readSoon();
     while (!pending.answer) this.socket.read();
     const { error, value } = pending.answer;
-    if (error) throw new ToolError(pending.tool, error, String(value));
+    if (error) throw new ToolError(pending.tool, error, value as CallFailure);
     return value;
   }
 

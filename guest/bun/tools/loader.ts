@@ -5,6 +5,8 @@ import type { Client } from "./client.ts";
 import type { ToolRuntime } from "./runtime.ts";
 
 const OWN_FILES = /^(?!.*\/node_modules\/)\/.*\.(?:[cm]?[jt]s|[jt]sx|jsonc?|toml|ya?ml|txt)$/;
+/** A script with no extension, started by its `#!` line. */
+const BARE = /\/[\w-]+$/;
 const CODE = /\.[cm]?([jt]sx?)$/;
 
 export function rewrite(client: Client, path: string, source: string): string | undefined {
@@ -17,7 +19,7 @@ export function rewrite(client: Client, path: string, source: string): string | 
 export function installLoader(client: Client, runtime: ToolRuntime, onLoad?: (path: string) => void): void {
   const load = ({ path }: { path: string }): Bun.OnLoadResult => {
     onLoad?.(path);
-    const loader = CODE.exec(path)?.[1] as Bun.Loader | undefined;
+    const loader = (CODE.exec(path)?.[1] ?? (BARE.test(path) ? "tsx" : undefined)) as Bun.Loader | undefined;
     if (!loader) return undefined;
     const { size } = Bun.file(path);
     const contents = size > MAX_REWRITE_BYTES ? undefined : rewrite(client, path, readFile(path, size).toString());
@@ -28,6 +30,8 @@ export function installLoader(client: Client, runtime: ToolRuntime, onLoad?: (pa
     setup(build) {
       build.module("tools", () => ({ loader: "object", exports: runtime.exports }));
       build.onLoad({ filter: OWN_FILES }, load);
+      if (BARE.test(Bun.main))
+        build.onLoad({ filter: BARE }, (file) => (file.path === Bun.main ? load(file) : undefined));
     },
   });
 }

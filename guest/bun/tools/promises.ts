@@ -1,3 +1,4 @@
+import type { CallFailure } from "../../../src/protocol/messages.ts";
 import { type Client, type Pending, ToolError } from "./client.ts";
 
 /** Promises of calls that nothing has awaited yet. */
@@ -15,7 +16,6 @@ export class ToolPromise extends Promise<unknown> {
     return Promise;
   }
 
-  static made = 0;
   readonly #client: Client;
   readonly #pending: Pending;
   readonly #place: string;
@@ -28,7 +28,6 @@ export class ToolPromise extends Promise<unknown> {
     this.#client = client;
     this.#pending = pending;
     this.#place = place;
-    ToolPromise.made++;
     unobserved.add(this);
     client.whenAnswered(pending, () => {
       const { error, value } = pending.answer ?? {};
@@ -36,7 +35,7 @@ export class ToolPromise extends Promise<unknown> {
       anyRejected = true;
       // The program may still be awaiting another call; if it never comes to this one, `forgotten` says so.
       Promise.prototype.then.call(this, undefined, () => {});
-      return settle.reject(at(place, new ToolError(pending.tool, error, String(value))));
+      return settle.reject(at(place, new ToolError(pending.tool, error, value as CallFailure)));
     });
   }
 
@@ -69,11 +68,29 @@ export class ToolPromise extends Promise<unknown> {
     const [first] = promises;
     if (!first || excused) return undefined;
     const { tool, answer } = first.#pending;
-    const fate = answer?.error ? `It failed: ${answer.value}` : "The call was made, but its result was not used.";
+    const fate = answer?.error
+      ? `It failed: ${(answer.value as CallFailure).message}`
+      : "The call was made, but its result was not used.";
     const error = new Error(
       `The call to ${tool} gave a promise that was never awaited. Add "await" before it. ${fate}`,
     );
     error.name = "MissingAwaitError";
     return at(first.#place, error);
   }
+}
+
+/** Replaces the tools' promises in a value, in place, as deep as the rewrite follows them. */
+export function mapPromises(value: unknown, replace: (promise: ToolPromise) => unknown, depth = 4): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (value instanceof ToolPromise) return replace(value);
+  if (depth === 0) return value;
+  const isPlain = Object.getPrototypeOf(value) === Object.prototype;
+  const entries = value instanceof Map || Array.isArray(value) ? value.entries() : isPlain ? Object.entries(value) : [];
+  for (const [key, item] of entries) {
+    const replaced = mapPromises(item, replace, depth - 1);
+    if (Object.is(replaced, item)) continue;
+    if (value instanceof Map) value.set(key, replaced);
+    else Reflect.set(value, key as string, replaced);
+  }
+  return value;
 }

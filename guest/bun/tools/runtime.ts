@@ -2,15 +2,17 @@
 import { RUNTIME } from "../../../src/protocol/layout.ts";
 import type { ToolNames } from "../../../src/protocol/messages.ts";
 import type { Client } from "./client.ts";
-import { ToolPromise } from "./promises.ts";
+import { mapPromises, ToolPromise } from "./promises.ts";
 
 type Callable = (...args: unknown[]) => unknown;
 
 /** `ids.map(getUser)` also passes an index and the array, which are no arguments of the tool. */
 function withoutArrayExtras(args: unknown[]): unknown[] {
   const [item, index, array] = args;
-  const fromArray = args.length === 3 && Array.isArray(array) && typeof index === "number" && array[index] === item;
-  return fromArray ? [item] : args;
+  const looksSo = args.length === 3 && Array.isArray(array) && typeof index === "number" && array[index] === item;
+  return looksSo && /^ +at \w+ \((?:native|unknown)/m.test(new Error().stack?.split("\n", 7).join("\n") ?? "")
+    ? [item]
+    : args;
 }
 
 export function defineGlobal(name: string, value: unknown): void {
@@ -19,19 +21,22 @@ export function defineGlobal(name: string, value: unknown): void {
 
 /** A value for a place in the code that does not expect promises. Anything but a tool's promise passes through. */
 function force(value: unknown): unknown {
-  if (value instanceof ToolPromise) return value.force();
   if (typeof value === "function") return (...args: unknown[]) => force(value(...args));
-  if (!Array.isArray(value)) return value;
-  value.forEach((item, index) => {
-    if (item instanceof ToolPromise || Array.isArray(item)) value[index] = force(item);
-  });
-  return value;
+  return mapPromises(value, (promise) => promise.force());
+}
+
+/** Lets `.then` follow a call that blocked. */
+function chain(value: unknown): unknown {
+  const { then, catch: onError, finally: atEnd } = Object(value);
+  return then || onError || atEnd ? value : Promise.resolve(value);
 }
 
 export class ToolRuntime {
   /** What the module `tools` exports. */
   readonly exports: Record<string, unknown> = Object.create(null);
   readonly #client: Client;
+  /** The file whose code is calling a function and expects a promise from it. */
+  #asking = 0;
   readonly #names = new WeakMap<object, string>();
 
   constructor(client: Client, helpers: object = {}) {
@@ -39,7 +44,7 @@ export class ToolRuntime {
     const all = this.#namespace("", this.exports);
     this.exports.default = all;
     defineGlobal("tools", all);
-    defineGlobal(RUNTIME, { ...helpers, force, start: this.#start, via: this.#via });
+    defineGlobal(RUNTIME, { ...helpers, force, chain, start: this.#start, via: this.#via });
   }
 
   define({ functions, namespaces, aliases }: ToolNames): void {
@@ -57,9 +62,16 @@ export class ToolRuntime {
 
   #tool(name: string): Callable {
     const client = this.#client;
-    const tool = { [name]: (...args: unknown[]) => client.wait(client.call(name, withoutArrayExtras(args))) }[
-      name
-    ] as Callable;
+    const tool = (...args: unknown[]): unknown => {
+      try {
+        return client.wait(client.call(name, withoutArrayExtras(args)));
+      } catch (error) {
+        // So that Bun shows the caller's line, and not ours.
+        Error.captureStackTrace(error as object, tool);
+        throw error;
+      }
+    };
+    Object.defineProperty(tool, "name", { value: name });
     this.#names.set(tool, name);
     return tool;
   }
@@ -67,29 +79,67 @@ export class ToolRuntime {
   /** Any member is a tool; the host answers an unknown one with the nearest names. */
   #namespace(prefix: string, known: Record<string, unknown>): object {
     const isProbe = (key: string): boolean => key === "then" || key === "toJSON" || key === "__esModule";
+    const client = this.#client;
+    const ask = (): string[] => client.wait(client.ask({ type: "names", namespace: prefix.slice(0, -1) })) as string[];
+    // A source's tools can change, so they are asked for once in each run that lists them.
+    let listed: { run: string | undefined; names: string[] } | undefined;
+    const members = (): string[] => {
+      if (!prefix) return Object.keys(known).filter((key) => key !== "default");
+      if (!listed || listed.run !== client.run) listed = { run: client.run, names: ask() };
+      return listed.names;
+    };
     return new Proxy(known, {
       get: (_, key) =>
         typeof key === "symbol" || Object.hasOwn(known, key) || isProbe(key)
           ? Reflect.get(known, key)
           : this.#tool(prefix + key),
-      ownKeys: () => Object.keys(known).filter((key) => key !== "default"),
+      ownKeys: members,
+      has: (_, key) => members().includes(key as string),
+      getOwnPropertyDescriptor: (_, key) =>
+        members().includes(key as string)
+          ? {
+              value: known[key as string] ?? this.#tool(prefix + String(key)),
+              enumerable: true,
+              configurable: true,
+              writable: true,
+            }
+          : undefined,
     });
   }
 
-  /** A tool in the form that gives a promise. Anything else passes through. */
-  readonly #start = (callee: unknown, place: string): unknown => {
-    const name = this.#names.get(callee as object);
-    if (name === undefined) return callee;
+  /**
+   * A tool in the form that gives a promise, or a function in the form whose returned calls do. Without `asks`,
+   * that is only so while a caller in the same `file` has asked.
+   */
+  readonly #start = (callee: unknown, place: string, file: number, asks: boolean): unknown => {
+    if (typeof callee !== "function" || (!asks && this.#asking !== file)) return callee;
+    const name = this.#names.get(callee);
     const client = this.#client;
-    return (...args: unknown[]) => new ToolPromise(client, client.call(name, withoutArrayExtras(args)), place);
+    if (name !== undefined)
+      return (...args: unknown[]) => new ToolPromise(client, client.call(name, withoutArrayExtras(args)), place);
+    const runtime = this;
+    return function (this: unknown, ...args: unknown[]) {
+      const before = runtime.#asking;
+      runtime.#asking = file;
+      try {
+        return callee.apply(this, args);
+      } finally {
+        runtime.#asking = before;
+      }
+    };
   };
 
-  /** The same for a member of `owner`, which stays the `this` of a method that is no tool. */
-  readonly #via = (owner: Record<PropertyKey, unknown>, place: string): object => {
+  /** The same for a member of `owner`, which stays the `this` of a method. */
+  readonly #via = (
+    owner: Record<PropertyKey, unknown> | undefined,
+    place: string,
+    file: number,
+    asks: boolean,
+  ): unknown => {
     const get = (_: object, key: PropertyKey): unknown => {
-      const member = owner[key];
-      return typeof member === "function" && !this.#names.has(member) ? member.bind(owner) : this.#start(member, place);
+      const member = this.#start(owner?.[key], place, file, asks);
+      return typeof member === "function" ? member.bind(owner) : member;
     };
-    return new Proxy({}, { get });
+    return owner === undefined || owner === null ? owner : new Proxy({}, { get });
   };
 }

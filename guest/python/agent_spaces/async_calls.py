@@ -8,7 +8,7 @@ import itertools
 import os
 from typing import TYPE_CHECKING, Any
 
-from .calls import ToolError, call_frame
+from .calls import call_frame, failure
 from .wire import Connection
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class _Channel:
             self.loop.remove_reader(self.socket.fileno())
             del _channels[self.loop]
             for number in list(self.pending):
-                self.settle({"id": number, "error": "call_refused"}, str(error))
+                self.settle({"id": number, "error": "call_refused"}, {"message": str(error)})
         while frame := self.connection.take():
             head, value = frame
             if head["type"] == "log":
@@ -64,7 +64,7 @@ class _Channel:
         if future.cancelled():
             return
         if "error" in head:
-            future.set_exception(ToolError(value, name, head["error"]))
+            future.set_exception(failure(value, name, head["error"]))
         else:
             future.set_result(value)
 

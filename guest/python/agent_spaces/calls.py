@@ -33,6 +33,12 @@ class ToolError(Exception):
         self.code = code
 
 
+def failure(body: "dict[str, Any]", tool: str, code: str) -> ToolError:
+    error = ToolError(body["message"], tool, code)
+    vars(error).update({**body.get("details", {}), **vars(error)})
+    return error
+
+
 def call_frame(number: int, name: str, arguments: "Arguments") -> bytes:
     head = f'{{"type":"call","id":{number},"name":{quote(name)},"run":{quote(Current.run)}}}'.encode()
     try:
@@ -55,5 +61,5 @@ def exchange(frame: bytes, name: str) -> "Any":
     # An interrupted call never comes here, so its late answer goes down with its connection.
     _idle.append(connection)
     if "error" in head:
-        raise ToolError(value, name, head["error"])
+        raise failure(value, name, head["error"])
     return value

@@ -4,9 +4,12 @@ import builtins
 import sys
 
 from .calls import ToolError, call_frame, exchange
+from .modules import import_own
+from .wire import encode_frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from types import FrameType
     from typing import Any
 
@@ -46,9 +49,7 @@ class Tool:
         return exchange(call_frame(0, self.__name__, (values, keywords)), self.__name__)
 
     async def aio(self, /, *values: object, **keywords: object) -> "Any":
-        from .async_calls import call
-
-        return await call(self.__name__, (values, keywords))
+        return await import_own("async_calls").call(self.__name__, (values, keywords))
 
 
 class Namespace:
@@ -60,6 +61,12 @@ class Namespace:
     def __repr__(self) -> str:
         return f"<tools of {self.__name__}>"
 
+    def __dir__(self) -> "list[str]":
+        return exchange(encode_frame({"type": "names", "id": 0, "namespace": self.__name__}), "names")
+
+    def __iter__(self) -> "Iterator[str]":
+        return iter(dir(self))
+
     def __getitem__(self, member: str) -> Tool:
         return Tool(f"{self.__name__}.{member}")
 
@@ -69,13 +76,29 @@ class Namespace:
         return self[member]
 
 
-def define(names: "dict[str, Any]") -> None:
-    import tools
+class AllTools:
+    """The global `tools`. It is not the module of that name, so that a workspace can have a tools.py."""
 
+    def __dir__(self) -> "list[str]":
+        return list(exports)
+
+    def __getitem__(self, name: str) -> object:
+        return exports.get(name) or Tool(name)
+
+    def __iter__(self) -> "Iterator[str]":
+        return iter(exports)
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self[name]
+
+
+def define(names: "dict[str, Any]") -> None:
     exports.update({name: Tool(name) for name in names["functions"]})
     exports.update({name: Namespace(name) for name in names["namespaces"]})
     builtins.__dict__.update(
-        {name: value for name, value in exports.items() if name not in names["aliases"]}, tools=tools
+        {name: value for name, value in exports.items() if name not in names["aliases"]}, tools=AllTools()
     )
     for alias, name in names["aliases"].items():
         exports[alias] = exports[name]

@@ -5,6 +5,7 @@ import _thread
 import builtins
 import os
 import sys
+from time import monotonic
 
 from . import calls, functions, modules
 from .program import LAST, RETURN, Return, compile_program
@@ -22,6 +23,29 @@ signals: "Any" = _signal
 
 def _thread_count() -> int:
     return _thread._count()  # pyright: ignore[reportPrivateUsage]
+
+
+def _program_threads() -> "list[Any]":
+    """Those that Python would wait for at its exit. A pool's idle workers are not work."""
+    threading = sys.modules.get("threading")
+    threads: list[Any] = threading.enumerate() if threading else []
+    return [
+        each for each in threads[1:] if not each.daemon and not each.name.startswith(("ThreadPoolExecutor", "asyncio"))
+    ]
+
+
+def _join_new_threads(earlier: "list[Any]", grace: float) -> None:
+    """A server's thread never ends, so this waits only so long, and then says that work goes on."""
+    until = monotonic() + grace
+    started = [
+        each
+        for each in _program_threads()
+        if each not in earlier and type(each).__module__ != "concurrent.futures.process"
+    ]
+    for thread in started:
+        thread.join(max(0, until - monotonic()))
+    if any(thread.is_alive() for thread in started):
+        print("[agent-spaces] Threads go on in the background. To see their output, join them.", file=sys.stderr)
 
 
 class Kernel:
@@ -42,9 +66,8 @@ class Kernel:
             raise KeyboardInterrupt
 
     def run_async(self, program: "Coroutine[object, object, object]") -> None:
+        finish_calls = modules.import_own("async_calls").finish_calls
         import asyncio
-
-        from .async_calls import finish_calls
 
         async def to_the_end() -> None:
             try:
@@ -89,18 +112,21 @@ class Kernel:
     async def keep_as_last(self, coroutine: "Any") -> None:
         self.scope[LAST] = await coroutine
 
-    def execute(self, source: str) -> "dict[str, object]":
+    def execute(self, source: str, grace: float) -> "dict[str, object]":
         self.runs += 1
         filename = f"<code {self.runs}>"
         self.sources[filename] = source
         self.sources.pop(f"<code {self.runs - KEPT_SOURCES}>", None)
         self.interrupted = False
         threads = _thread_count()
+        earlier = _program_threads() if threads else []
         signals.signal(signals.SIGINT, self.interrupt)
         modules.drop_stale()
         outcome: dict[str, object]
         try:
             outcome = self.evaluate(source, filename)
+            if _thread_count() > threads:
+                _join_new_threads(earlier, grace)
         except SystemExit as request:
             code = request.code or 0
             if not isinstance(code, int):
@@ -115,16 +141,10 @@ class Kernel:
         return outcome
 
     def describe(self, error: BaseException, filename: str) -> object:
-        # Without the workspace, where a file may be named like a module that this needs.
-        path, sys.path = sys.path, [entry for entry in sys.path if entry]
         try:
-            from .describe_error import describe_error
-
-            return describe_error(error, filename, self.sources)
-        except OSError:  # The program has used up the descriptors.
+            return modules.import_own("describe_error").describe_error(error, filename, self.sources)
+        except Exception:  # The program has used up the descriptors, or replaced a module that this needs.
             return {"name": type(error).__name__, "message": str(error)}
-        finally:
-            sys.path = path
 
     def serve(self, process: int) -> None:
         """Returns after the run that the host marked as the last."""
@@ -134,9 +154,10 @@ class Kernel:
             request, program = host.read()
             if setup := program.get("setup"):
                 os.environ.update(setup["env"])
-                functions.define(setup["tools"])
+                if "tools" in setup:
+                    functions.define(setup["tools"])
             calls.Current.run = os.environ[RUN_VARIABLE] = request["run"]
-            outcome = self.execute(program["code"])
+            outcome = self.execute(program["code"], program.get("grace", 0) / 1000)
             _flush([sys.stdout, sys.stderr])
             if os.getpid() != pid:  # A child of the program's own fork has run to the end.
                 os._exit(1 if "error" in outcome else int(str(outcome.get("exitCode", 0))))

@@ -1,5 +1,6 @@
 """Keeps imports of the program's own files from going stale between runs."""
 
+import _thread
 import os
 import sys
 
@@ -8,6 +9,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _INSTALLED = ("/usr/", "/opt/space/", sys.prefix + "/lib", sys.base_prefix + "/lib")
+_importing = _thread.allocate_lock()
 _loaded: "dict[str, tuple[str, object]]" = {}
 
 
@@ -17,6 +19,21 @@ def _version(path: str) -> object:
     except OSError:
         return None
     return stat.st_ino, stat.st_size, stat.st_ctime_ns
+
+
+def import_own(name: str) -> "Any":
+    """A module of this runtime, imported without the program's folders, where a file may be named like one it needs."""
+    full_name = f"{__package__}.{name}"
+    if full_name in sys.modules and not getattr(sys.modules[full_name].__spec__, "_initializing", False):
+        return sys.modules[full_name]
+    own = [entry for entry in sys.path if entry.startswith(_INSTALLED)]
+    with _importing:
+        path, sys.path = sys.path, own
+        try:
+            __import__(full_name)
+        finally:
+            sys.path = path
+    return sys.modules[full_name]
 
 
 def watch_imports() -> None:

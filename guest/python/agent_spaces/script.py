@@ -33,7 +33,10 @@ def _allow_top_level_await(kind: "type[BaseException]", error: BaseException, tr
             asyncio.run(eval(code, vars(sys.modules["__main__"])))
             sys.exit(0)
         except Exception as failure:
-            kind, error, trace = type(failure), failure, failure.__traceback__
+            trace = failure.__traceback__
+            while trace and trace.tb_frame.f_code.co_filename != error.filename:
+                trace = trace.tb_next
+            kind, error = type(failure), failure.with_traceback(trace)
     sys.__excepthook__(kind, error, trace)
 
 

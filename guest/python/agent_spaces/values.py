@@ -77,7 +77,7 @@ class _Encoder:
             import binascii
 
             return self.tag("bytes", binascii.b2a_base64(bytes(unnarrowed), newline=False).decode())
-        if _is(value, "datetime", "datetime") and value == value:  # pandas' NaT differs from itself.
+        if _is(value, "datetime", "datetime") and value == value and 1 < value.year < 9999:  # Not NaT, min or max.
             moment = value.to_pydatetime(warn=False) if _is(value, "pandas", "Timestamp") else value
             utc = moment.astimezone(sys.modules["datetime"].timezone.utc)
             return self.tag("date", utc.isoformat(timespec="milliseconds"))

@@ -36,7 +36,7 @@ class Connection:
         self.socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         self.socket.settimeout(None)  # The program may have set a default.
         self.socket.connect(HOST_SOCKET)
-        self.socket.sendall(encode_frame({"type": "hello", **hello}))
+        self.socket.sendall(encode_frame({"type": "hello", "language": "python", **hello}))
         self._received = bytearray()
         self._misses = self._skips = 0
         poller = select.poll()

@@ -75,7 +75,7 @@ export class BubblewrapBackend implements Backend {
 
   async plan({ mounts: given, limits: asked }: SandboxSpec): Promise<Plan> {
     const { runtime, roots } = await this.#prepare();
-    const { mounts, owner } = await checkMounts(given);
+    const { mounts, owner } = await checkMounts(given, runtime);
     const limits = resolveLimits(asked);
     const pinsCores = asked.cpus !== undefined && !roots.cpu;
     if (pinsCores && !Number.isInteger(asked.cpus)) {
@@ -89,7 +89,8 @@ export class BubblewrapBackend implements Backend {
         `${problem} Leave the limit out, or mount the folder below ${WORKSPACE}.`,
       );
     }
-    const folders = mounts.map(({ source, target, writable, stats }) => [
+    const folders = mounts.map(({ source, target, writable, stats, guards }) => [
+      guards,
       source,
       target,
       writable,

@@ -2,6 +2,7 @@
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { posix } from "node:path";
 import { abandonedIn, ownPrefix } from "./owner.ts";
+import { sumOf } from "./processes.ts";
 
 const CONTROLLERS = ["memory", "pids", "cpu"] as const;
 export type Controller = (typeof CONTROLLERS)[number];
@@ -105,15 +106,20 @@ export class Cgroup {
 
   /** All memory charged to the sandbox, files and caches included. */
   memoryBytes(): number | undefined {
-    return this.#read("memory", "memory.usage_in_bytes", "memory.current", /(\d+)/);
+    return this.#read("memory", "memory.usage_in_bytes", "memory.current", /(\d+)/g);
+  }
+
+  /** What it holds that cannot be dropped: all but the caches of files on disk. */
+  heldBytes(): number | undefined {
+    return this.#read("memory", "memory.stat", "memory.stat", /^(?:rss|anon|shmem) (\d+)/gm);
   }
 
   memoryKills(): number | undefined {
-    return this.#read("memory", "memory.oom_control", "memory.events", /^oom_kill (\d+)/m);
+    return this.#read("memory", "memory.oom_control", "memory.events", /^oom_kill (\d+)/gm);
   }
 
   threads(): number | undefined {
-    return this.#read("pids", "pids.current", "pids.current", /(\d+)/);
+    return this.#read("pids", "pids.current", "pids.current", /(\d+)/g);
   }
 
   /** False while a process is still dying in it. */
@@ -131,8 +137,7 @@ export class Cgroup {
   #read(controller: Controller, v1: string, v2: string, pattern: RegExp): number | undefined {
     const root = this.#roots[controller];
     if (!root) return undefined;
-    return Number(
-      pattern.exec(readFileSync(`${root.folder}/${this.#name}/${root.version === 1 ? v1 : v2}`, "utf8"))?.[1] ?? 0,
-    );
+    const text = readFileSync(`${root.folder}/${this.#name}/${root.version === 1 ? v1 : v2}`, "utf8");
+    return sumOf(text, pattern);
   }
 }

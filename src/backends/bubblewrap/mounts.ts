@@ -1,16 +1,21 @@
 // Checks the host folders that a space is to see, and decides whose they will be inside it.
-import { constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
+import { constants, type Dirent, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { access, readdir } from "node:fs/promises";
 import { dirname, posix, resolve } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
 import type { Mount } from "../../protocol/options.ts";
+import { type Guard, guardsFor } from "./guarded-paths.ts";
 import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
-import { isWithin } from "./python.ts";
+import { isWithin, SYSTEM_FOLDERS } from "./paths.ts";
+import type { Runtime } from "./recipe.ts";
+import { runtimeFolder } from "./runtime-folder.ts";
 
-export type CheckedMount = Required<Mount> & { stats: Stats };
+export type CheckedMount = Required<Mount> & { stats: Stats; guards: Guard[] };
 
-const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/proc", "/dev", GUEST_ROOT];
+const SYSTEM = [...SYSTEM_FOLDERS, "/etc", "/proc", "/dev", GUEST_ROOT];
+
+const SLASH = Buffer.from("/");
 
 function refusal({ source }: Mount, problem: string): SpaceError {
   return new SpaceError("invalid_mount", `Cannot mount ${source}: ${problem}`);
@@ -23,7 +28,7 @@ function untrustedLink(path: string): string | undefined {
   return stats.isSymbolicLink() && stats.uid !== 0 ? path : untrustedLink(dirname(path));
 }
 
-function checkOne(mount: Mount): CheckedMount {
+function checkOne(mount: Mount, runtime: Runtime): CheckedMount {
   const given = resolve(mount.source);
   const target = posix.resolve(WORKSPACE, mount.target);
   let stats: Stats;
@@ -50,7 +55,11 @@ function checkOne(mount: Mount): CheckedMount {
       `the space needs ${target} for itself. Choose a target such as ${WORKSPACE}/data or /mnt/data.`,
     );
   }
-  return { source, target, stats, writable: mount.writable ?? false };
+  if (isWithin(runtimeFolder(), source) || isWithin(source, runtimeFolder())) {
+    throw refusal(mount, `it would show ${runtimeFolder()}, which leads to other spaces. Mount a narrower folder.`);
+  }
+  const writable = mount.writable ?? false;
+  return { source, target, stats, writable, guards: writable ? guardsFor(source, runtime) : [] };
 }
 
 function checkNesting(inner: CheckedMount, outer: CheckedMount): void {
@@ -68,16 +77,25 @@ function checkNesting(inner: CheckedMount, outer: CheckedMount): void {
   }
 }
 
-/** Even in a read-only mount, a socket connects and a named pipe takes writes. */
-async function findChannel(folder: string): Promise<string | undefined> {
-  // What the host cannot list, a space cannot either.
-  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+/** Even in a read-only mount, a socket connects and a named pipe takes writes. Paths are bytes, as a name may be. */
+async function findChannel(folder: Buffer): Promise<string | undefined> {
+  let entries: Dirent<Buffer>[];
+  try {
+    entries = await readdir(folder, { withFileTypes: true, encoding: "buffer" });
+  } catch (error) {
+    // A space can open what it can name in a folder that it may enter, even if nobody may list it.
+    const canEnter = await access(folder, constants.X_OK).then(
+      () => true,
+      ({ code }) => code !== "ENOENT" && code !== "EACCES",
+    );
+    return canEnter ? `${folder} cannot be checked for sockets (${(error as NodeJS.ErrnoException).code})` : undefined;
+  }
   const channel = entries.find((entry) => entry.isSocket() || entry.isFIFO());
-  if (channel) return `${folder}/${channel.name}`;
-  const below = await Promise.all(
-    entries.filter((entry) => entry.isDirectory()).map(({ name }) => findChannel(`${folder}/${name}`)),
-  );
-  return below.find(Boolean);
+  if (channel) return `${folder}/${channel.name} is a socket or named pipe, which leads out of the space`;
+  const folders = entries
+    .filter((entry) => entry.isDirectory())
+    .map(({ name }) => Buffer.concat([folder, SLASH, name]));
+  return (await Promise.all(folders.map(findChannel))).find(Boolean);
 }
 
 /** On a root host a space runs as the owner of its mounts, so that it uses them as they would. */
@@ -106,17 +124,16 @@ async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Pr
       : `Open it with \`chmod -R o+rX ${mount.source}\`, or chown it.`;
     throw refusal(mount, `the space runs as ${user}, who may not ${mount.writable ? "write" : "read"} it. ${fix}`);
   }
-  const channel = await findChannel(mount.source);
-  if (channel)
-    throw refusal(
-      mount,
-      `${channel} is a socket or named pipe, which leads out of the space. Remove it, or mount a narrower folder.`,
-    );
+  const channel = await findChannel(Buffer.from(mount.source));
+  if (channel) throw refusal(mount, `${channel}. Remove it, or mount a narrower folder.`);
 }
 
 /** The mounts, outermost first, and the user that the sandbox must be, if it matters. */
-export async function checkMounts(given: Mount[]): Promise<{ mounts: CheckedMount[]; owner: Identity | undefined }> {
-  const mounts = given.map(checkOne).sort((a, b) => a.target.length - b.target.length);
+export async function checkMounts(
+  given: Mount[],
+  runtime: Runtime,
+): Promise<{ mounts: CheckedMount[]; owner: Identity | undefined }> {
+  const mounts = given.map((mount) => checkOne(mount, runtime)).sort((a, b) => a.target.length - b.target.length);
   mounts.forEach((inner, index) => {
     for (const outer of mounts.slice(0, index)) checkNesting(inner, outer);
   });

@@ -1,4 +1,5 @@
 // Folders and cgroups are named after the process that made them, so that a later one can remove what a killed one left.
+import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 
 /** With its start time, a process id is never reused. Nothing if the process has ended. */
@@ -17,8 +18,9 @@ const family = (): string => `agent-spaces-${readlinkSync("/proc/self/ns/pid").r
 
 let prefix: string | undefined;
 
+/** The random part keeps worker threads, and two copies of this library, apart. */
 export function ownPrefix(): string {
-  prefix ??= `${family()}${process.pid}-${startTime(process.pid)}-`;
+  prefix ??= `${family()}${process.pid}-${startTime(process.pid)}-${randomBytes(3).toString("hex")}-`;
   return prefix;
 }
 

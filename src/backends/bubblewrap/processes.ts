@@ -15,7 +15,7 @@ function read(pid: number, file: string): string {
   }
 }
 
-const sumOf = (text: string, fields: RegExp): number =>
+export const sumOf = (text: string, fields: RegExp): number =>
   [...text.matchAll(fields)].reduce((sum, [, value]) => sum + Number(value), 0);
 
 function rootOf(pid: number, known: Map<number, number>): number {
@@ -46,9 +46,20 @@ function scan(): void {
   scannedAt = performance.now();
 }
 
+function lastThread(pid: number): string | undefined {
+  try {
+    return readdirSync(`/proc/${pid}/task`).at(-1);
+  } catch {
+    return undefined;
+  }
+}
+
 /** `bytes` is quick to read, and counts a page once for each process that shares it. */
 function memberOf(pid: number): Member {
-  const status = read(pid, "status");
+  let status = read(pid, "status");
+  // A main thread that has exited shows no memory, while the others may hold any amount.
+  if (/^State:\s+Z/m.test(status) && !/^Threads:\s+1$/m.test(status))
+    status = read(pid, `task/${lastThread(pid)}/status`);
   const bytes = 1024 * sumOf(status, /^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm);
   return { pid, bytes, threads: sumOf(status, /^Threads:\s+(\d+)/gm) };
 }

@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { isWithin, SYSTEM_FOLDERS } from "./paths.ts";
 import { findOnPath, run } from "./programs.ts";
 
 export type Python = {
@@ -11,6 +12,8 @@ export type Python = {
   paths: string[];
   /** Links on the way to the real program that lie in none of those. */
   links: [path: string, target: string][];
+  /** Where it finds code when it starts, also on the host. */
+  homes: string[];
   env: Record<string, string>;
 };
 
@@ -28,10 +31,7 @@ for folder, _, names in os.walk(sys.argv[1]):
 found = sys.executable, sys.version.split()[0], sys.prefix, sys.base_prefix, site.getuserbase(), site.getusersitepackages()
 print(*found, sep="\\0", end="")`;
 
-export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(folder.replace(/\/?$/, "/"));
-
-const isSystem = (path: string): boolean =>
-  ["/usr", "/bin", "/lib", "/lib64", "/etc"].some((folder) => isWithin(path, folder));
+const isSystem = (path: string): boolean => [...SYSTEM_FOLDERS, "/etc"].some((folder) => isWithin(path, folder));
 
 /** Only the parts that Python uses: a prefix may be a project or a home folder, with secrets beside them. */
 function partsOf(prefix: string): string[] {
@@ -77,5 +77,12 @@ export async function findPython(given: string | undefined, guestRuntime: string
     isVisible(hop) || hop === real ? [] : [[hop, real]],
   );
   if (!isVisible(real)) paths.push(real);
-  return { executable, version, paths, links, env: hasUserPackages ? { PYTHONUSERBASE: userBase } : {} };
+  return {
+    executable,
+    version,
+    paths,
+    links,
+    homes: [command, ...paths],
+    env: hasUserPackages ? { PYTHONUSERBASE: userBase } : {},
+  };
 }

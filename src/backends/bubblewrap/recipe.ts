@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { CheckedMount } from "./mounts.ts";
+import { SYSTEM_FOLDERS } from "./paths.ts";
 import type { Python } from "./python.ts";
 import { runtimeFolder, SHARED_ETC } from "./runtime-folder.ts";
 
@@ -42,11 +43,9 @@ let system: string[] | undefined;
 
 function systemOptions(): string[] {
   system ??= [
-    ...["/usr", "/bin", "/sbin", "/lib", "/lib64"]
-      .filter(existsSync)
-      .flatMap((path) =>
-        lstatSync(path).isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path],
-      ),
+    ...SYSTEM_FOLDERS.filter(existsSync).flatMap((path) =>
+      lstatSync(path).isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path],
+    ),
     ...["--ro-bind", `${runtimeFolder()}/etc`, "/etc"],
     ...SHARED_ETC.filter(existsSync).flatMap((path) => ["--ro-bind", path, path]),
   ];
@@ -75,7 +74,13 @@ export function bubblewrapOptions({ runtime, mounts, tmpfs, socket, staged }: Re
     ["--proc", "/proc", "--dev", "/dev"],
     ...[...tmpfs].map(([path, bytes]) => ["--size", String(bytes), "--tmpfs", path]),
     ["--dir", "/tmp/home", "--ro-bind", runtime.guest, GUEST_ROOT, "--ro-bind", socket, HOST_SOCKET],
-    ...mounts.map(({ source, target, writable }) => [writable ? "--bind" : "--ro-bind", at(source), target]),
+    ...mounts.flatMap(({ source, target, writable, guards }) =>
+      [{ below: "", writable }, ...guards].map((part) => [
+        part.writable ? "--bind" : "--ro-bind",
+        at(source) + part.below,
+        target + part.below,
+      ]),
+    ),
     ...runtimeBinds(runtime).map(([source, target]) => ["--ro-bind", at(source), target]),
     ...links.map(([path, target]) => ["--symlink", target, path]),
     // With /proc read-only, no process can write to another's memory, which would give it process 1.

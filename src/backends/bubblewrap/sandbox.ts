@@ -1,7 +1,8 @@
 // One bubblewrap process, from its start to the removal of all that it used.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, chownSync, closeSync, constants, fstatSync, mkdirSync, openSync, rmSync } from "node:fs";
+import { chmodSync, chownSync, closeSync, constants, fstatSync, mkdirSync, openSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { createServer, type Server, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SpaceError } from "../../protocol/errors.ts";
@@ -70,6 +71,10 @@ export class BubblewrapSandbox implements Sandbox {
   #watchdog: Watchdog | undefined;
   #complaint = "";
   #hasConnected = false;
+  /** A supervisor starts only once both hold, so a signal that was meant for the last one cannot end a later run. */
+  #isStopped = false;
+  #wantsSupervisor = false;
+  #isStarting = false;
   #destroyed: Promise<void> | undefined;
 
   constructor(launch: Launch, events: SandboxEvents) {
@@ -86,7 +91,7 @@ export class BubblewrapSandbox implements Sandbox {
     const tmpfs = tmpfsSizes(limits, mounts);
     const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
     const child = this.#spawn(this.#cgroup.create({ memoryBytes, processes: limits.processes, cpus: limits.cpus }));
-    if (child.pid === undefined) throw diagnose((await once(child, "error"))[0].message, runtime.bubblewrap);
+    if (child.pid === undefined) throw (await once(child, "error"))[0];
     this.#attend(child);
 
     // Bubblewrap waits for its options, so these are in place before it does anything.
@@ -118,7 +123,9 @@ export class BubblewrapSandbox implements Sandbox {
   }
 
   restart(): void {
-    this.#signalInit("SIGUSR1");
+    this.#wantsSupervisor = true;
+    if (this.#isStopped) this.#startSupervisor();
+    else this.#signalInit("SIGUSR1");
   }
 
   destroy(): Promise<void> {
@@ -159,6 +166,12 @@ export class BubblewrapSandbox implements Sandbox {
     }
   }
 
+  #startSupervisor(): void {
+    this.#isStopped = false;
+    this.#isStarting = true;
+    this.#pipe(0).write("\n");
+  }
+
   #pipe(fd: number): Socket {
     return this.#child?.stdio.at(fd) as Socket;
   }
@@ -185,8 +198,9 @@ export class BubblewrapSandbox implements Sandbox {
     });
     // Process 1 prints a line whenever its supervisor, and all else with it, has ended.
     this.#pipe(1).on("data", () => {
-      if (this.#hasConnected) this.#pipe(0).write("\n");
-      else this.#signalInit("SIGKILL");
+      this.#isStopped = true;
+      if (!this.#hasConnected) this.#signalInit("SIGKILL");
+      else if (this.#wantsSupervisor) this.#startSupervisor();
     });
     this.#exited = new Promise((resolve) => child.once("exit", resolve));
     void this.#exited.then(async () => {
@@ -218,6 +232,7 @@ export class BubblewrapSandbox implements Sandbox {
 
   #accept(stream: Socket): void {
     this.#hasConnected = true;
+    if (this.#isStarting) this.#wantsSupervisor = this.#isStarting = false;
     this.#events.onConnection(stream.unref());
   }
 
@@ -244,7 +259,7 @@ export class BubblewrapSandbox implements Sandbox {
     for (const stream of this.#child?.stdio ?? []) stream?.destroy();
     this.#server?.close();
     if (this.#folderFd !== undefined) closeSync(this.#folderFd);
-    rmSync(this.#folder, { recursive: true, force: true });
+    await rm(this.#folder, { recursive: true, force: true }).catch(() => {}); // It goes with the runtime folder, then.
     for (let tries = 0; !this.#cgroup.remove() && tries < 200; tries++) await sleep(5);
     live.delete(this);
   }

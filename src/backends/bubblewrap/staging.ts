@@ -25,7 +25,8 @@ export async function stage(closedPaths: string[]): Promise<Stage> {
   }
   const command = ["--mount", "--propagation", "slave", "/bin/sh", "-ec", BIND_PAIRS, "sh", ...[...paths].flat()];
   const holder = spawn(systemProgram("unshare"), command, { env: { PATH: "/usr/bin:/bin" } });
-  const complaint = text(holder.stderr);
+  if (holder.pid === undefined) throw (await once(holder, "error"))[0];
+  const complaint = text(holder.stderr).catch(String);
   const isReady = await Promise.race([
     once(holder.stdout, "data").then(() => true),
     once(holder, "close").then(() => false),

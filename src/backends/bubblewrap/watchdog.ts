@@ -1,17 +1,20 @@
 // Holds a sandbox to the limits that the kernel cannot state. A cgroup's memory cap must leave room for the
 // space's files, which live in memory too, so the limit on what its programs use is kept here.
-import { statfsSync } from "node:fs";
+import { type StatsFs, statfsSync } from "node:fs";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Breach } from "../backend.ts";
 import type { Cgroup } from "./cgroups.ts";
-import { type Member, membersOf, proportionalBytes, signal } from "./processes.ts";
+import { MemoryGauge } from "./memory.ts";
+import { type Member, membersOf, signal } from "./processes.ts";
 
 const BUSY_INTERVAL = 10;
 const IDLE_INTERVAL = 500;
 /** A program may touch the process limit and back off; one that stays there has taken the space hostage. */
 const SATURATION_TIME = 400;
 
-export const maxFiles = (diskMb: number): number => Math.max(10_000, diskMb * 256);
+const DYING_TIME = 1000;
+
+const maxFiles = (diskMb: number): number => Math.max(10_000, diskMb * 256);
 
 export type Watched = {
   init: number;
@@ -23,19 +26,20 @@ export type Watched = {
 
 export class Watchdog {
   readonly #watched: Watched;
+  readonly #memory: MemoryGauge;
   #timer: NodeJS.Timeout | undefined;
   #interval = Infinity;
   #watchers = 0;
   #kernelKills = 0;
-  #victim: number | undefined;
-  /** Memory that the quick count overstated when it was last confirmed, and when that was. */
-  #shared = { bytes: 0, at: 0 };
+  #victim: { pid: number; until: number } | undefined;
   #saturatedSince: number | undefined;
   #files = 0;
   #stopped = false;
 
   constructor(watched: Watched) {
     this.#watched = watched;
+    const fileBytes = (): number => this.#sumOverTmpfs(({ blocks, bfree, bsize }) => (blocks - bfree) * bsize);
+    this.#memory = new MemoryGauge(watched.limits.memoryMb * 2 ** 20, watched.cgroup, fileBytes);
   }
 
   watch(): () => void {
@@ -64,7 +68,7 @@ export class Watchdog {
     const kills = cgroup.memoryKills() ?? 0;
     if (kills > this.#kernelKills) onBreach("memory");
     this.#kernelKills = kills;
-    if ((cgroup.memoryBytes() ?? Infinity) > limits.memoryMb * 2 ** 20) this.#checkMemory(list());
+    if (this.#memory.isOver(list)) this.#killLargest(list());
 
     const threads = cgroup.threads() ?? list().reduce((sum, member) => sum + member.threads, 0);
     this.#checkSaturation(threads >= limits.processes * 0.95);
@@ -92,22 +96,28 @@ export class Watchdog {
     this.#schedule(Math.max(wanted, Math.min(IDLE_INTERVAL, (performance.now() - started) * 10)));
   }
 
-  #checkMemory(members: Member[]): void {
-    const { init, limits, onBreach } = this.#watched;
-    const limit = limits.memoryMb * 2 ** 20;
-    const living = members.filter(({ pid }) => pid !== init && pid !== this.#victim);
-    const roughly = living.reduce((sum, { bytes }) => sum + bytes, 0);
-    const now = performance.now();
-    if (roughly - (now - this.#shared.at < 250 ? this.#shared.bytes : 0) <= limit) return;
-    const largest = living.reduce((a, b) => (b.bytes > a.bytes ? b : a));
-    const shares = (): number => living.reduce((sum, member) => sum + proportionalBytes(member), 0);
-    const exactly = largest.bytes > limit ? roughly : shares();
-    this.#shared = { bytes: roughly - exactly, at: now };
-    // Shares move while they are being added up, as forks come and go, so a sum must be too high twice.
-    if (exactly <= limit || (largest.bytes <= limit && shares() <= limit)) return;
-    this.#victim = largest.pid;
-    onBreach("memory");
-    signal(largest.pid, "SIGKILL");
+  #killLargest(members: Member[]): void {
+    const others = members.filter(({ pid }) => pid !== this.#watched.init);
+    // The last one's memory still counts while it dies.
+    if (
+      others.length === 0 ||
+      others.some(({ pid }) => pid === this.#victim?.pid && performance.now() < this.#victim.until)
+    )
+      return;
+    const { pid } = others.reduce((a, b) => (b.bytes > a.bytes ? b : a));
+    this.#victim = { pid, until: performance.now() + DYING_TIME };
+    this.#watched.onBreach("memory");
+    signal(pid, "SIGKILL");
+  }
+
+  /** NaN where the host may not look inside the sandbox. */
+  #sumOverTmpfs(used: (counts: StatsFs) => number): number {
+    const { init, tmpfs } = this.#watched;
+    try {
+      return tmpfs.reduce((sum, path) => sum + used(statfsSync(`/proc/${init}/root${path}`)), 0);
+    } catch {
+      return Number.NaN;
+    }
   }
 
   #checkSaturation(saturated: boolean): void {
@@ -119,9 +129,8 @@ export class Watchdog {
 
   /** An empty file takes none of a tmpfs's size, but does take kernel memory. */
   #checkFiles(): void {
-    const { init, tmpfs, limits, onBreach } = this.#watched;
-    const counts = tmpfs.map((path) => statfsSync(`/proc/${init}/root${path}`));
-    const files = counts.reduce((sum, { files, ffree }) => sum + files - ffree, 0);
+    const { limits, onBreach } = this.#watched;
+    const files = this.#sumOverTmpfs(({ files, ffree }) => files - ffree);
     const grew = files > this.#files;
     this.#files = files;
     if (grew && files > maxFiles(limits.diskMb)) onBreach("files");

@@ -3,9 +3,9 @@ import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, METHOD_NOT_FOUND, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { mark } from "../exact-json.ts";
 import { ToolFailure } from "../source.ts";
 import { HttpServer, isSessionRefusal } from "./http-server.ts";
-import { toPlain } from "./json.ts";
 import type { Definition } from "./listings.ts";
 import type { HttpOptions, McpOptions, StdioOptions } from "./options.ts";
 import { callTool, listTools, NO_TIMEOUT } from "./requests.ts";
@@ -62,7 +62,7 @@ export class Connection {
   }
 
   async call(definition: Definition, input: unknown, signal: AbortSignal): Promise<unknown> {
-    const plain = toPlain(input ?? {}) as Record<string, unknown>;
+    const plain = mark(input ?? {}) as Record<string, unknown>;
     this.#calls++;
     try {
       const result = await callTool(this.#client, definition, plain, signal);

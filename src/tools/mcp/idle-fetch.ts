@@ -3,7 +3,7 @@ import { setMaxListeners } from "node:events";
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import type { FetchLike } from "@modelcontextprotocol/client";
-import { unmark } from "./json.ts";
+import { unmark } from "../exact-json.ts";
 import { MAX_MESSAGE_BYTES, TOO_LARGE, unavailable } from "./server.ts";
 
 // An unused socket is dropped before the five seconds after which many servers drop it, perhaps under a new call.

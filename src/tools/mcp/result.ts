@@ -1,7 +1,8 @@
 // From the envelope of a tool's result to the data that code receives. docs/mcp.md states the rule.
 import { isDeepStrictEqual } from "node:util";
+import { mayHoldLongInteger, parseExactly } from "../exact-json.ts";
+import { isRecord } from "../record.ts";
 import { ToolFailure } from "../source.ts";
-import { isRecord, mayHoldLongInteger, parseExactly } from "./json.ts";
 import { type Output, WRAPPER_KEYS } from "./output.ts";
 
 type Block = Record<string, unknown>;

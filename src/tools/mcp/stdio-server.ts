@@ -5,7 +5,7 @@ import { existsSync } from "node:fs";
 import type { Socket } from "node:net";
 import { type Client, type JSONRPCMessage, ProtocolError, type Transport } from "@modelcontextprotocol/client";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
-import { unmark } from "./json.ts";
+import { unmark } from "../exact-json.ts";
 import type { StdioOptions } from "./options.ts";
 import type { Secrets } from "./secrets.ts";
 import { type Handshake, MAX_MESSAGE_BYTES, type Server, TOO_LARGE } from "./server.ts";

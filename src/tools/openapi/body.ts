@@ -1,9 +1,9 @@
 // Chooses among the media types that an operation takes, and writes a request's body in that one.
 import { randomUUID } from "node:crypto";
 import { SpaceError } from "../../protocol/errors.ts";
+import { stringifyExactly, toPlain } from "../exact-json.ts";
 import { isBinary, layersOf } from "./composition.ts";
 import { type Document, fieldOf, type Part } from "./document.ts";
-import { stringifyJson, toPlain } from "./json.ts";
 import { isFormType, isJsonType, isMultipartType, isTextType } from "./media-types.ts";
 import type { Content } from "./operation.ts";
 import { HEADER_VALUE, isFields } from "./options.ts";
@@ -65,7 +65,7 @@ function writeMultipart(body: unknown, content: Content, document: Document, bou
     } else if (hasStyle(style)) {
       for (const pair of toPairs(name, value, { ...style, contentType: undefined }, verbatim)) add(...pair);
     } else if (isJsonType(style.contentType ?? "")) {
-      add(name, stringifyJson(value), oneType(style.contentType, "application/json"));
+      add(name, stringifyExactly(value), oneType(style.contentType, "application/json"));
     } else {
       const typeOf = (item: unknown): string => (typeof toPlain(item) === "object" ? "application/json" : "");
       for (const item of items) add(name, textOf(item), oneType(style.contentType, typeOf(item)));
@@ -92,7 +92,7 @@ export function chooseBodyWriter(document: Document, contents: Content[]): BodyW
   if (layersOf(document, schema.value).some(isBinary)) return rawWriter(content);
   if (isJsonType(type) || type === "*/*") {
     const json = oneType(type, "application/json");
-    return { schema, write: (value) => ({ type: json, bytes: Buffer.from(stringifyJson(value)) }) };
+    return { schema, write: (value) => ({ type: json, bytes: Buffer.from(stringifyExactly(value)) }) };
   }
   if (isFormType(type)) return { schema, write: (value) => ({ type, bytes: writeForm(value, content) }) };
   if (!isMultipartType(type)) return rawWriter(content);

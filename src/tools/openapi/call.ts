@@ -1,9 +1,9 @@
 // Sends an operation's request, and gives its reply as data.
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { parseExactly, stringifyExactly } from "../exact-json.ts";
 import { ToolFailure } from "../source.ts";
 import type { Credentials } from "./credentials.ts";
 import { isSuccess, send } from "./http.ts";
-import { parseJson, stringifyJson } from "./json.ts";
 import { isJsonType, isTextType } from "./media-types.ts";
 import { buildRequest, type Endpoint } from "./request.ts";
 
@@ -21,7 +21,7 @@ function decodeText(bytes: Buffer, type: string): string {
 
 function jsonOrText(text: string): unknown {
   try {
-    return parseJson(text);
+    return parseExactly(text);
   } catch {
     return text; // The operation has run, so the code should see what the server said.
   }
@@ -46,7 +46,7 @@ export async function call(
     // Never bytes, in which a credential could not be hidden.
     const text = decodeText(bytes, type);
     const body = text ? credentials.hideWithin(jsonOrText(text)) : null;
-    const quoted = typeof body === "string" ? body : stringifyJson(body);
+    const quoted = typeof body === "string" ? body : stringifyExactly(body);
     const said = body === null ? "." : `: ${quoted.slice(0, MAX_QUOTED)}${quoted.length > MAX_QUOTED ? "…" : ""}`;
     throw new ToolFailure(`${method} ${path} answered ${status}${said}`, { status, body });
   }

@@ -1,5 +1,5 @@
 // How a value is written in a path, a query, a header, a cookie or a form.
-import { stringifyJson, toPlain } from "./json.ts";
+import { stringifyExactly, toPlain } from "../exact-json.ts";
 import { isJsonType } from "./media-types.ts";
 import { isFields } from "./options.ts";
 
@@ -46,12 +46,12 @@ export const queryEncoder = (style: Style): Encode => (style.allowReserved ? enc
 
 export function textOf(given: unknown): string {
   const value = toPlain(given) ?? "";
-  return typeof value === "object" ? stringifyJson(value) : String(value);
+  return typeof value === "object" ? stringifyExactly(value) : String(value);
 }
 
 /** The value's entries, named if it is an object. */
 function spread(given: unknown, { contentType, itemStyle }: Style): [name: string | undefined, text: string][] {
-  if (contentType) return [[undefined, isJsonType(contentType) ? stringifyJson(given) : textOf(given)]];
+  if (contentType) return [[undefined, isJsonType(contentType) ? stringifyExactly(given) : textOf(given)]];
   const value = toPlain(given);
   if (isFields(value))
     return Object.entries(value).flatMap(([key, item]) => (item == null ? [] : [[key, textOf(item)] as Pair]));

@@ -1,0 +1,100 @@
+import { SpaceError } from "../protocol/errors.ts";
+import type { CallArguments } from "../protocol/messages.ts";
+import type { BuiltIn } from "./built-ins.ts";
+import { signature } from "./declarations/declarations.ts";
+import type { DescribedTool } from "./described-tool.ts";
+import { ObservedType } from "./observed-type.ts";
+import { Parameters } from "./parameters.ts";
+import { toJsonSchema } from "./schema.ts";
+import type { JsonSchema, Tool } from "./tool.ts";
+
+export type Origin = "own" | "source" | "built-in";
+
+type Knowledge = { parameters: Parameters; observed: ObservedType | undefined; output?: JsonSchema };
+
+/** Made at a tool's first use, and shared by every space that is given the same tool. */
+const knowledge = new WeakMap<object, Knowledge>();
+
+export function checkTool(name: string, given: unknown): Tool<unknown> {
+  const refuse = (problem: string): SpaceError => new SpaceError("invalid_tool", `The tool "${name}" ${problem}`);
+  const { execute, inputSchema, needsApproval } = Object(given) as Record<string, unknown>;
+  if (typeof execute !== "function") {
+    throw refuse("has no execute function. Write it as tool({ description, inputSchema, execute }).");
+  }
+  if (inputSchema !== undefined && Object(inputSchema) !== inputSchema) {
+    throw refuse("has an inputSchema that is neither JSON Schema nor a Standard Schema.");
+  }
+  if (inputSchema === undefined && "parameters" in Object(given)) {
+    throw refuse('has "parameters", which would not be checked. Name it inputSchema.');
+  }
+  if (needsApproval) throw refuse("needs approval, which spaces cannot ask for. Ask inside its execute function.");
+  return given as Tool<unknown>;
+}
+
+/** A tool in a catalog. Its schemas are read only when they are needed. */
+export class Entry implements DescribedTool {
+  /** As it was given: `github.list-issues`. */
+  readonly name: string;
+  readonly identifier: string;
+  readonly tool: Tool<unknown> | BuiltIn;
+  readonly #origin: Origin;
+
+  constructor(name: string, identifier: string, tool: Tool<unknown> | BuiltIn, origin: Origin = "own") {
+    this.name = name;
+    this.identifier = identifier;
+    this.tool = tool;
+    this.#origin = origin;
+  }
+
+  get isBuiltIn(): boolean {
+    return this.#origin === "built-in";
+  }
+
+  get description(): string {
+    return String(this.tool.description ?? "");
+  }
+
+  get input(): JsonSchema {
+    return this.#known.parameters.schema;
+  }
+
+  get output(): JsonSchema | undefined {
+    const known = this.#known;
+    if (known.observed) return known.observed.schema;
+    known.output ??= toJsonSchema(this.tool.outputSchema, "output");
+    return known.output;
+  }
+
+  get observed(): boolean {
+    return this.#known.observed?.schema !== undefined;
+  }
+
+  /** The checked input, or a promise of it if the schema's library works asynchronously. */
+  read(args: CallArguments, isLarge: boolean): unknown {
+    return this.#known.parameters.read(args, isLarge, this.#refuse);
+  }
+
+  /** Learns the type of its results, if it declares none. */
+  observe(result: unknown): void {
+    this.#known.observed?.add(result);
+  }
+
+  readonly #refuse = (problem: string): SpaceError =>
+    new SpaceError(
+      "invalid_arguments",
+      `Wrong arguments for ${this.identifier}: ${problem.slice(0, 1000)}. Call it as ${signature(this)}.`,
+    );
+
+  get #known(): Knowledge {
+    const { tool } = this;
+    let known = knowledge.get(tool);
+    if (!known) {
+      known = {
+        parameters: new Parameters(tool.inputSchema, this.#origin === "source"),
+        observed: tool.outputSchema ? undefined : new ObservedType(`${this.name} ${this.description}`),
+      };
+      knowledge.set(tool, known);
+    }
+    return known;
+  }
+}

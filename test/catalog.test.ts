@@ -234,7 +234,7 @@ describe("check: true", () => {
     ["import { user as u } from 'tools'; u({})", /id/],
   ])("reports %j with its line, and runs nothing", async (code, message) => {
     const { ran, space } = await checked();
-    const run = await space.run(`user(0)\n${code}`, { check: true });
+    const run = await space.run(`user(0);\n${code}`, { check: true });
     expect(run).toMatchObject({
       status: "failed",
       calls: [],

@@ -141,7 +141,7 @@ test("arguments that JSON lacks are not damaged", async () => {
   };
   const sent = { id: 2n ** 70n, set: [1], map: { a: 1 }, bytes: "aGk=", at: "1970-01-01T00:00:00.000Z" };
   expect((await server.call("echo", input)).params.arguments).toEqual(sent);
-  await expect(server.call("echo", { a: NaN })).rejects.toMatchObject({ code: "invalid_value" });
+  await expect(server.call("echo", { a: NaN })).rejects.toMatchObject({ code: "invalid_arguments" });
 });
 
 test.each(["2024-11-05", "2025-03-26"])("a server of %s that falls over at an unknown method", async (revision) => {

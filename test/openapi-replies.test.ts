@@ -96,6 +96,13 @@ describe("credentials", () => {
     expect(inspect([echoed, refused, invalid, openapi({ spec: {}, ...options })], { depth: 9 })).not.toMatch(SECRETS);
   });
 
+  test("a reply that echoes the headers shows no credential, and keeps the others", async () => {
+    const headers = { Authorization: "Bearer abc/def-123", "Api-Version": "2022-06-28" };
+    const answer = ({ headers }, response) =>
+      response.end(JSON.stringify([headers.authorization, headers["api-version"]]));
+    expect(await (await operation({}, { answer, options: { headers } })).op()).toEqual(["[hidden]", "2022-06-28"]);
+  });
+
   test("a link to the next page does not show the key", async () => {
     const answer = (request, response) => response.end(JSON.stringify({ next: `${request.url}&page=2` }));
     expect(await (await operation({}, { answer, options })).op()).toEqual({ next: "/x?key=[hidden]&page=2" });

@@ -90,7 +90,7 @@ describe("parameters", () => {
     const requestBody = json({ properties: { state: schema } });
     const { tool, send } = await operation({ parameters, requestBody }, { method: "patch" });
     expect(await send({ body: {} })).toMatchObject({ url: "/x?needed=d", headers: { version: "d" }, text: "{}" });
-    expect(tool.inputSchema.properties.optional.description).toBe('Default: "d"');
+    expect(tool.inputSchema.properties.optional.default).toBe("d");
   });
 
   test.each(["", ".", "..", "../admin", "a/../b", "..\\b", "..;", []].map((v) => [v]))(

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { isRecord } from "./record.ts";
 
 const withoutNul = z.string().regex(/^[^\0]*$/, "cannot hold a NUL character");
 export const pathSchema = withoutNul.min(1).max(4096);
@@ -61,8 +62,6 @@ export function resolveLimits(given: Limits = {}): ResolvedLimits {
 
 const mount = z.strictObject({ source: pathSchema, target: pathSchema, writable: z.boolean().optional() });
 export type Mount = z.input<typeof mount>;
-
-const isRecord = (value: unknown): boolean => typeof value === "object" && value !== null && !Array.isArray(value);
 
 export const spaceOptions = z.strictObject({
   // The catalog checks each entry.

@@ -37,9 +37,8 @@ declare module "tools" { const all: typeof tools; export = all; }`;
 /** Adds what fixes a type error in a call: the nearest names, or the signatures of the tools on that line. */
 export function teachTypes(error: RunError, code: string, catalog: Catalog): RunError {
   const [, global, member, namespace] =
-    /^Line \d+: (?:(\S+) is not defined|Property '([^']+)' does not exist on type 'typeof (\w+)')/.exec(
-      error.message,
-    ) ?? [];
+    /^Line \d+: (?:(\S+) is not defined|Property '([^']+)' does not exist on type '\$_(\w+)')/.exec(error.message) ??
+    [];
   const unknown = global ?? (member && `${namespace}.${member}`);
   const nearest = unknown ? catalog.nearest(unknown) : [];
   if (nearest.length > 0) return withNote(error, `Did you mean ${nearest.join(" or ")}?`);

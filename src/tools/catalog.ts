@@ -40,8 +40,7 @@ export class Catalog {
     const keys = Object.keys(tools);
     const first = Object(tools[keys[0] ?? ""] ?? BUILT_INS);
     const known = recent.get(first);
-    if (known && known.#isOf(tools, keys)) return known;
-    const catalog = new Catalog(tools, keys);
+    const catalog = known && Catalog.#isOf(known, tools, keys) ? known : new Catalog(tools, keys);
     recent.set(first, catalog);
     return catalog;
   }
@@ -128,10 +127,10 @@ export class Catalog {
     return (namespace && inside.length > 0 ? inside : [...among(this.entries), ...inside]).slice(0, 3);
   }
 
-  #isOf(tools: Given, keys: string[]): boolean {
+  static #isOf(catalog: Catalog, tools: Given, keys: string[]): boolean {
     return (
-      keys.length === this.#keys.length &&
-      keys.every((key, at) => key === this.#keys[at] && tools[key] === this.#values[at])
+      keys.length === catalog.#keys.length &&
+      keys.every((key, at) => key === catalog.#keys[at] && tools[key] === catalog.#values[at])
     );
   }
 

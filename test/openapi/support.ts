@@ -1,8 +1,8 @@
 import { createServer } from "node:http";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { Entry } from "../../src/tools/entry.ts";
 import { openapi } from "../../src/tools/openapi/openapi.ts";
-import { Parameters } from "../../src/tools/parameters.ts";
 
 export const fixture = (name) => fileURLToPath(new URL(name, import.meta.url));
 
@@ -31,7 +31,7 @@ export async function load(options) {
   const { tools, problems } = await openapi(options).load();
   const call = async (name, input = {}, abortSignal = new AbortController().signal) => {
     const tool = tools.get(name);
-    return tool.execute(await new Parameters(tool.inputSchema).read(name, [[input]]), { abortSignal });
+    return tool.execute(await new Entry(name, name, tool, "source").read([[input]]), { abortSignal });
   };
   return { tools, problems, call };
 }

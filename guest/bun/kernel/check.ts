@@ -12,6 +12,8 @@ type Finding = { line: number; code: number; message: string };
 function isTolerated({ code, message }: Finding): boolean {
   // A result is typed as a value and a promise at once, which `let n = count(); n += 1` cannot keep up.
   if (code === 2322 && /to type '[^\n]*& Promise</.test(message)) return true;
+  // In `ids.map(tool)` the index is dropped, and not taken for a second value.
+  if (code === 2345 && /parameters 'value\d+' and '(?:index|array)'/.test(message)) return true;
   // A learned type is only a sample, so only a near miss of one of its fields is a sure fault.
   return TOLERATED.has(code) || (message.includes("$Observed") && code !== 2551);
 }

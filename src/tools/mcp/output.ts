@@ -1,6 +1,6 @@
 // Some servers wrap a value in an object only because older revisions allow no other structured content.
 
-import { isRecord } from "../record.ts";
+import { isRecord } from "../../protocol/record.ts";
 import type { JsonSchema } from "../tool.ts";
 
 export const WRAPPER_KEYS = ["result", "content"];

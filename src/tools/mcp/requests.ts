@@ -1,7 +1,7 @@
 // The two things that we ask of a server. The SDK's own checks are skipped: they would refuse a whole list for one
 // malformed tool, and throw away the result of a tool that has already run.
 import type { Client, RequestOptions, StandardSchemaV1, Tool } from "@modelcontextprotocol/client";
-import { isRecord } from "../record.ts";
+import { isRecord } from "../../protocol/record.ts";
 import type { Definition } from "./listings.ts";
 import { unavailable } from "./server.ts";
 

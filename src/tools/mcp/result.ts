@@ -1,7 +1,7 @@
 // From the envelope of a tool's result to the data that code receives. docs/mcp.md states the rule.
 import { isDeepStrictEqual } from "node:util";
+import { isRecord } from "../../protocol/record.ts";
 import { mayHoldLongInteger, parseExactly } from "../exact-json.ts";
-import { isRecord } from "../record.ts";
 import { ToolFailure } from "../source.ts";
 import { type Output, WRAPPER_KEYS } from "./output.ts";
 

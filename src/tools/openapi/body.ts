@@ -1,12 +1,14 @@
 // Chooses among the media types that an operation takes, and writes a request's body in that one.
+
 import { randomUUID } from "node:crypto";
 import { SpaceError } from "../../protocol/errors.ts";
+import { isRecord } from "../../protocol/record.ts";
 import { stringifyExactly, toPlain } from "../exact-json.ts";
 import { isBinary, layersOf } from "./composition.ts";
 import { type Document, fieldOf, type Part } from "./document.ts";
 import { isFormType, isJsonType, isMultipartType, isTextType } from "./media-types.ts";
 import type { Content } from "./operation.ts";
-import { HEADER_VALUE, isFields } from "./options.ts";
+import { HEADER_VALUE } from "./options.ts";
 import { percentEncode, queryEncoder, type Style, textOf, toPairs, verbatim, writePairs } from "./styles.ts";
 
 export type BodyWriter = { schema: Part; write(value: unknown): { type: string; bytes: Uint8Array } };
@@ -29,7 +31,7 @@ function bytesOf(value: unknown, field: string): Uint8Array {
 
 function fieldsOf(body: unknown, { encoding }: Content): [name: string, value: unknown, style: Style][] {
   const fields = toPlain(body);
-  if (!isFields(fields)) throw new SpaceError("invalid_arguments", "body must be an object of the form's fields.");
+  if (!isRecord(fields)) throw new SpaceError("invalid_arguments", "body must be an object of the form's fields.");
   return Object.entries(fields)
     .filter(([, value]) => value != null)
     .map(([name, value]) => [name, value, fieldOf(encoding, name) ?? {}]);

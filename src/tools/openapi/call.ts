@@ -56,6 +56,6 @@ export async function call(
   }
   if (bytes.length === 0) return null;
   if (!isTextType(type)) return new Uint8Array(bytes);
-  const text = credentials.hideInLinks(decodeText(bytes, type));
+  const text = credentials.hideInResult(decodeText(bytes, type));
   return isJsonType(type) ? jsonOrText(text) : text;
 }

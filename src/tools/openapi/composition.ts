@@ -1,7 +1,8 @@
 // Questions about a schema that is put together with `$ref` and `allOf`.
+import { isRecord } from "../../protocol/record.ts";
 import type { Document } from "./document.ts";
 import { isJsonType, isTextType } from "./media-types.ts";
-import { type Fields, isFields } from "./options.ts";
+import type { Fields } from "./options.ts";
 
 const MAX_LAYERS = 64;
 
@@ -11,13 +12,13 @@ const alternativesOf = (schema: Fields): unknown[] => [...listOf(schema.oneOf), 
 
 /** The schema and those that it is made of. A bad `$ref` is passed over: converting it reports it, with its place. */
 export function layersOf(document: Document, schema: unknown, withAlternatives = false): Fields[] {
-  const layers = new Set<Fields>(isFields(schema) ? [schema] : []);
+  const layers = new Set<Fields>(isRecord(schema) ? [schema] : []);
   for (const layer of layers) {
     const inner = [...listOf(layer.allOf), ...(withAlternatives ? alternativesOf(layer) : [])];
     try {
       if (typeof layer.$ref === "string") inner.push(document.lookUp({ value: layer, at: "" }).value);
     } catch {}
-    for (const next of inner) if (isFields(next) && layers.size < MAX_LAYERS) layers.add(next);
+    for (const next of inner) if (isRecord(next) && layers.size < MAX_LAYERS) layers.add(next);
   }
   return [...layers];
 }

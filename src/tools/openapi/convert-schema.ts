@@ -1,9 +1,10 @@
 // One schema of a document as JSON Schema 2020-12. What it refers to is only named here; see definitions.ts.
+import { isRecord } from "../../protocol/record.ts";
 import type { JsonSchema } from "../tool.ts";
 import { layersOf } from "./composition.ts";
 import { type Document, entriesOf, fieldOf, type Part, partOf } from "./document.ts";
 import { allowNull, besideRef, convertKeywords, isPattern, type Side } from "./keywords.ts";
-import { type Fields, isFields } from "./options.ts";
+import type { Fields } from "./options.ts";
 
 /** How a schema is reached from the outermost one. */
 export type Position = {
@@ -29,7 +30,7 @@ const SINGLES = `items additionalProperties unevaluatedProperties unevaluatedIte
   else`.split(/\s+/);
 
 /** Generators write "or null" for OpenAPI 3.0 as an alternative that says nothing else. */
-const isNullAlone = (raw: unknown): boolean => isFields(raw) && raw.nullable === true && Object.keys(raw).length === 1;
+const isNullAlone = (raw: unknown): boolean => isRecord(raw) && raw.nullable === true && Object.keys(raw).length === 1;
 
 function convertChildren(part: Part<Fields>, position: Position, converter: Converter): JsonSchema {
   const schema: JsonSchema = {};

@@ -1,10 +1,13 @@
 // The configured headers and query values: all are treated as secret, since nothing says which ones are.
-import { isFields, type OpenApiOptions } from "./options.ts";
+import { isRecord } from "../../protocol/record.ts";
+import type { OpenApiOptions } from "./options.ts";
 import { percentEncode } from "./styles.ts";
 
 const HIDDEN = "[hidden]";
 // Hiding a value such as "1" would garble every message, and protect nothing.
 const SHORTEST_SECRET = 4;
+
+const CREDENTIAL_NAME = /auth|key|token|secret|passw|cookie/i;
 
 const cookiesIn = (header: string): string[] => header.split(/;\s*/).filter(Boolean);
 
@@ -22,6 +25,7 @@ export class Credentials {
   readonly #query: [name: string, value: string][];
   readonly #names: Set<string>;
   readonly #secrets: string[];
+  readonly #certain: string[];
 
   constructor({ headers = {}, query = {} }: Pick<OpenApiOptions, "headers" | "query">) {
     this.#headers = new Headers(headers);
@@ -37,6 +41,11 @@ export class Credentials {
       .filter((secret) => secret.length >= SHORTEST_SECRET)
       .flatMap((secret) => [secret, percentEncode(secret), new URLSearchParams({ "": secret }).toString().slice(1)])
       .sort((a, b) => b.length - a.length);
+    this.#certain = [...this.#headers, ...this.#query]
+      .filter(([name]) => CREDENTIAL_NAME.test(name))
+      .flatMap((pair) => secretsIn(...pair))
+      .filter((secret) => secret.length >= 2 * SHORTEST_SECRET)
+      .flatMap((secret) => [secret, secret.replaceAll("/", "\\/")]);
   }
 
   get exist(): boolean {
@@ -80,8 +89,9 @@ export class Credentials {
     return this.#secrets.some((secret) => url.href.includes(secret) && !before.href.includes(secret));
   }
 
-  /** For results, where a bare value may be honest data: only a link's `key=value`, as in a link to the next page. */
-  hideInLinks(text: string): string {
+  /** For results, where a value may be honest data: what is named like a credential, and a link's `key=value`. */
+  hideInResult(result: string): string {
+    const text = this.#certain.reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), result);
     return this.#query
       .filter(([, value]) => value.length >= SHORTEST_SECRET)
       .map(([name, value]) => [`${percentEncode(name)}=`, percentEncode(value)])
@@ -96,7 +106,7 @@ export class Credentials {
   hideWithin(value: unknown, depth = 0): unknown {
     if (depth > 100) return HIDDEN;
     if (Array.isArray(value)) return value.map((item) => this.hideWithin(item, depth + 1));
-    if (isFields(value)) {
+    if (isRecord(value)) {
       const entries = Object.entries(value).map(([key, item]) => [this.hide(key), this.hideWithin(item, depth + 1)]);
       return Object.fromEntries(entries);
     }

@@ -1,13 +1,15 @@
 // The schemas that a document's tools use, as a graph. Each is converted once, so loading takes linear time; a tool's
 // own schema, with the `$defs` that it reaches, is put together when it is asked for.
+
 import { messageOf } from "../../protocol/errors.ts";
+import { isRecord } from "../../protocol/record.ts";
 import type { JsonSchema } from "../tool.ts";
 import { familyOf } from "./composition.ts";
 import { type Converter, convertSchema, type Position } from "./convert-schema.ts";
 import { type Document, decodeKey, entriesOf, type Part, partOf } from "./document.ts";
 import type { Side } from "./keywords.ts";
 import { UniqueNames } from "./names.ts";
-import { type Fields, isFields } from "./options.ts";
+import type { Fields } from "./options.ts";
 
 const MAX_DEPTH = 100;
 // An object that a YAML alias or a program put in several places is copied only while it has this few schemas.
@@ -43,7 +45,7 @@ export class Definitions {
     const { root, version } = document;
     const schemas = version === "2.0" ? partOf(root, "definitions") : partOf(partOf(root, "components"), "schemas");
     for (const [name, { value }] of entriesOf(schemas))
-      if (isFields(value)) this.#components.set(value, this.#claim(name));
+      if (isRecord(value)) this.#components.set(value, this.#claim(name));
   }
 
   /** Its `schema` and `fault` are known after `settle`. */
@@ -114,7 +116,7 @@ export class Definitions {
 
   /** What `allOf` takes from a parent that lists its own children: all but that list, which would be a circle. */
   #inherited(part: Part, heir: Fields): Part {
-    if (!isFields(part.value)) return part;
+    if (!isRecord(part.value)) return part;
     const { oneOf, anyOf, ...value } = part.value;
     const parent = this.#parents.get(part.value) ?? {
       base: { value, at: `${part.at}Base` },
@@ -126,7 +128,7 @@ export class Definitions {
 
   #convert({ value, at }: Part, position: Position, converter: Converter): JsonSchema | boolean {
     if (value == null || typeof value === "boolean") return value ?? {};
-    if (!isFields(value)) throw new Error(`${at} must be a schema`);
+    if (!isRecord(value)) throw new Error(`${at} must be a schema`);
     if (position.depth > MAX_DEPTH) throw new Error(`${at.slice(0, 200)}… nests schemas over ${MAX_DEPTH} deep`);
     const before = this.#converted++;
     this.#sizes.set(value, Infinity); // Met again before it is done, it holds itself.

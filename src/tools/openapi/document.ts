@@ -1,8 +1,10 @@
 // A document with the files that it may refer to, and the one place where a `$ref` is looked up.
+
 import querystring from "node:querystring";
 import { pathToFileURL } from "node:url";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
-import { type Fields, isFields, isWeb, type OpenApiOptions } from "./options.ts";
+import { isRecord } from "../../protocol/record.ts";
+import { type Fields, isWeb, type OpenApiOptions } from "./options.ts";
 import { describeLocation, type Reader, readSource, type Source } from "./read-document.ts";
 
 const MAX_FILES = 5000;
@@ -41,7 +43,7 @@ export class Document {
 
   private constructor(name: string, main: Source) {
     const stated = String(fieldOf(main.value, "openapi") ?? fieldOf(main.value, "swagger"));
-    if (!isFields(main.value) || !/^(2(\.0|$)|3(\.\d|$))/.test(stated)) {
+    if (!isRecord(main.value) || !/^(2(\.0|$)|3(\.\d|$))/.test(stated)) {
       const problem = '#/openapi must be a version from 3.0 on, such as "3.1.0", or #/swagger must be "2.0"';
       throw new SpaceError("invalid_config", `Invalid OpenAPI document ${name}: ${problem}.`);
     }
@@ -86,7 +88,7 @@ export class Document {
   follow(start: Part): Part<Fields> {
     let { value, at } = start;
     for (let hops = 0; hops < MAX_HOPS; hops++) {
-      if (!isFields(value)) throw new Error(`${at} must be an object`);
+      if (!isRecord(value)) throw new Error(`${at} must be an object`);
       if (typeof value.$ref !== "string") return { value, at };
       ({ value, at } = this.lookUp({ value, at }));
     }
@@ -112,7 +114,7 @@ export class Document {
       if (typeof value !== "object" || value === null) continue;
       this.#sources.set(value, source);
       for (const item of Object.values(value)) if (typeof item === "object") found.set(item, source);
-      const url = isFields(value) && typeof value.$ref === "string" && value.$ref[0] !== "#" && this.#addressOf(value);
+      const url = isRecord(value) && typeof value.$ref === "string" && value.$ref[0] !== "#" && this.#addressOf(value);
       if (!url || this.#files.has(url.href)) continue;
       const file =
         this.#files.size < MAX_FILES

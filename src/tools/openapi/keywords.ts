@@ -1,8 +1,9 @@
 // The keywords of one schema that hold no other schema, from any of OpenAPI's dialects to JSON Schema 2020-12.
 // A request that the API would take must not be refused here, so a rule that cannot be checked is left to the API.
+import { isRecord } from "../../protocol/record.ts";
 import type { JsonSchema } from "../tool.ts";
 import { isBinary } from "./composition.ts";
-import { type Fields, isFields } from "./options.ts";
+import type { Fields } from "./options.ts";
 
 export type Side = "input" | "output";
 
@@ -53,14 +54,13 @@ export function convertKeywords(raw: Fields, side: Side): JsonSchema {
     const quote = (value: unknown): unknown => (typeof value === "object" ? value : String(value));
     schema.enum = schema.type === "string" ? raw.enum.map(quote) : [...raw.enum];
   }
-  if (isFields(raw.dependentRequired)) schema.dependentRequired = raw.dependentRequired;
+  if (isRecord(raw.dependentRequired)) schema.dependentRequired = raw.dependentRequired;
   // In floating point, 19.99 is no multiple of 0.01.
   if (Number.isInteger(raw.multipleOf)) schema.multipleOf = raw.multipleOf;
   else if (typeof raw.multipleOf === "number") notes.push(`A multiple of ${raw.multipleOf}.`);
   if (typeof raw.pattern === "string" && isPattern(raw.pattern)) schema.pattern = raw.pattern;
   else if (typeof raw.pattern === "string") notes.push(`Pattern: ${raw.pattern}`);
-  // The gate fills in each `default`, which in a PATCH would overwrite fields that the code never named.
-  if (side === "input" && raw.default != null) notes.push(`Default: ${JSON.stringify(raw.default)}`);
+  if (side === "input" && raw.default != null) schema.default = raw.default;
   if (notes.length > 0) schema.description = joinNotes(schema.description, ...notes);
   if (!isBinary(raw)) return schema;
   const { type, format, ...rest } = schema;

@@ -1,6 +1,8 @@
 // From a document to its tools. A fault in one operation costs only that operation.
+
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { suggest } from "../../protocol/nearest.ts";
+import { isRecord } from "../../protocol/record.ts";
 import type { Listing } from "../source.ts";
 import type { Tool } from "../tool.ts";
 import { Credentials } from "./credentials.ts";
@@ -9,7 +11,7 @@ import { Document, entriesOf, type Part, partOf } from "./document.ts";
 import { nameRoutes } from "./names.ts";
 import type { Route } from "./operation.ts";
 import { type Api, operationTool } from "./operation-tool.ts";
-import { isFields, type OpenApiOptions } from "./options.ts";
+import type { OpenApiOptions } from "./options.ts";
 import { findServer } from "./servers.ts";
 
 const METHODS = ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
@@ -44,7 +46,7 @@ function convert(document: Document, options: OpenApiOptions, credentials: Crede
     }
   };
   const paths = partOf(document.root, "paths");
-  if (!isFields(paths.value)) throw new Error("#/paths must be an object of paths and their operations");
+  if (!isRecord(paths.value)) throw new Error("#/paths must be an object of paths and their operations");
   // A main server that may not have the credentials is one fault, and not one for each operation.
   findServer(document, [], options, credentials.exist);
   const routes = entriesOf(paths)

@@ -1,9 +1,7 @@
 import { z } from "zod";
+import { isRecord } from "../../protocol/record.ts";
 
 export type Fields = Record<string, unknown>;
-
-export const isFields = (value: unknown): value is Fields =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 
 export const isWeb = (url: URL): boolean => url.protocol === "http:" || url.protocol === "https:";
 
@@ -18,7 +16,7 @@ function isBaseUrl(text: string): boolean {
 // No message repeats a value, which may be a credential.
 export const openapiOptions = z.strictObject({
   spec: z.custom<string | URL | object>(
-    (value) => (typeof value === "string" ? value !== "" : isFields(value)),
+    (value) => (typeof value === "string" ? value !== "" : isRecord(value)),
     "expected a path, a URL or the document as an object",
   ),
   baseUrl: z

@@ -1,6 +1,7 @@
 // Where an operation's requests go.
+import { isRecord } from "../../protocol/record.ts";
 import { type Document, fieldOf, type Part, partOf } from "./document.ts";
-import { type Fields, isFields, isWeb, type OpenApiOptions } from "./options.ts";
+import { type Fields, isWeb, type OpenApiOptions } from "./options.ts";
 
 /** `holder` is the object that names it. */
 type Server = { address: string; holder: object; at: string };
@@ -17,7 +18,7 @@ function swaggerServer(document: Document, operation: Part<Fields>): Server {
 
 function firstServer(document: Document, levels: Part<Fields>[]): Server {
   const servers = levels.map((level) => partOf(partOf(level, "servers"), 0));
-  const { value, at } = servers.find(({ value }) => isFields(value)) ?? { value: {}, at: "#/servers" };
+  const { value, at } = servers.find(({ value }) => isRecord(value)) ?? { value: {}, at: "#/servers" };
   const address = String(fieldOf(value, "url") ?? "/").replace(/\{([^{}]*)\}/g, (whole, name: string) =>
     String(fieldOf(fieldOf(fieldOf(value, "variables"), name), "default") ?? whole),
   );

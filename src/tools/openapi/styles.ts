@@ -1,7 +1,7 @@
 // How a value is written in a path, a query, a header, a cookie or a form.
+import { isRecord } from "../../protocol/record.ts";
 import { stringifyExactly, toPlain } from "../exact-json.ts";
 import { isJsonType } from "./media-types.ts";
-import { isFields } from "./options.ts";
 
 /** What stands between a list's items, by OpenAPI's styles and Swagger's `tsv`. */
 export const DELIMITERS = {
@@ -53,7 +53,7 @@ export function textOf(given: unknown): string {
 function spread(given: unknown, { contentType, itemStyle }: Style): [name: string | undefined, text: string][] {
   if (contentType) return [[undefined, isJsonType(contentType) ? stringifyExactly(given) : textOf(given)]];
   const value = toPlain(given);
-  if (isFields(value))
+  if (isRecord(value))
     return Object.entries(value).flatMap(([key, item]) => (item == null ? [] : [[key, textOf(item)] as Pair]));
   const write = (item: unknown): string =>
     itemStyle && Array.isArray(item) ? item.map(textOf).join(DELIMITERS[itemStyle]) : textOf(item);

@@ -66,6 +66,8 @@ describe("an MCP server", () => {
         "try { flaky.read_graph() } catch (error) { [error.code, error.message.includes('flaky'), mail.list()] }",
       ),
     ).toEqual(["source_unavailable", true, "Lists the inbox"]);
+    expect((await space.run("search_tools('zzzz')")).stdout).toContain('"flaky" are unavailable');
+    await space.run("try { flaky.read_graph() } catch {}");
     writeFileSync(flag, "");
     expect(await resultOf(space, "flaky.read_graph().entities")).toEqual([]);
     expect([
@@ -190,6 +192,26 @@ test.each([
     expect((await space.run(code, { language })).error.message).toMatch(message);
 });
 
+test("a namespace can be shown and returned", async () => {
+  const run = await (await open({ tools: office() })).run("console.log(mail); [mail, `${mail}`]");
+  const shown = "[mail: send_message, delete_, list]";
+  expect(run).toMatchObject({ result: [shown, shown], stdout: `${shown}\n` });
+});
+
+test("an error in a union names the field of the branch that was meant", async () => {
+  const branch = { type: "array", items: { type: "object", properties: { value: {} }, additionalProperties: false } };
+  const inputSchema = {
+    type: "object",
+    properties: { must: { anyOf: [...Array(6).fill({ type: "object" }), branch] } },
+  };
+  const run = await (await open({ tools: { find: described("", { inputSchema }) } })).run(
+    "find({ must: [{ valu: 1 }] })",
+  );
+  expect(run.error.message).toMatch(
+    /find: must\[0\]\.valu: is not a known field; must: must be object; must: must match/,
+  );
+});
+
 test("a record of tools that is changed gives later spaces the change, and earlier ones none", async () => {
   const tools = { a: described("a") };
   const first = await open({ tools });
@@ -218,7 +240,9 @@ describe("check: true", () => {
       outputSchema: z.object({ name: z.string(), tags: z.array(z.string()) }),
       execute: ({ id }) => ran.push(id) && { name: "n", tags: ["t"] },
     });
-    const tools = { user, ...office(), seen: tool({ execute: () => ({ total: 1 }) }) };
+    const maybe = tool({ outputSchema: z.object({ x: z.number().optional() }), execute: () => ({}) });
+    const byState = tool({ inputSchema: z.object({ state: z.enum(["open", "closed"]) }), execute: () => 1 });
+    const tools = { user, maybe, "by-state": byState, ...office(), seen: tool({ execute: () => ({ total: 1 }) }) };
     return { ran, space: await open({ tools, files: { "lib.ts": "export const twice = (n: number) => n * 2" } }) };
   }
 
@@ -230,7 +254,13 @@ describe("check: true", () => {
     ["mail.sendMessage()", /Did you mean mail\.send_message/],
     ["usr(1)", /usr is not defined[\s\S]*Did you mean user/],
     ["const n: number = 'x'", /not assignable/],
-    ["import { twice } from './lib.ts'; twice('x')", /'string' is not assignable/],
+    ["maybe().bogus", /'bogus' does not exist/],
+    ["mail.delete(); mail.nope()", /'nope' does not exist/],
+    ["tools['by-state']({ state: 'opne' })", /opne/],
+    ["tools.usr(1)", /Did you mean user/],
+    ["write_file('a', { a: 1 })", /string/],
+    ["'text'.toFixed(2)", /toFixed/],
+    ["import { twice } from './lib.ts'; const n: number = twice('x')", /'string' is not assignable/],
     ["import { user as u } from 'tools'; u({})", /id/],
   ])("reports %j with its line, and runs nothing", async (code, message) => {
     const { ran, space } = await checked();
@@ -247,6 +277,10 @@ describe("check: true", () => {
     "user(1).tags.length + (await user({ id: 1 })).name.length + (await user(1, true).then((u) => u.name.length))",
     "const all = await Promise.all([1, 2].map((id) => user(id))); return all[0].name",
     "[1, 2].map(user).length",
+    "const o = {}; o.total = 3; const u = user(1); u.score = 5; function f(a, b) {}; f(u.score); class A { constructor() { this.x = 1 } }; new Promise((r) => r())",
+    "Object.entries(user(1).tags.reduce((all, tag) => ({ ...all, [tag]: 1 }), {})).sort((a, b) => b[1] - a[1]); user(1).tags.sort((a, b) => new Date(a) - new Date(b))",
+    "const args = { state: 'open' }; by_state(args); for (const state of ['open', 'closed']) by_state({ state })",
+    "try { tools['by-state']('open') } catch (error) { error instanceof ToolError }",
     "let one = user(1); one = { name: '', tags: [] }; one.name",
     "import fs from 'node:fs'; console.log(fs.existsSync(__dirname), Bun.version, process.env.A, new URL('http://a'), require('os'))",
     "const p: Earlier = earlier; const earlier2 = typeof missing; total = 1; const a = 1; { p, a: total }",

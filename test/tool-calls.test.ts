@@ -52,7 +52,7 @@ const TYPESCRIPT = [
   ["const out = await double(2).then((n) => double(n)).then((n) => n + 1)", 9],
   ["const out = await boom().catch((error) => error.message)", "it broke"],
   [
-    "let out; try { boom() } catch (error) { out = [error.name, error.message, error.tool] }",
+    "let out; try { boom() } catch (error) { out = [error instanceof ToolError && error.name, error.message, error.tool] }",
     ["ToolError", "it broke", "boom"],
   ],
   ["function safe() { try { return boom() } catch { return 'caught' } }\nconst out = await safe()", "caught"],

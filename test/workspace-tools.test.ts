@@ -92,6 +92,32 @@ test("concurrent calls on one path apply in order", async () => {
   expect(await resultOf(await open(), code)).toEqual(Array.from({ length: 50 }, (_, n) => String(n + 1)));
 });
 
+test("a search does not see a write that was called after it", async () => {
+  const code = `const [found, listed] = await Promise.all([grep_file("1", "d/a"), list_files("d", true), write_file("d/a", "2"), write_file("d/b", "")]);
+    [found.matches.length, listed, read_file("d/a")]`;
+  expect(await resultOf(await open({ files: { "d/a": "1" } }), code)).toEqual([1, ["d/a"], "2"]);
+});
+
+test("what cannot be read is an error if it was named, and is passed over below that", async () => {
+  const space = await open({
+    files: { "p/closed/a": "hit", "p/new\nline": "hit", "p/binary": `hit\n${"x\n".repeat(1e5)}\0`, "p/z": "hit" },
+  });
+  await outputOf(space, "chmod 000 p/closed");
+  for (const code of ["grep_file('hit', 'p/closed')", "list_files('p/closed', true)"])
+    expect((await space.run(code)).error.message).toContain("p/closed");
+  expect(
+    await resultOf(space, "[list_files('p', true, true), grep_file('hit', 'p').matches.map((match) => match.file)]"),
+  ).toEqual(Array(2).fill(["p/binary", "p/new\nline", "p/z"]));
+  expect((await space.run("grep_file(/hit/)")).error.message).toContain("/hit/ cannot be sent");
+});
+
+test("a search ends with its run", async () => {
+  const space = await open();
+  await outputOf(space, "mkfifo endless");
+  await space.run("grep_file('a', 'endless')", { timeout: 300 });
+  expect(await outputOf(space, "sleep 0.1; cat /proc/[0-9]*/comm | grep -cx rg || true")).toBe("0\n");
+});
+
 test("a search that takes long holds up nothing else", async () => {
   const space = await open({ files: { small: "x" } });
   await outputOf(space, "mkfifo endless");

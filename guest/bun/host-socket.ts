@@ -38,7 +38,9 @@ export class HostSocket {
 
   /** Throws, with nothing queued, if the value cannot cross. */
   queue(message: GuestMessage, value?: unknown): void {
-    this.#unsent.push(encodeFrame(message, value, { strict: message.type === "call", maxBytes: MAX_BODY_BYTES }));
+    // Encoding may run a getter that calls a tool, which sends what was queued before.
+    const frame = encodeFrame(message, value, { strict: message.type === "call", maxBytes: MAX_BODY_BYTES });
+    this.#unsent.push(frame);
   }
 
   send(message: GuestMessage, value?: unknown): void {

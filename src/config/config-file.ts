@@ -80,6 +80,7 @@ export class ConfigFile {
     for (const child of node.children ?? []) {
       const key = node.type === "object" ? child.children?.[0]?.value : child;
       if (seen.has(key)) throw this.#faultAt(child.offset, `"${key}" is given twice. Merge the two.`);
+      if (key === "__proto__") throw this.#faultAt(child.offset, '"__proto__" cannot be a name. Rename it.');
       seen.add(key);
       this.#refuseRepeatedKeys(child);
     }

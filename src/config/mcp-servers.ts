@@ -49,6 +49,7 @@ const serverSchema = z.strictObject({
   httpUrl: z.string().optional(),
   headers: texts.optional(),
   oauth: z.unknown().optional(),
+  connectTimeout: z.number().optional(),
   disabled: z.boolean().optional(),
   enabled: z.boolean().optional(),
 });
@@ -85,5 +86,5 @@ export function mcpServer(entry: unknown, scope: Scope, path: Path): ToolSource 
         env: { ...(envFile && readEnvFile(envFile, scope, path)), ...env },
       }
     : { url, headers, oauth, transport: kind };
-  return file.within(path, () => mcp(options as McpOptions));
+  return file.within(path, () => mcp({ ...options, connectTimeout: server.connectTimeout } as McpOptions));
 }

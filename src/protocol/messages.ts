@@ -73,8 +73,17 @@ export type Program = {
   setup?: { env: Record<string, string>; tools?: ToolNames };
 };
 
-/** What to type-check before running. `free` are the names that the source reads and does not define. */
-export type Check = { source: string; declarations: string; free: string[] };
+/** What to type-check before running. */
+export type Check = {
+  source: string;
+  /** Whether the source states types of its own. */
+  isAnnotated: boolean;
+  /** The names that it reads and does not define. */
+  free: string[];
+  declarations: string;
+  /** The globals that those declare. */
+  roots: string[];
+};
 
 const cutAt = (length: number): z.ZodType<string> => z.string().transform((text) => text.slice(0, length));
 
@@ -107,7 +116,7 @@ export type FileRequest =
   | { type: "list"; path?: string; recursive: boolean }
   | { type: "grep"; path?: string; pattern: string; threads: number }
   // The body is the tool's input.
-  | { type: "tool"; name: WorkspaceTool; threads: number };
+  | { type: "tool"; name: WorkspaceTool; threads: number; run: string };
 
 export type WorkspaceTool = "list_files" | "read_file" | "write_file" | "edit_file" | "grep_file" | "largest_files";
 

@@ -51,7 +51,10 @@ class Encoder {
 
   #noCounterpart(text: string): string {
     if (!this.#strict) return text;
-    throw new SpaceError("invalid_value", `${text} cannot be sent to a tool. Pass plain data in its place.`);
+    throw new SpaceError(
+      "invalid_value",
+      `${text} cannot be sent to a tool. Pass plain data, such as a string, in its place.`,
+    );
   }
 
   #enter(value: object): unknown {
@@ -108,7 +111,8 @@ class Encoder {
     if (ArrayBuffer.isView(value)) return this.#list(Array.from(value as Float64Array));
     if (value instanceof Set) return this.#tag("set", this.#list([...value]));
     if (value instanceof Map) return this.#tag("map", this.#list([...value]));
-    if (value instanceof RegExp || value instanceof URLSearchParams) return String(value);
+    if (value instanceof RegExp) return this.#noCounterpart(String(value));
+    if (value instanceof URLSearchParams) return String(value);
     if (value instanceof Number || value instanceof String || value instanceof Boolean)
       return this.encode(value.valueOf());
     if ("toJSON" in value && typeof value.toJSON === "function") return this.encode(value.toJSON());

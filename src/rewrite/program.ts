@@ -81,6 +81,7 @@ export type RewrittenRun = {
   code: string;
   /** Whether it has type arguments. */
   generic: boolean;
+  isAnnotated: boolean;
   holders: string[];
   leavesCallbacks: boolean;
   /** The program as it was read, and the names that it uses but does not define. */
@@ -138,12 +139,14 @@ export function rewriteRun(code: string, isToolName: IsToolName, memory?: Memory
     !PARAMETERS.includes(name) &&
     !reads.some((read) => Reflect.get(tree.parent(read), "operator") === "typeof");
   const free = bindings.filter(isFree).map(({ name }) => name);
+  const isAnnotated = tree.nodes.some((node) => Reflect.get(node, "typeAnnotation") ?? Reflect.get(node, "returnType"));
   const generic = tree.nodes.some(
     (node) => Reflect.get(node, "typeParameters") ?? Reflect.get(node, "superTypeParameters"),
   );
   return {
     code: `${before.join(" ")} ${output}\n} finally { ${after.join(" ")} } }`,
     generic,
+    isAnnotated,
     holders,
     leavesCallbacks,
     source,

@@ -11,7 +11,6 @@ import type { ActiveRun } from "./active-run.ts";
 import type { Budget } from "./budget.ts";
 import { type Connection, readValue } from "./connection.ts";
 import { loadRewriter } from "./rewriter.ts";
-import { noteCall } from "./stay-awake.ts";
 
 type Message<Type> = Extract<GuestMessage, { type: Type }>;
 
@@ -92,7 +91,6 @@ export class Callers {
     frame: Frame,
     { role, language }: Hello,
   ): void {
-    noteCall();
     const active = this.#active.get(run);
     const ledger =
       active?.ledger ?? this.#ledgers.get(run) ?? this.#active.values().next().value?.ledger ?? this.#orphans;

@@ -5,6 +5,7 @@ import { encodeFrame, type Frame, FrameReader, MAX_BODY_BYTES } from "../protoco
 import { type GuestMessage, guestMessage, type HostMessage, type Request } from "../protocol/messages.ts";
 import type { Budget } from "./budget.ts";
 import { checkJsonSize } from "./json-size.ts";
+import { noteCall } from "./stay-awake.ts";
 
 const MAX_HEAD_BYTES = 16 * 1024;
 /** Once this much is queued it is written, so that the guest works on it while the host makes more. */
@@ -149,9 +150,13 @@ export class Connection {
 
   #deliver(): void {
     this.#isDelivering = true;
+    let now = performance.now();
     while (this.#holds === 0 && this.isOpen && this.#next < this.#inbox.length) {
       const frame = this.#inbox[this.#next] as Frame;
-      const wait = this.#budget.forFrame() ?? this.#handle(frame);
+      const wait = this.#budget.forFrame() ?? this.#handle(frame, now);
+      const before = now;
+      now = performance.now();
+      this.#budget.spend(now - before);
       if (wait) void wait.then(this.hold());
     }
     if (this.#next === this.#inbox.length) this.#inbox.length = this.#next = 0;
@@ -160,17 +165,16 @@ export class Connection {
   }
 
   /** Gives what to wait for, if the frame cannot be handled yet. */
-  #handle(frame: Frame): Promise<void> | undefined {
-    const started = performance.now();
+  #handle(frame: Frame, now: number): Promise<void> | undefined {
     const { data: message } = guestMessage.safeParse(JSON.parse(frame.head));
     if (!message) throw new Error("a frame's head is malformed");
     const wait = message.type !== "reply" && "id" in message ? this.#budget.forRequest() : undefined;
     if (wait) return wait;
     this.#next++;
+    if (message.type === "call") noteCall(this.closed, now);
     this.#charge(-frame.size);
     if (message.type === "reply") this.#settle(message.id, message.error, frame);
     else this.onMessage(message, frame);
-    this.#budget.spend(performance.now() - started);
     return undefined;
   }
 

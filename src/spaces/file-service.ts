@@ -2,9 +2,9 @@
 import { SpaceError } from "../protocol/errors.ts";
 import type { FileRequest, WorkspaceTool } from "../protocol/messages.ts";
 import type { ResolvedLimits } from "../protocol/options.ts";
-import { Disconnected } from "./connection.ts";
-import { within } from "./deadline.ts";
+import { type Connection, Disconnected } from "./connection.ts";
 import type { Guest } from "./guest.ts";
+import type { Service } from "./service.ts";
 import { Turns } from "./turns.ts";
 
 /** The least time that a file operation gets, however short the limit on runs is. */
@@ -17,6 +17,9 @@ export class FileService {
   readonly #limits: ResolvedLimits;
   readonly #onUse: () => void;
   readonly #turns = new Turns(TOOLS_AT_ONCE);
+  #link: { service: Service; connection?: Connection } | undefined;
+  #open = 0;
+  #timer: NodeJS.Timeout | undefined;
 
   constructor(guest: Guest, limits: ResolvedLimits, onUse: () => void) {
     this.#guest = guest;
@@ -33,35 +36,54 @@ export class FileService {
   async ask(request: FileRequest, value?: unknown): Promise<unknown> {
     const guest = this.#guest;
     this.#onUse();
-    const service = await guest.standing("files");
+    if (!this.#link?.connection?.isOpen) this.#link = { service: await guest.standing("files") };
+    const link = this.#link;
     const unwatch = guest.sandbox.watch();
+    if (this.#open++ === 0) this.#silence.ref().refresh();
     try {
-      const answer = service.connection().then((connection) => connection.request(request, value));
-      return await within(Math.max(this.#limits.timeout, FILE_TIME), answer, () => new Disconnected());
+      link.connection ??= await link.service.connection();
+      return await link.connection.request(request, value);
     } catch (error) {
       if (!(error instanceof Disconnected)) throw error;
       if (guest.failure) throw guest.failure;
-      await service.supervisor.kill(service);
-      await service.supervisor.confirmEnd(service);
+      await this.#kill(link.service);
       throw new SpaceError(
         "file_failed",
         "The space's file service was killed or took too long. Try again, on less at a time.",
       );
     } finally {
       unwatch();
+      if (--this.#open === 0) this.#silence.unref();
+      else this.#silence.refresh();
     }
   }
 
   /** A built-in tool is one request, and the service takes them as they come, so calls apply in order. */
-  async runTool(name: WorkspaceTool, input: unknown, signal: AbortSignal): Promise<unknown> {
+  async runTool(name: WorkspaceTool, input: unknown, run: string, signal: AbortSignal): Promise<unknown> {
     await this.#turns.take();
     try {
       const { budget } = this.#guest;
       while (budget.forAnswer()) await budget.forAnswer();
       signal.throwIfAborted();
-      return await this.ask({ type: "tool", name, threads: this.threads }, input);
+      return await this.ask({ type: "tool", name, threads: this.threads, run }, input);
     } finally {
       this.#turns.end();
     }
+  }
+
+  close(): void {
+    clearTimeout(this.#timer);
+  }
+
+  /** Fires when no request has been answered for too long. One timer for all, since a quick request costs less than one. */
+  get #silence(): NodeJS.Timeout {
+    const giveUp = (): unknown => this.#open > 0 && this.#link && this.#kill(this.#link.service);
+    this.#timer ??= setTimeout(giveUp, Math.max(this.#limits.timeout, FILE_TIME));
+    return this.#timer;
+  }
+
+  async #kill(service: Service): Promise<void> {
+    await service.supervisor.kill(service);
+    await service.supervisor.confirmEnd(service);
   }
 }

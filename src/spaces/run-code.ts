@@ -34,13 +34,13 @@ async function compile({ kernels, catalog, code, fresh, check, run }: CodeJob): 
   if (kernels.language === "python") return { code, grace };
   const { rewriteRun, SourceError } = await loadRewriter();
   try {
-    const { source, free, leavesCallbacks, ...rewritten } = rewriteRun(
+    const { source, free, isAnnotated, leavesCallbacks, ...rewritten } = rewriteRun(
       code,
       catalog.has,
       fresh ? undefined : kernels.memory,
     );
     const program = leavesCallbacks ? { ...rewritten, grace } : rewritten;
-    return check ? { ...program, check: { source, free, declarations: declarationsFor(source, catalog) } } : program;
+    return check ? { ...program, check: { source, free, isAnnotated, ...declarationsFor(source, catalog) } } : program;
   } catch (error) {
     if (!(error instanceof SourceError))
       return { error: { name: "SyntaxError", message: `The code cannot be read: ${messageOf(error)}` } };

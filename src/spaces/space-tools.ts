@@ -57,6 +57,7 @@ export class SpaceTools {
       builtIns,
     } = parse(searchOptions, options, "search options");
     parse(z.string(), query, "query");
+    await this.#catalog.load();
     const { entries } = this.#catalog;
     const positions = await (await indexOf(entries)).search(
       query,
@@ -81,6 +82,7 @@ export class SpaceTools {
     options: { builtIns?: boolean } = {},
   ): Promise<string> {
     const { builtIns } = parse(declarationOptions, options, "options");
+    await this.#catalog.load();
     const entries = this.#catalog.entries.filter(({ isBuiltIn }) => builtIns || !isBuiltIn);
     return declarations(entries, LANGUAGES[parse(kernelLanguageSchema, language, "language")]);
   }

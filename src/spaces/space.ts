@@ -161,7 +161,7 @@ export class Space {
   /** What the built-in tools do for a program in `language`, whose calls go to `ledger`. */
   #callingSpace(ledger: Ledger, language: KernelLanguage | "bash"): CallingSpace {
     return {
-      workspace: (name, input, signal) => this.#fileService.runTool(name, input, signal),
+      workspace: (name, input, signal) => this.#fileService.runTool(name, input, ledger.runId, signal),
       search: ({ keyword, detail_level: detail, limit }) =>
         this.tools.search(keyword, {
           detail,
@@ -169,6 +169,7 @@ export class Space {
           builtIns: true,
           language: language === "bash" ? "typescript" : language,
         }),
+      problems: () => this.#parts.catalog.problems,
       execute: async ({ code, language: asked = language }, signal) => {
         const {
           exitCode,
@@ -200,6 +201,7 @@ export class Space {
   #end(stop: Stop): void {
     for (const run of this.#active.values()) run.halt(stop);
     this.#callers.stop(stop.error.message);
+    this.#fileService.close();
     this.#parts.onClose(this);
   }
 }

@@ -1,19 +1,23 @@
 // A program that calls a quick tool in a loop spends more time waking the host's core than in the tool.
-// While calls come back to back, the event loop polls between them and does not sleep. All its other work goes on.
+// While one does, the event loop polls between its calls and does not sleep. All its other work goes on.
 
-const BACK_TO_BACK = 0.1;
+const BACK_TO_BACK = 0.3;
+const LOOP_LENGTH = 4;
 
+let lastCaller: object | undefined;
 let lastCall = -Infinity;
+let streak = 0;
 let isPolling = false;
 
 function poll(): void {
-  isPolling = performance.now() - lastCall < BACK_TO_BACK;
+  isPolling = performance.now() - lastCall < BACK_TO_BACK && streak >= LOOP_LENGTH;
   if (isPolling) setImmediate(poll);
 }
 
-export function noteCall(): void {
-  const now = performance.now();
-  const follows = now - lastCall < BACK_TO_BACK;
+/** With several callers the host is busy enough, and the cores are better left to them. */
+export function noteCall(caller: object, now: number): void {
+  streak = now - lastCall < BACK_TO_BACK && caller === lastCaller ? streak + 1 : 0;
+  lastCaller = caller;
   lastCall = now;
-  if (follows && !isPolling) poll();
+  if (streak >= LOOP_LENGTH && !isPolling) poll();
 }

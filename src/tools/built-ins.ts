@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { WorkspaceTool } from "../protocol/messages.ts";
 import { editsSchema } from "../protocol/operations.ts";
-import { contentSchema, detailSchema, languageSchema, pathSchema } from "../protocol/options.ts";
+import { contentSchema, detailSchema, languageSchema } from "../protocol/options.ts";
 import type { Schema, Tool, ToolContext } from "./tool.ts";
 
 const searchInput = z.strictObject({
@@ -14,7 +14,8 @@ const executeInput = z.strictObject({ code: z.string(), language: languageSchema
 
 /** What a built-in can ask of the space, on behalf of the program that called it. */
 export type CallingSpace = {
-  search(input: z.output<typeof searchInput>): Promise<unknown>;
+  search(input: z.output<typeof searchInput>): Promise<unknown[]>;
+  problems(): string[];
   execute(input: z.output<typeof executeInput>, signal: AbortSignal): Promise<unknown>;
   workspace(name: WorkspaceTool, input: unknown, signal: AbortSignal): Promise<unknown>;
 };
@@ -24,11 +25,12 @@ export type BuiltIn = Omit<Tool<unknown>, "execute"> & {
 };
 
 // The bounds on a path would only lengthen every declaration.
-const path = z.string().refine((text) => pathSchema.safeParse(text).success, "expected a path of 1 to 4096 characters");
+const isPath = (text: string): boolean => text !== "" && text.length <= 4096 && !text.includes("\0");
+const path = z.string().refine(isPath, "expected a path of 1 to 4096 characters");
 const include_ignored = z.boolean().default(false);
 const changed = z.object({ path: z.string(), diff: z.string() });
 
-const SKIPS = "Skips .git and what .gitignore or .ignore names, unless include_ignored.";
+const SKIPS = "Skips .git and the files that .gitignore or .ignore names, unless include_ignored.";
 
 function workspaceTool(
   name: WorkspaceTool,
@@ -48,7 +50,12 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map([
         'Finds tools by keywords, best first. "name-only" gives names, "description" gives { name, description }, and "full" adds each declaration.',
       inputSchema: searchInput,
       outputSchema: { type: "array" },
-      execute: (input, _, space) => space.search(input),
+      execute: async (input, { log }, space) => {
+        const found = await space.search(input);
+        // What was looked for may be in a source that is down.
+        if (found.length === 0) for (const problem of space.problems().slice(0, 5)) log(problem);
+        return found;
+      },
     },
   ],
   workspaceTool(
@@ -61,7 +68,7 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map([
   workspaceTool(
     "write_file",
     "Writes a file, making its folders, and gives the unified diff.",
-    { path, content: contentSchema },
+    { path, content: contentSchema.meta({ format: "binary" }) },
     changed,
   ),
   workspaceTool(

@@ -12,7 +12,7 @@ type Given = Record<string, unknown>;
 const isGroup = (value: unknown): value is Given =>
   typeof value === "object" &&
   value !== null &&
-  !("execute" in value) &&
+  typeof Reflect.get(value, "execute") !== "function" &&
   Object.values(value).some((member) => Object(member).execute);
 
 /** A plain record of tools is a source that needs no loading. */
@@ -123,7 +123,7 @@ export class Catalog {
     };
     const inside = namespace
       ? among(namespace.members.entries)
-      : nearestNames(name, this.names.namespaces).filter((near) => !name.includes(near));
+      : nearestNames(name, this.names.namespaces).filter((near) => !name.startsWith(`${near}_`));
     return (namespace && inside.length > 0 ? inside : [...among(this.entries), ...inside]).slice(0, 3);
   }
 

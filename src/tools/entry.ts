@@ -38,6 +38,7 @@ export class Entry implements DescribedTool {
   readonly identifier: string;
   readonly tool: Tool<unknown> | BuiltIn;
   readonly #origin: Origin;
+  #knowledge: Knowledge | undefined;
 
   constructor(name: string, identifier: string, tool: Tool<unknown> | BuiltIn, origin: Origin = "own") {
     this.name = name;
@@ -82,10 +83,15 @@ export class Entry implements DescribedTool {
   readonly #refuse = (problem: string): SpaceError =>
     new SpaceError(
       "invalid_arguments",
-      `Wrong arguments for ${this.identifier}: ${problem.slice(0, 1000)}. Call it as ${signature(this)}.`,
+      `Wrong arguments for ${this.identifier}: ${problem.slice(0, 1000)}. Call it ${this.tool.inputSchema ? `as ${signature(this)}` : "with one object"}.`,
     );
 
   get #known(): Knowledge {
+    this.#knowledge ??= this.#learn();
+    return this.#knowledge;
+  }
+
+  #learn(): Knowledge {
     const { tool } = this;
     let known = knowledge.get(tool);
     if (!known) {

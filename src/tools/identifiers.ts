@@ -29,9 +29,9 @@ type Place = "global" | "member";
 function clean(name: string, place: Place): string {
   const word = name
     .normalize("NFKC")
-    .replace(/[^\p{L}\p{Nd}_]+/gu, "_")
+    .replace(/\P{XID_Continue}+/gu, "_")
     .replace(/^_{2,}/, "_") // Python treats two underscores specially.
-    .replace(/^(?=\p{Nd}|$)/u, "_");
+    .replace(/^(?![\p{XID_Start}_])/u, "_");
   const isTaken = KEYWORDS.has(word) || (place === "global" && (GLOBALS.has(word) || BUILT_IN_CLASS.test(word)));
   return isTaken ? `${word}_` : word;
 }

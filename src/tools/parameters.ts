@@ -8,14 +8,21 @@ import type { JsonSchema } from "./tool.ts";
 const isPlainObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 
+function hasNull(record: Record<string, unknown>): boolean {
+  for (const key in record) if (record[key] === null) return true;
+  return false;
+}
+
 type Refuse = (problem: string) => Error;
 
+/** Each branch of a union complains. The deepest complaints come from the branch that was meant. */
 function describe(issues: readonly Issue[]): string {
-  const problems = issues.slice(0, 5).map(({ path = [], message }) => {
+  const deepestFirst = issues.slice(0, 1000).toSorted((a, b) => (b.path?.length ?? 0) - (a.path?.length ?? 0));
+  const problems = deepestFirst.map(({ path = [], message }) => {
     const field = formatPath(path.map((part) => (typeof part === "object" ? part.key : part)));
     return `${field || "the input"}: ${message}`;
   });
-  return problems.join("; ");
+  return [...new Set(problems)].slice(0, 5).join("; ");
 }
 
 export class Parameters {
@@ -50,9 +57,10 @@ export class Parameters {
       return verdict instanceof Promise ? verdict.then(accept) : accept(verdict);
     };
     // In Python, `limit=None` is how an optional value is left out.
-    const [, keywords] = args;
-    const hasNone = keywords !== undefined && isPlainObject(input) && Object.values(keywords).includes(null);
-    return check(input, hasNone ? () => check(this.#withoutOptionalNulls(input)) : undefined);
+    return check(
+      input,
+      isPlainObject(input) && hasNull(input) ? () => check(this.#withoutOptionalNulls(input)) : undefined,
+    );
   }
 
   #withoutOptionalNulls(input: Record<string, unknown>): Record<string, unknown> {

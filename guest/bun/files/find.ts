@@ -1,15 +1,19 @@
 import fs from "node:fs";
 import { SpaceError } from "../../../src/protocol/errors.ts";
+import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
 
 export type Match = { file: string; line: number; text: string };
 
-/** `threads` is 0 for as many as ripgrep thinks fit. */
-export type Scope = { path?: string; includeIgnored: boolean; threads: number };
+/** `threads` is 0 for as many as ripgrep thinks fit. The search ends if `run` is stopped. */
+export type Scope = { path?: string; includeIgnored: boolean; threads: number; run?: string };
+
+const BINARY_NOTICE = /^[^\0\n]*: (?:WARNING: stopped searching binary|binary file matches)[^\n]*\n/gm;
 
 const prefixOf = (path: string | undefined): string => (path === undefined ? "" : path.replace(/\/?$/, "/"));
 
-async function ripgrep({ path, includeIgnored, threads }: Scope, ...options: string[]): Promise<string> {
-  if (path !== undefined) fs.statSync(path);
+async function ripgrep({ path, includeIgnored, threads, run }: Scope, ...options: string[]): Promise<string> {
+  // What cannot be read below the path is passed over, but the path itself must not look empty.
+  fs.accessSync(path ?? ".", fs.constants.R_OK);
   const skips = includeIgnored ? ["--no-ignore"] : ["--glob=!.git", "--no-require-git", "--no-ignore-global"];
   // A lone dash would mean stdin.
   const place = path === undefined ? [] : [path === "-" ? "./-" : path];
@@ -25,7 +29,10 @@ async function ripgrep({ path, includeIgnored, threads }: Scope, ...options: str
     "--",
     ...place,
   ];
-  const search = Bun.spawn(command, { stdio: ["ignore", "pipe", "pipe"] });
+  const search = Bun.spawn(command, {
+    stdio: ["ignore", "pipe", "pipe"],
+    env: { PATH: process.env.PATH, [RUN_VARIABLE]: run },
+  });
   const [output, complaint] = await Promise.all([search.stdout.text(), search.stderr.text(), search.exited]);
   // An answer that was cut short would pass for a whole one.
   if (search.signalCode)
@@ -35,10 +42,14 @@ async function ripgrep({ path, includeIgnored, threads }: Scope, ...options: str
   return output;
 }
 
+function passOverClosed(error: NodeJS.ErrnoException): void {
+  if (error.code !== "EACCES" && error.code !== "ENOENT") throw error;
+}
+
 async function walk(prefix: string, recursive: boolean, found: string[]): Promise<string[]> {
   for (const entry of await fs.promises.readdir(prefix || ".", { withFileTypes: true })) {
     const name = `${prefix}${entry.name}${entry.isDirectory() ? "/" : ""}`;
-    if (recursive && entry.isDirectory()) await walk(name, true, found);
+    if (recursive && entry.isDirectory()) await walk(name, true, found).catch(passOverClosed);
     else found.push(name);
   }
   return found;
@@ -68,7 +79,9 @@ export async function grep(scope: Scope, pattern: string): Promise<Match[]> {
   const output = await ripgrep(scope, "--crlf", "--line-number", "--with-filename", `--regexp=${pattern}`);
   // Each file's rows come together and in order, so only the files need sorting.
   const byFile = new Map<string, Match[]>();
-  for (const [, file = "", line, text = ""] of output.matchAll(/^([^\0\n]+)\0(\d+):([^\n]*)/gm)) {
+  for (const [, file = "", line, text = ""] of output
+    .replace(BINARY_NOTICE, "")
+    .matchAll(/([^\0]+)\0(\d+):([^\n]*)\n/gy)) {
     const matches = byFile.get(file) ?? [];
     if (matches.push({ file, line: Number(line), text: text.endsWith("\r") ? text.slice(0, -1) : text }) === 1)
       byFile.set(file, matches);

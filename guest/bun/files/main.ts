@@ -9,8 +9,12 @@ import type { Edit } from "../../../src/protocol/operations.ts";
 import { HostSocket, readProcessNumber } from "../host-socket.ts";
 import { applyEdits } from "./edit.ts";
 import { grep, list } from "./find.ts";
+import { inOrder } from "./order.ts";
 import { abandon, readPiece, readWhole, writePiece, writeWhole } from "./transfers.ts";
 import { type Input, runWorkspaceTool } from "./workspace-tools.ts";
+
+const REQUESTS_PER_TURN = 32;
+let answered = 0;
 
 function remove(path: string): void {
   if (`${WORKSPACE}/`.startsWith(resolve(path).replace(/\/?$/, "/"))) {
@@ -37,7 +41,7 @@ function perform(request: FileRequest, value: unknown): unknown {
     case "grep":
       return grep({ ...request, includeIgnored: false }, request.pattern);
     case "tool":
-      return runWorkspaceTool(request.name, value as Input, request.threads);
+      return runWorkspaceTool(request, value as Input);
   }
 }
 
@@ -66,19 +70,33 @@ function explain(error: unknown, path = "."): SpaceError {
   }
 }
 
-async function answer(request: FileRequest & { id: number }, value: unknown): Promise<void> {
-  try {
-    host.queue({ type: "reply", id: request.id }, await perform(request, value));
-  } catch (error) {
-    const { code, message } = explain(error, (request.type === "tool" ? (value as Input) : request).path);
+function answer(request: FileRequest & { id: number }, value: unknown): void {
+  const { path } = request.type === "tool" ? (value as Input) : request;
+  const changes = /write|edit|delete/.test(request.type === "tool" ? request.name : request.type);
+  const fail = (error: unknown): void => {
+    const { code, message } = explain(error, path);
     host.queue({ type: "reply", id: request.id, error: code }, message);
+  };
+  const succeed = (result: unknown): void => host.queue({ type: "reply", id: request.id }, result);
+  try {
+    const result = inOrder(path, changes, () => perform(request, value));
+    if (result instanceof Promise) void result.then(succeed).catch(fail).then(flush);
+    else succeed(result);
+  } catch (error) {
+    fail(error);
   }
+  queueMicrotask(flush);
+}
+
+/** A program that reads files in a loop sends its next request within moments. Now and then searches get a turn. */
+function flush(): void {
   host.flush();
+  if (++answered % REQUESTS_PER_TURN !== 0) host.readSoon();
 }
 
 process.chdir(WORKSPACE);
 const host = new HostSocket((message, frame) => {
-  void answer(message as FileRequest & { id: number }, frame.value());
+  answer(message as FileRequest & { id: number }, frame.value());
 });
 host.greet({ role: "service", process: readProcessNumber() });
 host.listen(true);

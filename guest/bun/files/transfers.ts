@@ -19,7 +19,7 @@ function requireFile(path: string, stats: fs.Stats): void {
     throw new SpaceError("file_failed", `"${path}" is a device, pipe or socket. Name a regular file.`);
 }
 
-function openForReading(path: string, maxBytes = Infinity): number {
+function requireReadable(path: string, maxBytes = Infinity): void {
   const stats = fs.statSync(path);
   requireFile(path, stats);
   if (stats.size > maxBytes) {
@@ -28,7 +28,11 @@ function openForReading(path: string, maxBytes = Infinity): number {
       `"${path}" is larger than ${maxBytes / 2 ** 20} MiB. Read it in parts, with Bun.file(path) or open(path).`,
     );
   }
-  return fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+}
+
+function openForReading(path: string): Transfer {
+  requireReadable(path);
+  return { fd: fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK) };
 }
 
 /** The file that a write reaches, through links, whether or not it exists yet. */
@@ -72,7 +76,7 @@ function resume({ path, transfer: id, first }: Piece, open: (path: string) => Tr
 }
 
 export function readPiece(request: Piece): Uint8Array {
-  const transfer = resume(request, (path) => ({ fd: openForReading(path) }));
+  const transfer = resume(request, openForReading);
   const piece = scratch;
   let filled = 0;
   for (let count = -1; count !== 0 && filled < piece.length; filled += count) {
@@ -101,10 +105,6 @@ export function writeWhole(path: string, content: Uint8Array): void {
 }
 
 export function readWhole(path: string, maxBytes?: number): Buffer {
-  const fd = openForReading(path, maxBytes);
-  try {
-    return fs.readFileSync(fd);
-  } finally {
-    fs.closeSync(fd);
-  }
+  requireReadable(path, maxBytes);
+  return fs.readFileSync(path);
 }

@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import fs from "node:fs";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { SpaceError } from "../../../src/protocol/errors.ts";
-import type { WorkspaceTool } from "../../../src/protocol/messages.ts";
+import type { FileRequest } from "../../../src/protocol/messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
 import { applyEdits } from "./edit.ts";
 import { grep, largest, list } from "./find.ts";
@@ -60,10 +60,12 @@ function contentBefore(path: string): Buffer | undefined {
   return size <= MAX_DIFFED_BYTES ? readWhole(path) : undefined;
 }
 
-/** Those that change files do not wait, which is what keeps concurrent calls in order. */
-export function runWorkspaceTool(name: WorkspaceTool, input: Input, threads: number): unknown {
+export function runWorkspaceTool(
+  { name, threads, run }: Extract<FileRequest, { type: "tool" }>,
+  input: Input,
+): unknown {
   const { path } = input;
-  const scope = { path, includeIgnored: input.include_ignored, threads };
+  const scope = { path, includeIgnored: input.include_ignored, threads, run };
   switch (name) {
     case "read_file":
       return readText(path);

@@ -1,7 +1,7 @@
 // Tools as globals, and the helpers that the host's rewrite calls (src/rewrite/tool-calls.ts).
 import { RUNTIME } from "../../../src/protocol/layout.ts";
 import type { ToolNames } from "../../../src/protocol/messages.ts";
-import type { Client } from "./client.ts";
+import { type Client, ToolError } from "./client.ts";
 import { mapPromises, ToolPromise } from "./promises.ts";
 
 type Callable = (...args: unknown[]) => unknown;
@@ -43,6 +43,8 @@ export class ToolRuntime {
     this.#client = client;
     const all = this.#namespace("", this.exports);
     this.exports.default = all;
+    this.exports.ToolError = ToolError;
+    defineGlobal("ToolError", ToolError);
     defineGlobal("tools", all);
     defineGlobal(RUNTIME, { ...helpers, force, chain, start: this.#start, via: this.#via });
   }
@@ -78,21 +80,31 @@ export class ToolRuntime {
 
   /** Any member is a tool; the host answers an unknown one with the nearest names. */
   #namespace(prefix: string, known: Record<string, unknown>): object {
-    const isProbe = (key: string): boolean => key === "then" || key === "toJSON" || key === "__esModule";
     const client = this.#client;
     const ask = (): string[] => client.wait(client.ask({ type: "names", namespace: prefix.slice(0, -1) })) as string[];
     // A source's tools can change, so they are asked for once in each run that lists them.
     let listed: { run: string | undefined; names: string[] } | undefined;
     const members = (): string[] => {
-      if (!prefix) return Object.keys(known).filter((key) => key !== "default");
+      if (!prefix) return Object.keys(known).filter((key) => key !== "default" && key !== "ToolError");
       if (!listed || listed.run !== client.run) listed = { run: client.run, names: ask() };
       return listed.names;
     };
+    const describe = (): string => `[${prefix.slice(0, -1) || "tools"}: ${members().join(", ")}]`;
+    // What the language itself asks of any object is no tool.
+    const ordinary = new Map<PropertyKey, unknown>([
+      ["then", undefined],
+      ["__esModule", undefined],
+      ["toJSON", describe],
+      [Symbol.toPrimitive, describe],
+    ]);
+    Object.defineProperty(known, Bun.inspect.custom, { value: describe, configurable: true });
     return new Proxy(known, {
-      get: (_, key) =>
-        typeof key === "symbol" || Object.hasOwn(known, key) || isProbe(key)
+      get: (_, key) => {
+        if (ordinary.has(key)) return ordinary.get(key);
+        return typeof key === "symbol" || Object.hasOwn(known, key)
           ? Reflect.get(known, key)
-          : this.#tool(prefix + key),
+          : this.#tool(prefix + key);
+      },
       ownKeys: members,
       has: (_, key) => members().includes(key as string),
       getOwnPropertyDescriptor: (_, key) =>

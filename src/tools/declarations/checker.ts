@@ -6,7 +6,7 @@ import { keyOf, TypeScriptPrinter } from "./typescript.ts";
 
 // No tool's name has a dollar sign, and a program's own types seldom do.
 export const PRELUDE = `type $Returned<T, Whole = T> = [Whole] extends [null | undefined] ? any
-  : unknown extends T ? any : T extends null | undefined ? T : T & Promise<Whole>
+  : 0 extends 1 & T ? any : T extends null | undefined ? T : T & Promise<Whole>
 type $Observed<T> = { [Key in keyof T]: T[Key] }
 `;
 

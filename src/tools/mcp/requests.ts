@@ -7,6 +7,8 @@ import { unavailable } from "./server.ts";
 
 /** The SDK always sets a timer, and this is the longest. It also keeps the host alive while a request is in flight. */
 export const NO_TIMEOUT = 2 ** 31 - 1;
+// Node drops its list of the timers of one length with the last of them, and making it again is a tenth of a quick call.
+setTimeout(() => {}, NO_TIMEOUT).unref();
 const MAX_PAGES = 10_000;
 const MAX_TOOLS = 100_000;
 

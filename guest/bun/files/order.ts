@@ -1,0 +1,20 @@
+// Most requests are done at once, and so in order. A search takes time, so what would change its answer waits for it.
+import { resolve } from "node:path";
+
+type Unfinished = { path: string; changes: boolean; done: Promise<unknown> };
+
+const unfinished = new Set<Unfinished>();
+
+const withSlash = (path = "."): string => resolve(path).replace(/\/?$/, "/");
+
+export function inOrder(given: string | undefined, changes: boolean, perform: () => unknown): unknown {
+  const path = unfinished.size > 0 ? withSlash(given) : "";
+  const earlier = [...unfinished].filter(
+    (other) => (changes || other.changes) && (path.startsWith(other.path) || other.path.startsWith(path)),
+  );
+  const result = earlier.length === 0 ? perform() : Promise.allSettled(earlier.map(({ done }) => done)).then(perform);
+  if (!(result instanceof Promise)) return result;
+  const entry: Unfinished = { path: withSlash(given), changes, done: result.finally(() => unfinished.delete(entry)) };
+  unfinished.add(entry);
+  return entry.done;
+}

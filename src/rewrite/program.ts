@@ -68,6 +68,9 @@ export type Memory = {
 /** Bun's own modules need these, so a program's `process` or `Buffer` is kept apart from the global one. */
 const isPlatformName = (name: string): boolean => name in globalThis || name === "Bun" || PARAMETERS.includes(name);
 
+/** Each `await` saves every local, so many of both would take quadratic time. */
+const MAX_LOCALS = 100;
+
 const PARAMETERS = ["require", "module", "exports", "__filename", "__dirname"];
 
 /** A `const` becomes a plain variable here, so what the engine would have refused is refused now. */
@@ -117,7 +120,7 @@ export function rewriteRun(code: string, isToolName: IsToolName, memory?: Memory
     .filter(({ name, declaration }) => {
       if (declaration?.type !== "VariableDeclarator" || name === "result") return false;
       const isNestedVar = !/^(?:Program|ExportNamedDeclaration)$/.test(tree.parent(tree.parent(declaration)).type);
-      return isNestedVar || !captured.has(name);
+      return isNestedVar || (!captured.has(name) && declared.length <= MAX_LOCALS);
     })
     .map(({ name }) => name);
 

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
 let rewriter: Promise<typeof import("../rewrite/program.ts")> | undefined;
 
 /** The parser is the largest thing that the library loads, so it waits until there is TypeScript to read. */
@@ -12,5 +14,8 @@ let sampleRuns = 0;
 /** V8 interprets a function until it has run a few times, which would be most of a warm space's first run. */
 export async function warmRewriter(): Promise<void> {
   const { rewriteRun } = await loadRewriter();
-  for (; sampleRuns < 30; sampleRuns++) rewriteRun(SAMPLE, (name) => name === "list");
+  while (sampleRuns++ < 30) {
+    rewriteRun(SAMPLE, (name) => name === "list");
+    await sleep(1, undefined, { ref: false });
+  }
 }

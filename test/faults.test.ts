@@ -305,3 +305,15 @@ describe("output", () => {
     expect(processesWith(id)).toEqual([]);
   });
 });
+
+test.each([
+  ["typescript", (n) => [`console.log(${n})`, `console.error(${n})`, "0"]],
+  ["python", (n) => [`print(${n})`, `import sys; print(${n}, file=sys.stderr)`, "0"]],
+])("in %s, each of many runs gets exactly its own output", async (language, programs) => {
+  const space = await open();
+  for (let n = 0; n < 900; n++) {
+    const kind = (n * 7 + (n >> 2)) % 3;
+    const { stdout, stderr } = await space.run(programs(n)[kind], { language, fresh: n % 10 === 0 });
+    expect([stdout, stderr]).toEqual([0, 1].map((stream) => (stream === kind ? `${n}\n` : "")));
+  }
+});

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { tool } from "../src/index.ts";
-import { encodeFrame, FrameReader } from "../src/protocol/frames.ts";
+import { FrameReader, FrameWriter } from "../src/protocol/frames.ts";
 import { decodeValue, encodeValue } from "../src/protocol/values.ts";
 import { open, python, resultOf } from "./support.ts";
 
@@ -41,7 +41,9 @@ test("frames survive being cut anywhere", () => {
     fc.array(anyValue, { maxLength: 4 }),
     fc.integer({ min: 1, max: 40 }),
     (values, size) => {
-      const stream = Buffer.concat(values.map((value, id) => encodeFrame({ id }, value)));
+      const writer = new FrameWriter();
+      for (const [id, value] of values.entries()) writer.add({ id }, value);
+      const stream = writer.take();
       const reader = new FrameReader();
       const frames = [];
       for (let at = 0; at < stream.length; at += size) frames.push(...reader.push(stream.subarray(at, at + size)));

@@ -1,4 +1,4 @@
-import { encodeFrame, type Frame, FrameReader, MAX_BODY_BYTES } from "../../src/protocol/frames.ts";
+import { type Frame, FrameReader, FrameWriter, MAX_BODY_BYTES } from "../../src/protocol/frames.ts";
 import { HOST_SOCKET } from "../../src/protocol/layout.ts";
 import type { GuestMessage, Hello, HostMessage } from "../../src/protocol/messages.ts";
 import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, shouldRetry, writeAll } from "./libc.ts";
@@ -8,7 +8,7 @@ type Receiver = (message: HostMessage, frame: Frame) => void;
 
 const AF_UNIX = 1;
 const SOCK_STREAM = 1;
-const SPIN_NANOSECONDS = 80_000;
+const SPIN_NANOSECONDS = 200_000;
 const { nanoseconds } = Bun;
 
 /** A connection to the host, which can be read by blocking, from the event loop, or both in turn. */
@@ -19,7 +19,7 @@ export class HostSocket {
   readonly #scratch = Buffer.allocUnsafe(64 * 1024);
   /** A pollfd. */
   readonly #readable: Int32Array;
-  #unsent: Buffer[] = [];
+  readonly #unsent = new FrameWriter();
   #misses = 0;
   #skips = 0;
   #listener: Promise<Bun.Socket> | undefined;
@@ -38,9 +38,7 @@ export class HostSocket {
 
   /** Throws, with nothing queued, if the value cannot cross. */
   queue(message: GuestMessage, value?: unknown): void {
-    // Encoding may run a getter that calls a tool, which sends what was queued before.
-    const frame = encodeFrame(message, value, { strict: message.type === "call", maxBytes: MAX_BODY_BYTES });
-    this.#unsent.push(frame);
+    this.#unsent.add(message, value, message.type === "call", MAX_BODY_BYTES);
   }
 
   send(message: GuestMessage, value?: unknown): void {
@@ -49,14 +47,12 @@ export class HostSocket {
   }
 
   flush(): void {
-    const unsent = this.#unsent;
-    if (unsent.length === 0) return;
-    this.#unsent = [];
+    if (this.#unsent.size === 0) return;
     // The host stops reading from a guest that leaves its answers unread, so read while waiting to write.
     const wait = (): void => {
       if ((poll([[this.fd, POLLIN | POLLOUT]])[0] ?? 0) & POLLIN) this.read();
     };
-    if (!writeAll(this.fd, (unsent.length === 1 && unsent[0]) || Buffer.concat(unsent), wait)) hostHasGone();
+    if (!writeAll(this.fd, this.#unsent.take(), wait)) hostHasGone();
   }
 
   /** Blocks until something arrives, and delivers the frames that it completes. */

@@ -15,34 +15,60 @@ export const MAX_BODY_BYTES = 64 * 1024 * 1024;
 /** Files cross in pieces of this size. A shorter piece is the last. */
 export const FILE_PIECE_BYTES = 1024 * 1024;
 
-export type EncodeOptions = { strict?: boolean; maxBytes?: number };
+const SLAB_BYTES = 16 * 1024;
 
-export function encodeFrame(head: object, value?: unknown, { strict, maxBytes = 2 ** 30 }: EncodeOptions = {}): Buffer {
-  const headText = JSON.stringify(head);
-  let kind = NOTHING;
-  let body: string | Uint8Array = "";
-  if (value instanceof Uint8Array) {
-    kind = BYTES;
-    body = value;
-  } else if (value !== undefined) {
-    const { json, tagged } = encodeValue(value, strict);
-    kind = tagged ? TAGGED_BODY : JSON_BODY;
-    body = json;
+/** Writes frames one after another into shared memory, so that a small one needs no buffer of its own. */
+export class FrameWriter {
+  #slab = Buffer.alloc(0);
+  #start = 0;
+  #end = 0;
+
+  /** The bytes that `take` would give. */
+  get size(): number {
+    return this.#end - this.#start;
   }
-  const headBytes = Buffer.byteLength(headText);
-  const bodyBytes = Buffer.byteLength(body);
-  if (bodyBytes > maxBytes) {
-    const sizes = `${Math.ceil(bodyBytes / 2 ** 20)} MiB, and at most ${maxBytes / 2 ** 20} MiB can cross at once`;
-    throw new SpaceError("invalid_value", `The value takes ${sizes}. Send less, or write it to a file.`);
+
+  /** Throws, with nothing added, if the value cannot cross. */
+  add(head: object, value?: unknown, strict = false, maxBytes = 2 ** 30): void {
+    // Encoding comes first, since a getter that it runs may itself add and take frames.
+    const encoded = value === undefined || value instanceof Uint8Array ? undefined : encodeValue(value, strict);
+    const body = encoded?.json ?? (value as Uint8Array | undefined) ?? "";
+    const headText = JSON.stringify(head);
+    // A character takes at most three bytes, and only a long text is worth measuring.
+    const room = body.length < 1024 ? 3 * body.length : Buffer.byteLength(body);
+    if (room > maxBytes) {
+      const sizes = `${Math.ceil(room / 2 ** 20)} MiB, and at most ${maxBytes / 2 ** 20} MiB can cross at once`;
+      throw new SpaceError("invalid_value", `The value takes ${sizes}. Send less, or write it to a file.`);
+    }
+    this.#reserve(PREFIX_BYTES + 3 * headText.length + room);
+
+    const slab = this.#slab;
+    const at = this.#end;
+    const headBytes = slab.write(headText, at + PREFIX_BYTES);
+    const bodyAt = at + PREFIX_BYTES + headBytes;
+    if (typeof body !== "string") slab.set(body, bodyAt);
+    const bodyBytes = typeof body === "string" ? slab.write(body, bodyAt) : body.length;
+    slab.writeUInt32LE(headBytes, at);
+    slab.writeUInt32LE(bodyBytes, at + 4);
+    slab[at + 8] = encoded ? (encoded.tagged ? TAGGED_BODY : JSON_BODY) : value === undefined ? NOTHING : BYTES;
+    this.#end = bodyAt + bodyBytes;
   }
-  const frame = Buffer.allocUnsafe(PREFIX_BYTES + headBytes + bodyBytes);
-  frame.writeUInt32LE(headBytes, 0);
-  frame.writeUInt32LE(bodyBytes, 4);
-  frame[8] = kind;
-  frame.write(headText, PREFIX_BYTES);
-  if (typeof body === "string") frame.write(body, PREFIX_BYTES + headBytes);
-  else frame.set(body, PREFIX_BYTES + headBytes);
-  return frame;
+
+  /** All that has been added since the last time. Its memory is not used again. */
+  take(): Buffer {
+    const frames = this.#slab.subarray(this.#start, this.#end);
+    this.#start = this.#end;
+    if (this.#slab.length > SLAB_BYTES) [this.#slab, this.#start, this.#end] = [Buffer.alloc(0), 0, 0];
+    return frames;
+  }
+
+  #reserve(bytes: number): void {
+    if (this.#end + bytes <= this.#slab.length) return;
+    const slab = Buffer.allocUnsafe(Math.max(SLAB_BYTES, 2 * this.size + bytes));
+    this.#end = this.#slab.copy(slab, 0, this.#start, this.#end);
+    this.#start = 0;
+    this.#slab = slab;
+  }
 }
 
 /** A frame where it lies in a buffer. Its body is read only when asked for. */

@@ -98,6 +98,8 @@ export const outcome = z.object({
   result: z.unknown().optional(),
   error: runError.optional(),
   exitCode: id.max(255).optional(),
+  // It wrote nothing, so there is no output to wait for.
+  quiet: z.boolean().optional(),
   // An interrupted program left threads behind, so its kernel cannot be used again.
   unsettled: z.boolean().optional(),
 });

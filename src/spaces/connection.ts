@@ -1,12 +1,13 @@
 // One stream from a guest. Nothing on it is trusted: length is checked first, then nesting, then the schema.
 import type { Duplex } from "node:stream";
 import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
-import { encodeFrame, type Frame, FrameReader, MAX_BODY_BYTES } from "../protocol/frames.ts";
+import { type Frame, FrameReader, FrameWriter, MAX_BODY_BYTES } from "../protocol/frames.ts";
 import { type GuestMessage, guestMessage, type HostMessage, type Request } from "../protocol/messages.ts";
 import type { Budget } from "./budget.ts";
 import { checkJsonSize } from "./json-size.ts";
 import { noteCall } from "./stay-awake.ts";
 
+const NO_BYTES = Buffer.alloc(0);
 const MAX_HEAD_BYTES = 16 * 1024;
 /** Once this much is queued it is written, so that the guest works on it while the host makes more. */
 const BATCH_BYTES = 4096;
@@ -39,8 +40,7 @@ export class Connection {
   readonly #requests = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
   #inbox: Frame[] = [];
   #next = 0;
-  #unsent: Buffer[] = [];
-  #unsentBytes = 0;
+  readonly #unsent = new FrameWriter();
   #nextId = 0;
   #holds = 0;
   /** What its frames have taken of the budget. */
@@ -75,10 +75,10 @@ export class Connection {
   /** Frames sent in one turn leave in one write. Throws, with nothing sent, if the value cannot cross. */
   send(message: HostMessage, value?: unknown): void {
     if (!this.isOpen) return;
-    const frame = encodeFrame(message, value);
-    this.#unsentBytes += frame.length;
-    if (this.#unsent.push(frame) === 1 && !this.#isDelivering) process.nextTick(() => this.#flush());
-    if (this.#unsentBytes >= BATCH_BYTES) this.#flush();
+    const wasEmpty = this.#unsent.size === 0;
+    this.#unsent.add(message, value);
+    if (this.#unsent.size >= BATCH_BYTES) this.#flush();
+    else if (wasEmpty && !this.#isDelivering) process.nextTick(() => this.#flush());
   }
 
   /** Rejects with `Disconnected`, or with the guest's refusal. */
@@ -106,12 +106,11 @@ export class Connection {
   }
 
   #flush(): void {
-    const frames = this.#unsent;
-    const bytes = this.#unsentBytes;
-    this.#unsent = [];
-    this.#unsentBytes = 0;
-    if (!this.isOpen || bytes === 0) return;
-    this.#stream.write((frames.length === 1 && frames[0]) || Buffer.concat(frames, bytes), this.#countUnread);
+    if (!this.isOpen || this.#unsent.size === 0) return;
+    this.#stream.write(this.#unsent.take());
+    if (this.#stream.writableLength === 0) return;
+    // Only a write that has to wait is followed up, since a callback is a good part of a quick call's cost.
+    this.#stream.write(NO_BYTES, this.#countUnread);
     this.#countUnread();
   }
 

@@ -100,7 +100,7 @@ async function execute(job: CodeJob, kernel: Service, program: Program): Promise
   const answer = ask(job, kernel, program);
   let outcome = await run.unlessStopped(answer);
   if (outcome) {
-    await run.unlessStopped(supervisor.drain(kernel));
+    if (!outcome.quiet) await run.unlessStopped(supervisor.drain(kernel));
   } else if (!run.stop) {
     // The connection closed. Usually the process is ending; if it only closed its socket, it is of no more use.
     await within(INTERRUPT_TIME * 5, run.unlessStopped(kernel.ended), () => new Error("late")).catch(() =>

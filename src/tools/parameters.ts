@@ -107,8 +107,8 @@ export class Parameters {
   /** A lone object is the input, unless it has none of the input's fields and could be the first one's value. */
   #isWholeInput(value: Record<string, unknown>): boolean {
     const properties = this.#properties;
-    const keys = Object.keys(value);
-    if (keys.length === 0 || keys.some((key) => Object.hasOwn(properties, key))) return true;
+    for (const key in value) if (Object.hasOwn(properties, key)) return true;
+    if (Object.keys(value).length === 0) return true;
     const [first] = Object.values(properties);
     if (!first) return true;
     return (
@@ -118,8 +118,10 @@ export class Parameters {
 
   #misspelt(input: Record<string, unknown>): [given: string, meant: string] | undefined {
     const properties = this.#properties;
-    for (const key of Object.keys(input).slice(0, 100)) {
+    let unknown = 0;
+    for (const key in input) {
       if (Object.hasOwn(properties, key)) continue;
+      if (++unknown > 100) break;
       const meant = Object.keys(properties).find((field) => !Object.hasOwn(input, field) && isMisspelling(key, field));
       if (meant) return [key, meant];
     }

@@ -13,9 +13,6 @@ import { inOrder } from "./order.ts";
 import { abandon, readPiece, readWhole, writePiece, writeWhole } from "./transfers.ts";
 import { type Input, runWorkspaceTool } from "./workspace-tools.ts";
 
-const REQUESTS_PER_TURN = 32;
-let answered = 0;
-
 function remove(path: string): void {
   if (`${WORKSPACE}/`.startsWith(resolve(path).replace(/\/?$/, "/"))) {
     throw new SpaceError("file_failed", `"${path}" is the whole workspace. Delete the files in it by name.`);
@@ -80,18 +77,16 @@ function answer(request: FileRequest & { id: number }, value: unknown): void {
   const succeed = (result: unknown): void => host.queue({ type: "reply", id: request.id }, result);
   try {
     const result = inOrder(path, changes, () => perform(request, value));
-    if (result instanceof Promise) void result.then(succeed).catch(fail).then(flush);
+    if (result instanceof Promise)
+      void result
+        .then(succeed)
+        .catch(fail)
+        .then(() => host.flush());
     else succeed(result);
   } catch (error) {
     fail(error);
   }
-  queueMicrotask(flush);
-}
-
-/** A program that reads files in a loop sends its next request within moments. Now and then searches get a turn. */
-function flush(): void {
   host.flush();
-  if (++answered % REQUESTS_PER_TURN !== 0) host.readSoon();
 }
 
 process.chdir(WORKSPACE);

@@ -1,6 +1,7 @@
 // Runs the programs that the host sends, already rewritten by src/rewrite/program.ts, in one global scope.
 import { RUN_VARIABLE, WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { KernelRequest, Outcome, Program } from "../../../src/protocol/messages.ts";
+import { wasQuiet } from "../quiet.ts";
 import { Client } from "../tools/client.ts";
 import { installLoader } from "../tools/loader.ts";
 import { mapPromises, ToolPromise } from "../tools/promises.ts";
@@ -130,7 +131,7 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
     const file = `run:${++runs}.cts`;
     const outcome = await execute(client, program, file);
     try {
-      client.socket.send({ type: "reply", id }, outcome);
+      client.socket.send({ type: "reply", id }, { ...outcome, quiet: wasQuiet() });
     } catch (thrown) {
       const { message } = describeError(thrown, file);
       client.socket.send(
@@ -154,7 +155,8 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
   installRunLoader();
   installLoader(client, runtime, noteLoaded);
   // An empty program first: a kernel that was started early has this time to spare.
-  void execute(client, { code: "async () => {}" }, "run:0.cts").then(() =>
-    client.socket.greet({ role: "service", process: processNumber() }),
-  );
+  void execute(client, { code: "async () => {}" }, "run:0.cts").then(() => {
+    wasQuiet();
+    client.socket.greet({ role: "service", process: processNumber() });
+  });
 }

@@ -3,6 +3,7 @@
 import type { HostMessage, Spawn, Stream } from "../../../src/protocol/messages.ts";
 import { HostSocket } from "../host-socket.ts";
 import { libc, POLLIN, POLLOUT, poll, shouldRetry } from "../libc.ts";
+import { markTaken } from "../quiet.ts";
 import { killAllBut, killRun } from "./kill.ts";
 import { type Child, inherit, spawn } from "./spawn.ts";
 
@@ -40,6 +41,12 @@ function forward(child: Watched, stream: Stream): void {
 
 function drain(child: Watched): void {
   for (const stream of STREAMS) forward(child, stream);
+}
+
+/** The same without being asked, which a kernel must be able to tell. */
+function take(child: Watched, stream: Stream): void {
+  markTaken(child[stream]);
+  forward(child, stream);
 }
 
 function feed(child: Watched): void {
@@ -89,8 +96,8 @@ for (;;) {
   const watched: [fd: number, events: number, onReady: () => void][] = [[host.fd, POLLIN, () => host.read()]];
   for (const child of children.values()) {
     watched.push(
-      [child.stdout, POLLIN, () => forward(child, "stdout")],
-      [child.stderr, POLLIN, () => forward(child, "stderr")],
+      [child.stdout, POLLIN, () => take(child, "stdout")],
+      [child.stderr, POLLIN, () => take(child, "stderr")],
       [child.stdin, POLLOUT, () => feed(child)],
       [child.exit, POLLIN, () => reap(child)],
     );

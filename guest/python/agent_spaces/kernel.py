@@ -9,6 +9,7 @@ from time import monotonic
 
 from . import calls, functions, modules
 from .program import LAST, RETURN, Return, compile_program
+from .quiet import was_quiet
 from .wire import RUN_VARIABLE, Connection, encode_frame
 
 TYPE_CHECKING = False
@@ -161,7 +162,7 @@ class Kernel:
             _flush([sys.stdout, sys.stderr])
             if os.getpid() != pid:  # A child of the program's own fork has run to the end.
                 os._exit(1 if "error" in outcome else int(str(outcome.get("exitCode", 0))))
-            reply = _reply(request["id"], outcome)
+            reply = _reply(request["id"], {**outcome, "quiet": was_quiet()})
             if request.get("last"):
                 # Python would flush the files that were left open at its exit, which a fork skips.
                 _flush([value for value in self.scope.values() if type(value).__module__ == "_io"])

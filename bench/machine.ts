@@ -2,11 +2,12 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism, cpus, release, totalmem } from "node:os";
 import { delimiter, join } from "node:path";
+import { findBun } from "../dist/backends/bubblewrap/programs.js";
 import type { Contestant } from "./types.ts";
 
 const here = import.meta.dirname;
 
-export const bun = join(here, "../node_modules/bun/bin/bun.exe");
+export const bun = findBun();
 /** The distribution's own: a pyenv shim or a local build would start at a different speed. */
 export const python = "/usr/bin/python3";
 

@@ -40,6 +40,8 @@ trap : USR1
 while read -r wanted; do
   {
     [[ $wanted == typescript ]] && start_early_kernel
+    # Bun aborts if it cannot start a thread, as in a fork storm, so the supervisor does without them.
+    export BUN_JSC_useConcurrentJIT=0 BUN_JSC_useDFGJIT=0 BUN_JSC_useConcurrentGC=0 BUN_JSC_numberOfGCMarkers=1
     exec /opt/space/bin/bun /opt/space/supervisor.cjs $early 6<&-
   } </dev/null >/dev/null &
   wait $!

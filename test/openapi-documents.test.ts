@@ -1,9 +1,10 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { describe, expect, test } from "vitest";
+import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { openapi } from "../src/tools/openapi/openapi.ts";
 import { documentOf, failureOf, fixture, json, load, reply, serve } from "./openapi/support.ts";
-import { exec, folder, ROOT } from "./support.ts";
+import { exec, folder } from "./support.ts";
 
 const library = readFileSync(fixture("library.yaml"), "utf8");
 const archive = readFileSync(fixture("archive.json"), "utf8");
@@ -90,7 +91,7 @@ describe("loading", () => {
       const { tools } = await openapi({ spec: "${host.url}", headers: { key: "abcd" } }).load();
       const { id } = await tools.get("putShelf").execute({ code: "a/b", body: [1] }, { abortSignal: AbortSignal.timeout(9000) });
       console.log(String(id));`;
-    expect(await exec(`${ROOT}/node_modules/.bin/bun`, ["-e", program])).toMatchObject({
+    expect(await exec(findBun(), ["-e", program])).toMatchObject({
       stdout: "9007199254740993\n",
     });
     expect(host.requests.slice(1)).toMatchObject([

@@ -21,7 +21,8 @@ export function failedCheck(name: string, error: unknown): Check {
 /** What cannot change once a sandbox has started. `limits` holds only those that were asked for. */
 export type SandboxSpec = { mounts: Mount[]; limits: Pick<Limits, "memoryMb" | "processes" | "cpus" | "diskMb"> };
 
-export type Breach = "memory" | "processes" | "files";
+/** `crowded`: the process limit was touched, which a program may cope with. `processes`: it stays there. */
+export type Breach = "memory" | "crowded" | "processes" | "files";
 
 export type SandboxEvents = {
   /** The guest has connected to `HOST_SOCKET`. The stream must not keep the host process alive. */

@@ -13,6 +13,7 @@ export function limitError(breach: Breach | "disk", limits: ResolvedLimits): Run
         name: "MemoryLimitError",
         message: `The space ran out of memory: its limit is ${limits.memoryMb} MB. Work on less data at a time, or raise limits.memoryMb.`,
       };
+    case "crowded":
     case "processes":
       return {
         name: "ProcessLimitError",
@@ -79,6 +80,8 @@ export function explainFailure({
   const plain = error ?? { name: "ExitError", message: `The program exited with code ${exitCode}.` };
   const wasKilled = exitCode === 128 + constants.signals.SIGKILL;
   if (wasKilled && breaches.has("memory")) return limitError("memory", limits);
+  // Bun aborts when it cannot start a thread.
+  if (error?.name === "KilledError" && breaches.has("crowded")) return limitError("crowded", limits);
   // A tool's failure is about the host's disk or memory, not the space's.
   const words = error?.name === "ToolError" ? "" : (error?.traceback ?? `${stderr}\n${plain.message}`);
   const limit = breaches.has("memory") ? "memory" : limitIn(words);

@@ -185,13 +185,15 @@ export class Space {
 
   #onBreach(breach: Breach): void {
     const error = limitError(breach, this.#parts.limits);
+    const needsStopping = breach === "processes" || breach === "files";
     const running = [...this.#active.values()].filter((run) => run.hasBegun);
-    if (running.length === 0) this.#notices.add(`Background work was stopped. ${error.message}`);
+    if (running.length === 0 && breach !== "crowded")
+      this.#notices.add(`Background work was stopped. ${error.message}`);
     for (const run of running) {
       run.breaches.add(breach);
-      if (breach !== "memory") run.halt({ status: "failed", error: { ...error } });
+      if (needsStopping) run.halt({ status: "failed", error: { ...error } });
     }
-    if (breach === "memory") return;
+    if (!needsStopping) return;
     // If sparing the kernels did not help a moment ago, the cause is a thread or timer of theirs.
     const now = performance.now();
     void this.#parts.guest.clear(running.length > 0 || now - this.#clearedAt > REPEAT_TIME);

@@ -118,6 +118,10 @@ export class Cgroup {
     return this.#read("memory", "memory.oom_control", "memory.events", /^oom_kill (\d+)/gm);
   }
 
+  refusedForks(): number | undefined {
+    return this.#read("pids", "pids.events", "pids.events", /^max (\d+)/gm);
+  }
+
   threads(): number | undefined {
     return this.#read("pids", "pids.current", "pids.current", /(\d+)/g);
   }

@@ -31,6 +31,7 @@ export class Watchdog {
   #interval = Infinity;
   #watchers = 0;
   #kernelKills = 0;
+  #refusedForks = 0;
   #victim: { pid: number; until: number } | undefined;
   #saturatedSince: number | undefined;
   #files = 0;
@@ -71,7 +72,11 @@ export class Watchdog {
     if (this.#memory.isOver(list)) this.#killLargest(list());
 
     const threads = cgroup.threads() ?? list().reduce((sum, member) => sum + member.threads, 0);
-    this.#checkSaturation(threads >= limits.processes * 0.95);
+    const isSaturated = threads >= limits.processes * 0.95;
+    const refused = cgroup.refusedForks() ?? 0;
+    if (isSaturated || refused > this.#refusedForks) onBreach("crowded");
+    this.#refusedForks = refused;
+    this.#checkSaturation(isSaturated);
     return threads;
   }
 

@@ -192,6 +192,13 @@ test.each([
     expect((await space.run(code, { language })).error.message).toMatch(message);
 });
 
+test("a tool that one of the language's own names hides is pointed out", async () => {
+  const space = await open({ tools: { sum: described("Adds"), filter: { rows: described("Filters") } } });
+  expect((await space.run("sum(a=1)", python)).error.message).toContain("call it as sum_");
+  expect((await space.run("filter.rows()", python)).error.message).toContain("call it as filter_");
+  expect(await resultOf(space, "[sum(), filter.rows()]")).toEqual(["Adds", "Filters"]);
+});
+
 test("a namespace can be shown and returned", async () => {
   const run = await (await open({ tools: office() })).run("console.log(mail); [mail, `${mail}`]");
   const shown = "[mail: send_message, delete_, list]";

@@ -1,11 +1,10 @@
 import assert from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createSpaces, type Tools, tool } from "../../dist/index.js";
+import { createSpaces, type Tool, ToolSource, type Tools, tool } from "../../dist/index.js";
 import type { Comparison, Line } from "../comparison.ts";
 import { python } from "../machine.ts";
 import { sideBySide, type Timed } from "./side-by-side.ts";
 
-/** Each a global of its own, which is the dearer case: a source of any size is one global. */
 function catalogOf(size: number): Tools {
   const inputSchema = { type: "object", properties: { id: { type: "number" } } };
   return Object.fromEntries(
@@ -16,7 +15,20 @@ function catalogOf(size: number): Tools {
   );
 }
 
-async function measure(language: "typescript" | "python"): Promise<Line> {
+/** The same tools as one source, as an MCP server or an OpenAPI document gives them. */
+class LoadedSource extends ToolSource {
+  readonly listing;
+
+  constructor(tools: Tools) {
+    super();
+    this.listing = { tools: new Map(Object.entries(tools)) as Map<string, Tool<unknown>>, problems: [] };
+  }
+
+  load = async () => this.listing;
+  close = async (): Promise<void> => {};
+}
+
+async function measure(language: "typescript" | "python", form: "functions" | "one source"): Promise<Line> {
   const pools = [createSpaces({ python }), createSpaces({ python })] as const;
   const firstCall =
     (spaces: (typeof pools)[number], tools: Tools): Timed =>
@@ -24,17 +36,19 @@ async function measure(language: "typescript" | "python"): Promise<Line> {
       await sleep(75);
       const started = performance.now();
       const space = await spaces.create({ tools });
-      const { result } = await space.run(`tool_3() + ${round}`, { language });
+      const { result } = await space.run(`${form === "functions" ? "" : "api."}tool_3() + ${round}`, { language });
       const took = performance.now() - started;
       assert.equal(result, 3 + round);
       await space.close();
       return took;
     };
-  const work = `A new space on 5,000 loaded tools, to a first call's result (${language})`;
+  const work = `A new space on 5,000 loaded tools as ${form}, to a first call's result (${language})`;
+  const given = (size: number): Tools =>
+    form === "functions" ? catalogOf(size) : { api: new LoadedSource(catalogOf(size)) };
   const line = await sideBySide({
     work,
-    ours: firstCall(pools[0], catalogOf(5000)),
-    reference: firstCall(pools[1], catalogOf(5)),
+    ours: firstCall(pools[0], given(5000)),
+    reference: firstCall(pools[1], given(5)),
     referenceName: "five tools",
     factor: 1.5,
     rounds: 30,
@@ -45,5 +59,10 @@ async function measure(language: "typescript" | "python"): Promise<Line> {
 
 export const comparison: Comparison = {
   name: "catalog",
-  measure: async () => [await measure("typescript"), await measure("python")],
+  measure: async () => [
+    await measure("typescript", "one source"),
+    await measure("python", "one source"),
+    await measure("typescript", "functions"),
+    await measure("python", "functions"),
+  ],
 };

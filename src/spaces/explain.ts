@@ -134,6 +134,12 @@ export function teach(error: RunError, code: string, language: KernelLanguage, c
       "A tool call that is not awaited at once blocks and gives its value. For a coroutine, call it as name.aio(...).",
     );
   }
+  // The language's own `sum` or `fetch` was called, where a tool of that name may have been meant.
+  const called = /^(?:Type|Attribute)Error$/.test(error.name)
+    ? code.split("\n")[(error.line ?? 0) - 1]?.match(/(?<![\w.])\w+(?=[.(])/g)
+    : undefined;
+  const hidden = called?.find((name) => Object.hasOwn(catalog.names.aliases, name));
+  if (hidden) return withNote(error, `If you meant the tool "${hidden}", call it as ${catalog.names.aliases[hidden]}.`);
   if (/asyncio\.run\(\) cannot be called|loop is already running/.test(error.message)) {
     return withNote(error, "Code with a top-level await is in an event loop already: write await main().");
   }

@@ -1,6 +1,8 @@
 // Gives each run a kernel of its language: the one that keeps variables, in turn, or a fresh one.
+import { RUNTIME } from "../protocol/layout.ts";
 import type { Program } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
+import { BUILT_INS } from "../tools/built-ins.ts";
 import type { Connection } from "./connection.ts";
 import type { Guest } from "./guest.ts";
 import { warmRewriter } from "./rewriter.ts";
@@ -12,7 +14,12 @@ export type Setup = NonNullable<Program["setup"]>;
 const MAX_FRESH_RUNS = 8;
 const KEPT_FRESH_KERNELS = 2;
 
-const REHEARSALS = { typescript: "async (): Promise<object> => [{ ready: 1 }]", python: "[{'ready': 1}]" };
+const REHEARSALS = {
+  typescript: `async function (): Promise<object> { ${RUNTIME}.declare([]); return ${RUNTIME}.track([{ ready: 1 }]); }`,
+  python: "[{'ready': 1}]",
+};
+
+const BUILT_IN_NAMES = { functions: [...BUILT_INS.keys()], namespaces: [], aliases: {} };
 
 const toldOfTools = new WeakSet<Connection>();
 
@@ -27,7 +34,7 @@ export async function warmUp(guest: Guest, kind: ServiceKind): Promise<void> {
     const service = await guest.standing(kind);
     if (kind !== "files")
       service.onSpare = (connection) => {
-        rehearse(connection, kind, { env: {}, tools: guest.knownTools });
+        rehearse(connection, kind, { env: {}, tools: guest.knownTools ?? BUILT_IN_NAMES });
         if (guest.knownTools) toldOfTools.add(connection);
       };
     if (kind === "typescript") await warmRewriter();

@@ -54,7 +54,8 @@ export class ToolRuntime {
       this.exports[name] = value;
       defineGlobal(name, value);
     };
-    for (const name of functions) publish(name, this.#tool(name));
+    // A warm kernel has the built-ins already.
+    for (const name of functions) if (!(name in this.exports)) publish(name, this.#tool(name));
     for (const name of namespaces) publish(name, this.#namespace(`${name}.`, {}));
     for (const [alias, name] of Object.entries(aliases)) {
       this.exports[alias] ??= this.exports[name];

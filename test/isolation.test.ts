@@ -44,7 +44,7 @@ test("on the host, its processes are not root's, and a root host gives each spac
 
 test("it cannot reach the host's listener, or another space's files, processes or ports", async () => {
   let connections = 0;
-  const server = createServer((socket) => socket.end(`${++connections}`)).listen(0, "127.0.0.1");
+  const server = createServer((socket) => socket.on("error", () => {}).end(`${++connections}`)).listen(0, "127.0.0.1");
   onTestFinished(() => server.close());
   await new Promise((resolve) => server.once("listening", resolve));
   const dial = (port) => `import socket; print(socket.socket().connect_ex(("127.0.0.1", ${port})))`;

@@ -2,8 +2,9 @@
 import type { Duplex } from "node:stream";
 import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
 import { type Frame, FrameReader, FrameWriter, MAX_BODY_BYTES } from "../protocol/frames.ts";
-import { type GuestMessage, guestMessage, type HostMessage, type Request } from "../protocol/messages.ts";
+import type { GuestMessage, HostMessage, Request } from "../protocol/messages.ts";
 import type { Budget } from "./budget.ts";
+import { HeadReader } from "./head-reader.ts";
 import { checkJsonSize } from "./json-size.ts";
 import { noteCall } from "./stay-awake.ts";
 
@@ -40,6 +41,7 @@ export class Connection {
   readonly #requests = new Map<number, { resolve(value: unknown): void; reject(error: Error): void }>();
   #inbox: Frame[] = [];
   #next = 0;
+  readonly #heads = new HeadReader();
   readonly #unsent = new FrameWriter();
   #nextId = 0;
   #holds = 0;
@@ -165,8 +167,7 @@ export class Connection {
 
   /** Gives what to wait for, if the frame cannot be handled yet. */
   #handle(frame: Frame, now: number): Promise<void> | undefined {
-    const { data: message } = guestMessage.safeParse(JSON.parse(frame.head));
-    if (!message) throw new Error("a frame's head is malformed");
+    const message = this.#heads.read(frame.head);
     const wait = message.type !== "reply" && "id" in message ? this.#budget.forRequest() : undefined;
     if (wait) return wait;
     this.#next++;

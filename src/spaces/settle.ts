@@ -14,8 +14,8 @@ export type Ended = {
   outcome: Outcome | undefined;
 };
 
-/** A shorter run cannot have touched enough memory, or started enough processes, to be worth a look. */
-const BRIEF = 5;
+/** What a shorter run can have taken is left to the watchdog's next look. */
+const BRIEF = 15;
 const KILL_TIME = 250;
 const STORM_SAMPLE = 15;
 const STORM_SAMPLES = 40;

@@ -60,7 +60,7 @@ export class Client {
   }
 
   call(name: string, args: unknown[]): Pending {
-    return this.#send({ type: "call", id: this.#nextId++, name, run: this.run }, name, [args]);
+    return this.#send({ id: this.#nextId++, type: "call", name, run: this.run }, name, [args]);
   }
 
   #send(message: GuestMessage & { id: number }, tool: string, value: unknown): Pending {

@@ -40,7 +40,7 @@ def failure(body: "dict[str, Any]", tool: str, code: str) -> ToolError:
 
 
 def call_frame(number: int, name: str, arguments: "Arguments") -> bytes:
-    head = f'{{"type":"call","id":{number},"name":{quote(name)},"run":{quote(Current.run)}}}'.encode()
+    head = f'{{"id":{number},"type":"call","name":{quote(name)},"run":{quote(Current.run)}}}'.encode()
     try:
         return encode_frame(head, arguments if arguments[1] else arguments[:1], strict=True)
     except ValueError as error:

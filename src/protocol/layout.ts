@@ -12,3 +12,6 @@ export const RUNTIME = "__space";
 
 /** Larger modules are loaded as they are, so their tool calls always block. */
 export const MAX_REWRITE_BYTES = 1024 * 1024;
+
+/** What rewritten code wants of a call: a promise if its own caller asked, a promise, or one that it awaits at once. */
+export type Demand = "if asked" | "promise" | "awaited";

@@ -6,7 +6,7 @@
 // module. So that call gives a promise only while a caller in this file, which expects one, has asked for it.
 import type { Node } from "@babel/types";
 import type MagicString from "magic-string";
-import { RUNTIME } from "../protocol/layout.ts";
+import { type Demand, RUNTIME } from "../protocol/layout.ts";
 import { findTools, type IsToolName } from "./find-tools.ts";
 import { CHAINS, Flow, type Place, type Step } from "./flow.ts";
 import { isFunction, memberName, type Tree } from "./tree.ts";
@@ -46,6 +46,19 @@ function reach(starts: Visit[], neighbours: (visit: Visit) => Visit[]): Set<Visi
   return reached;
 }
 
+/** Whether a call's promise goes straight to an `await` or `Promise.all`, by way of nothing but arrays and `map`. */
+function isSurelyAwaited(root: Visit): boolean {
+  let [visit] = root.next;
+  for (let steps = 0; visit && steps < 8; steps++) {
+    if (visit.step === "expected") return true;
+    const [next, another] = visit.next;
+    const isMapped = next?.place[1] === `[${visit.place[1].slice(1)}`;
+    if (another || next?.place[1].startsWith("=") || (visit.place[1][0] === "(" && !isMapped)) return false;
+    visit = next;
+  }
+  return false;
+}
+
 function wrapsFor(tree: Tree, tools: Node[], file: string, holders: Set<string>): Wrap[] {
   const { roots, visits } = explore(tree, tools);
   const expecting = visits.filter(({ step }) => step === "expected" || step === "awaited");
@@ -72,7 +85,12 @@ function wrapsFor(tree: Tree, tools: Node[], file: string, holders: Set<string>)
     // A callback may be called after its caller has stopped asking, so it takes the request along.
     const passesOn = isCallback(node) ? !expectedHere.has(visit) : expectedHere.has(visit) || isRoot.has(visit);
     if (isCalled && passesOn && expected.has(visit)) {
-      const after = `, ${JSON.stringify(`${file}:${node.loc?.start.line}`)}, ${fileNumber}, ${expectedHere.has(visit)})`;
+      const demand: Demand = !expectedHere.has(visit)
+        ? "if asked"
+        : isRoot.has(visit) && isSurelyAwaited(visit)
+          ? "awaited"
+          : "promise";
+      const after = `, ${JSON.stringify(`${file}:${node.loc?.start.line}`)}, ${fileNumber}, "${demand}")`;
       wraps.set(
         node,
         node.type === "MemberExpression" ? [node.object, `${RUNTIME}.via(`, after] : [node, `${RUNTIME}.start(`, after],

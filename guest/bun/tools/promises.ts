@@ -10,6 +10,17 @@ function at<Thrown extends Error>(place: string, error: Thrown): Thrown {
   return error;
 }
 
+export function settle(
+  { tool, answer }: Pending,
+  place: string,
+  resolve: (value: unknown) => void,
+  reject: (error: unknown) => void,
+): void {
+  anyRejected ||= Boolean(answer?.error);
+  if (answer?.error) reject(at(place, new ToolError(tool, answer.error, answer.value as CallFailure)));
+  else resolve(answer?.value);
+}
+
 /** A call that was started without blocking. `place` is the file and line where. */
 export class ToolPromise extends Promise<unknown> {
   static override get [Symbol.species](): PromiseConstructor {
@@ -21,21 +32,18 @@ export class ToolPromise extends Promise<unknown> {
   readonly #place: string;
 
   constructor(client: Client, pending: Pending, place: string) {
-    let settle!: { resolve(value: unknown): void; reject(error: unknown): void };
+    let ends!: { resolve(value: unknown): void; reject(error: unknown): void };
     super((resolve, reject) => {
-      settle = { resolve, reject };
+      ends = { resolve, reject };
     });
     this.#client = client;
     this.#pending = pending;
     this.#place = place;
     unobserved.add(this);
     client.whenAnswered(pending, () => {
-      const { error, value } = pending.answer ?? {};
-      if (!error) return settle.resolve(value);
-      anyRejected = true;
       // The program may still be awaiting another call; if it never comes to this one, `forgotten` says so.
-      Promise.prototype.then.call(this, undefined, () => {});
-      return settle.reject(at(place, new ToolError(pending.tool, error, value as CallFailure)));
+      if (pending.answer?.error) Promise.prototype.then.call(this, undefined, () => {});
+      settle(pending, place, ends.resolve, ends.reject);
     });
   }
 

@@ -1,8 +1,8 @@
 // Tools as globals, and the helpers that the host's rewrite calls (src/rewrite/tool-calls.ts).
-import { RUNTIME } from "../../../src/protocol/layout.ts";
+import { type Demand, RUNTIME } from "../../../src/protocol/layout.ts";
 import type { ToolNames } from "../../../src/protocol/messages.ts";
 import { type Client, ToolError } from "./client.ts";
-import { mapPromises, ToolPromise } from "./promises.ts";
+import { mapPromises, settle, ToolPromise } from "./promises.ts";
 
 type Callable = (...args: unknown[]) => unknown;
 
@@ -121,15 +121,22 @@ export class ToolRuntime {
   }
 
   /**
-   * A tool in the form that gives a promise, or a function in the form whose returned calls do. Without `asks`,
+   * A tool in the form that gives a promise, or a function in the form whose returned calls do. With "if asked",
    * that is only so while a caller in the same `file` has asked.
    */
-  readonly #start = (callee: unknown, place: string, file: number, asks: boolean): unknown => {
-    if (typeof callee !== "function" || (!asks && this.#asking !== file)) return callee;
+  readonly #start = (callee: unknown, place: string, file: number, demand: Demand): unknown => {
+    if (typeof callee !== "function" || (demand === "if asked" && this.#asking !== file)) return callee;
     const name = this.#names.get(callee);
     const client = this.#client;
     if (name !== undefined)
-      return (...args: unknown[]) => new ToolPromise(client, client.call(name, withoutArrayExtras(args)), place);
+      return (...args: unknown[]) => {
+        const pending = client.call(name, withoutArrayExtras(args));
+        // A promise that cannot be forgotten need not be watched, and a plain one costs half as much.
+        if (demand !== "awaited") return new ToolPromise(client, pending, place);
+        return new Promise((resolve, reject) =>
+          client.whenAnswered(pending, () => settle(pending, place, resolve, reject)),
+        );
+      };
     const runtime = this;
     return function (this: unknown, ...args: unknown[]) {
       const before = runtime.#asking;
@@ -147,10 +154,10 @@ export class ToolRuntime {
     owner: Record<PropertyKey, unknown> | undefined,
     place: string,
     file: number,
-    asks: boolean,
+    demand: Demand,
   ): unknown => {
     const get = (_: object, key: PropertyKey): unknown => {
-      const member = this.#start(owner?.[key], place, file, asks);
+      const member = this.#start(owner?.[key], place, file, demand);
       return typeof member === "function" ? member.bind(owner) : member;
     };
     return owner === undefined || owner === null ? owner : new Proxy({}, { get });

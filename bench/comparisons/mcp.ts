@@ -32,6 +32,9 @@ async function measure(): Promise<Line[]> {
   await using spaces = createSpaces({ python, pool: 0 });
   const space = await spaces.create({ tools: { demo } });
 
+  // Both servers and the host are warmed up first, so that the language that goes first does not pay for it.
+  for (let round = 0; round < 10; round++) await Promise.all([directly(round), space.run(PROGRAMS.typescript(round))]);
+
   const lines: Line[] = [];
   for (const language of ["typescript", "python"] as const) {
     const ours = (round: number): Promise<number> =>

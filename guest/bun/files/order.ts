@@ -7,11 +7,14 @@ const unfinished = new Set<Unfinished>();
 
 const withSlash = (path = "."): string => resolve(path).replace(/\/?$/, "/");
 
-export function inOrder(given: string | undefined, changes: boolean, perform: () => unknown): unknown {
-  const path = unfinished.size > 0 ? withSlash(given) : "";
-  const earlier = [...unfinished].filter(
+function conflicting(path: string, changes: boolean): Unfinished[] {
+  return [...unfinished].filter(
     (other) => (changes || other.changes) && (path.startsWith(other.path) || other.path.startsWith(path)),
   );
+}
+
+export function inOrder(given: string | undefined, changes: boolean, perform: () => unknown): unknown {
+  const earlier = unfinished.size === 0 ? [] : conflicting(withSlash(given), changes);
   const result = earlier.length === 0 ? perform() : Promise.allSettled(earlier.map(({ done }) => done)).then(perform);
   if (!(result instanceof Promise)) return result;
   const entry: Unfinished = { path: withSlash(given), changes, done: result.finally(() => unfinished.delete(entry)) };

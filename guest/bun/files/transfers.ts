@@ -19,7 +19,7 @@ function requireFile(path: string, stats: fs.Stats): void {
     throw new SpaceError("file_failed", `"${path}" is a device, pipe or socket. Name a regular file.`);
 }
 
-function requireReadable(path: string, maxBytes = Infinity): void {
+export function requireReadable(path: string, maxBytes = Infinity): void {
   const stats = fs.statSync(path);
   requireFile(path, stats);
   if (stats.size > maxBytes) {
@@ -104,7 +104,7 @@ export function writeWhole(path: string, content: Uint8Array): void {
   writePiece({ path, transfer: -1, first: true, last: true }, content);
 }
 
-export function readWhole(path: string, maxBytes?: number): Buffer {
-  requireReadable(path, maxBytes);
+export function readWhole(path: string): Buffer {
+  requireReadable(path);
   return fs.readFileSync(path);
 }

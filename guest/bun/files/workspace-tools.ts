@@ -7,7 +7,7 @@ import type { FileRequest } from "../../../src/protocol/messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
 import { applyEdits } from "./edit.ts";
 import { grep, largest, list } from "./find.ts";
-import { readWhole, writeWhole } from "./transfers.ts";
+import { readWhole, requireReadable, writeWhole } from "./transfers.ts";
 
 export type Input = {
   path: string;
@@ -26,8 +26,9 @@ const DIFF_LIMITS = { maxEditLength: 2000, timeout: 100 };
 const MAX_DIFF_LENGTH = 100_000;
 
 function readText(path: string): string {
-  const content = readWhole(path, MAX_TEXT_BYTES);
-  if (isUtf8(content)) return content.toString();
+  requireReadable(path, MAX_TEXT_BYTES);
+  const text = fs.readFileSync(path, "utf8");
+  if (!text.includes("\uFFFD") || isUtf8(readWhole(path))) return text;
   throw new SpaceError(
     "file_failed",
     `"${path}" is not UTF-8 text. Read it as bytes, with Bun.file(path).bytes() or open(path, "rb").`,

@@ -41,7 +41,8 @@ export async function settle(ended: Ended): Promise<void> {
   else if (run.ledger.busy) await run.unlessStopped(run.ledger.settled());
   if (!hasFailed && !process.ending?.held && run.elapsed < BRIEF) return;
 
-  const nearLimit = run.limits.processes * 0.9;
+  // A kernel that died for want of a thread has taken its own threads out of the count.
+  const nearLimit = run.limits.processes * (process.ending?.signal ? 0.6 : 0.9);
   const hadBreached = run.breaches.has("memory");
   const count = process.ending?.held ? await followStorm(ended, nearLimit) : guest.sandbox.inspect();
   if (!hadBreached && !process.ending && run.breaches.has("memory")) {
@@ -50,6 +51,7 @@ export async function settle(ended: Ended): Promise<void> {
     if (killed) run.halt({ status: "failed", error: limitError("memory", run.limits) });
   }
   if (count < nearLimit) return;
+  run.breaches.add("crowded");
   if (process.ending?.held && !hasFailed) {
     run.halt({ status: "failed", error: limitError("processes", run.limits) });
     return;

@@ -2,11 +2,11 @@
 import { randomUUID } from "node:crypto";
 import type { Breach } from "../backends/backend.ts";
 import { Ledger } from "../gate/ledger.ts";
+import { deferred } from "../protocol/deadline.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { Outcome, RunError, Stream } from "../protocol/messages.ts";
 import type { ExecutionOptions, ResolvedLimits } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
-import { deferred } from "./deadline.ts";
 import { explainFailure } from "./explain.ts";
 import { Output } from "./output.ts";
 

@@ -1,6 +1,7 @@
 // What one sandbox may cost the host, over all of its connections together.
+
+import { type Deferred, deferred } from "../protocol/deadline.ts";
 import { MAX_BODY_BYTES } from "../protocol/frames.ts";
-import { type Deferred, deferred } from "./deadline.ts";
 
 const MAX_UNREAD_BYTES = 16 * 1024 * 1024;
 const MAX_OPEN_CALLS = 1024;

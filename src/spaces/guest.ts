@@ -2,11 +2,11 @@
 // or runs, so it can be started before the space that it will serve.
 import type { Duplex } from "node:stream";
 import type { Breach, Plan, Sandbox } from "../backends/backend.ts";
+import { type Deferred, deferred, within } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { Hello, ToolNames } from "../protocol/messages.ts";
 import { Budget } from "./budget.ts";
 import { Connection } from "./connection.ts";
-import { type Deferred, deferred, within } from "./deadline.ts";
 import { serviceEnv } from "./environment.ts";
 import { Service, type ServiceKind, serviceCommand } from "./service.ts";
 import { Supervisor } from "./supervisor.ts";

@@ -1,11 +1,12 @@
 // Runs TypeScript or Python in a kernel, and cleans up after a program that does not end by itself.
+
+import { within } from "../protocol/deadline.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { type Outcome, outcome as outcomeSchema, type Program } from "../protocol/messages.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { ActiveRun } from "./active-run.ts";
 import { Disconnected } from "./connection.ts";
-import { within } from "./deadline.ts";
 import { outcomeOf, teach, withNote } from "./explain.ts";
 import type { Guest } from "./guest.ts";
 import type { Kernels } from "./kernels.ts";

@@ -1,8 +1,9 @@
 // A long-lived program in the guest that takes requests: a kernel, or the file service.
+
+import { deferred } from "../protocol/deadline.ts";
 import { GUEST_ROOT } from "../protocol/layout.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import { type Connection, Disconnected } from "./connection.ts";
-import { deferred } from "./deadline.ts";
 import { GuestProcess, type Supervisor } from "./supervisor.ts";
 
 export type ServiceKind = KernelLanguage | "files";

@@ -1,8 +1,8 @@
 // The host's end of one supervisor: starting processes in the guest, reading their output and ending them.
 import { constants } from "node:os";
+import { type Deferred, deferred, within } from "../protocol/deadline.ts";
 import type { Exit, Spawn, Stream, SupervisorRequest } from "../protocol/messages.ts";
 import type { Connection } from "./connection.ts";
-import { type Deferred, deferred, within } from "./deadline.ts";
 
 /** How a process ended. `lost`: it went down with the supervisor. `errno`: it never started. */
 export type Ending = Pick<Exit, "code" | "signal" | "held"> & { lost?: true; errno?: string };

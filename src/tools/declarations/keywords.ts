@@ -1,10 +1,10 @@
 // Reads JSON Schema's keywords, any of which may hold junk. `parts` are schemas that all apply to one value.
+import { isRecord } from "../../protocol/record.ts";
 import type { JsonSchema } from "../tool.ts";
 import { NATIVE, type Shape, unionOf } from "./shape.ts";
 import { toJson } from "./text.ts";
 
-export const isSchema = (value: unknown): value is JsonSchema =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+export const isSchema: (value: unknown) => value is JsonSchema = isRecord;
 
 export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 

@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, METHOD_NOT_FOUND, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client";
+import { within } from "../../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { mark } from "../exact-json.ts";
 import { ToolFailure } from "../source.ts";
@@ -10,7 +11,7 @@ import type { Definition } from "./listings.ts";
 import type { HttpOptions, McpOptions, StdioOptions } from "./options.ts";
 import { callTool, listTools, NO_TIMEOUT } from "./requests.ts";
 import { Secrets } from "./secrets.ts";
-import { BROKE_OFF, type Handshake, type Server, SessionExpired, unavailable, within } from "./server.ts";
+import { BROKE_OFF, type Handshake, type Server, SessionExpired, unavailable } from "./server.ts";
 import { StdioServer } from "./stdio-server.ts";
 
 const { name, version } = createRequire(import.meta.url)("../../../package.json");
@@ -53,7 +54,7 @@ export class Connection {
     };
     try {
       if (this.#closing) throw unavailable(CLOSED);
-      await within(this.#start(), this.#timeout, late);
+      await within(this.#timeout, this.#start(), late);
     } catch (error) {
       const explained = this.#explain(error);
       await this.close();
@@ -68,7 +69,7 @@ export class Connection {
       const result = await callTool(this.#client, definition, plain, signal);
       // If this call changed the tools, the code that made it should find them. The result matters more, though.
       const listing = this.#nextListing ?? this.#listing;
-      if (listing) await within(listing, 1000, Error).catch(() => {});
+      if (listing) await within(1000, listing, Error).catch(() => {});
       return result;
     } catch (error) {
       signal?.throwIfAborted();

@@ -13,12 +13,13 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
+import { within } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { idleFetch } from "./idle-fetch.ts";
 import { OAuth } from "./oauth.ts";
 import type { HttpOptions } from "./options.ts";
 import type { Secrets } from "./secrets.ts";
-import { BROKE_OFF, type Handshake, type Server, unavailable, within } from "./server.ts";
+import { BROKE_OFF, type Handshake, type Server, unavailable } from "./server.ts";
 
 /** The specification says 404. Servers that follow the SDK's examples say 400, and why. */
 export const isSessionRefusal = (error: unknown): boolean =>
@@ -98,7 +99,7 @@ export class HttpServer implements Server {
     const transport = this.#transport;
     this.#oauth?.close();
     // A courtesy: a server must also cope with clients that vanish.
-    if (transport instanceof HttpTransport) await within(transport.terminateSession(), 1000, Error).catch(() => {});
+    if (transport instanceof HttpTransport) await within(1000, transport.terminateSession(), Error).catch(() => {});
     await transport?.close();
   }
 

@@ -25,16 +25,3 @@ export class SessionExpired extends SpaceError {}
 
 export const unavailable = (problem: string, fix?: string): SpaceError =>
   new SpaceError("source_unavailable", problem, fix);
-
-/** Rejects with `late()` unless the work settles in time. Until then it keeps the host alive. */
-export function within<Value>(work: Promise<Value>, ms: number, late: () => Error | undefined): Promise<Value> {
-  return new Promise((resolve, reject) => {
-    const timer = setInterval(() => {
-      const error = late();
-      if (!error) return;
-      clearInterval(timer);
-      reject(error);
-    }, ms);
-    work.then(resolve, reject).finally(() => clearInterval(timer));
-  });
-}

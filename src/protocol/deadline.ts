@@ -1,13 +1,20 @@
-/** Rejects with `late()` if the promise takes longer. Until then, it keeps the host process alive. */
-export async function within<Value>(milliseconds: number, promise: Promise<Value>, late: () => Error): Promise<Value> {
+/** Rejects with `late()` if the promise takes longer; no error grants as long again. Keeps the host process alive. */
+export async function within<Value>(
+  milliseconds: number,
+  promise: Promise<Value>,
+  late: () => Error | undefined,
+): Promise<Value> {
   let timer: NodeJS.Timeout | undefined;
   const expired = new Promise<never>((_, reject) => {
-    timer = setTimeout(() => reject(late()), milliseconds);
+    timer = setInterval(() => {
+      const error = late();
+      if (error) reject(error);
+    }, milliseconds);
   });
   try {
     return await Promise.race([promise, expired]);
   } finally {
-    clearTimeout(timer);
+    clearInterval(timer);
   }
 }
 

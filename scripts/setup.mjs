@@ -10,10 +10,11 @@ const purpose = process.argv[2];
 const SYSTEM_PACKAGES = {
   bubblewrap: "bwrap",
   python3: "/usr/bin/python3",
-  ...(purpose === "bench" && { socat: "socat", ripgrep: "rg" }),
+  ...(purpose === "test" && { curl: "/usr/bin/curl", git: "/usr/bin/git", openssl: "openssl" }),
+  ...(purpose === "bench" && { curl: "/usr/bin/curl", socat: "socat", ripgrep: "rg" }),
 };
 /** The tests run real libraries in a space. */
-const PYTHON_PACKAGES = purpose === "test" ? { "python3-numpy": "numpy", "python3-pandas": "pandas" } : {};
+const PYTHON_PACKAGES = purpose === "test" ? ["numpy", "pandas", "requests", "pip"] : [];
 
 const succeeds = (program, ...args) => spawnSync(program, args, { stdio: "ignore" }).status === 0;
 const has = (program) => succeeds("sh", "-c", 'command -v "$0"', program);
@@ -32,7 +33,9 @@ function installSystemPackages() {
   const finds = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))";
   const missing = [
     ...Object.keys(SYSTEM_PACKAGES).filter((name) => !has(SYSTEM_PACKAGES[name])),
-    ...Object.keys(PYTHON_PACKAGES).filter((name) => !succeeds("/usr/bin/python3", "-c", finds, PYTHON_PACKAGES[name])),
+    ...PYTHON_PACKAGES.filter((name) => !succeeds("/usr/bin/python3", "-c", finds, name)).map(
+      (name) => `python3-${name}`,
+    ),
   ];
   if (missing.length === 0) return;
   const isRoot = process.getuid?.() === 0;

@@ -3,6 +3,7 @@
 import type { Duplex } from "node:stream";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Limits, Mount } from "../protocol/options.ts";
+import type { CommandRules, FileRules } from "../protocol/policy.ts";
 
 export type Check = { name: string; ok: boolean; detail: string; fix?: string };
 
@@ -19,7 +20,12 @@ export function failedCheck(name: string, error: unknown): Check {
 }
 
 /** What cannot change once a sandbox has started. `limits` holds only those that were asked for. */
-export type SandboxSpec = { mounts: Mount[]; limits: Pick<Limits, "memoryMb" | "processes" | "cpus" | "diskMb"> };
+export type SandboxSpec = {
+  mounts: Mount[];
+  commands?: CommandRules;
+  files?: FileRules;
+  limits: Pick<Limits, "memoryMb" | "processes" | "cpus" | "diskMb">;
+};
 
 /** `crowded`: the process limit was touched, which a program may cope with. `processes`: it stays there. */
 export type Breach = "memory" | "crowded" | "processes" | "files";

@@ -82,6 +82,7 @@ class Call {
       messages: [],
       metadata: this.#grant.metadata,
       log,
+      ask: async () => ({ approved: false }),
     };
     try {
       const output = entry.isBuiltIn

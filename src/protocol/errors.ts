@@ -1,6 +1,10 @@
 export type ErrorCode =
   | "invalid_options"
   | "invalid_tool"
+  | "invalid_policy"
+  | "policy_unenforceable"
+  | "approval_not_found"
+  | "call_denied"
   | "invalid_config"
   | "source_unavailable"
   | "invalid_mount"

@@ -55,6 +55,8 @@ export type SupervisorRequest =
   | { type: "drain"; process: number }
   // Ends what `run` started under `process`, and that process too unless it is to be spared.
   | { type: "kill"; process: number; run?: string; spare?: boolean; interrupt?: boolean }
+  // Stops `process` and what `run` started under it, or lets them go on.
+  | { type: "pause"; process: number; run: string; paused: boolean }
   // Ends every process but the ones named.
   | { type: "clear"; keep: number[] };
 

@@ -1,6 +1,6 @@
 // The protocol that a model speaks without tool calling. docs/protocol.schema.json is generated from this.
 import { z } from "zod";
-import { pathSchema as path, timeoutSchema } from "./options.ts";
+import { pathSchema as path, timeoutSchema } from "./fields.ts";
 
 export const editsSchema = z.array(z.strictObject({ oldText: z.string().min(1), newText: z.string() })).min(1);
 

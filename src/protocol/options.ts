@@ -1,17 +1,9 @@
 import { z } from "zod";
+import type { OnApproval } from "./approvals.ts";
+import { contentSchema, functionSchema, pathSchema, timeoutSchema, withoutNul } from "./fields.ts";
+import { piiSchema } from "./pii-options.ts";
+import { policySchema, secretsSchema } from "./policy.ts";
 import { isRecord } from "./record.ts";
-
-const withoutNul = z.string().regex(/^[^\0]*$/, "cannot hold a NUL character");
-export const pathSchema = withoutNul.min(1).max(4096);
-export const contentSchema = z.custom<string | Uint8Array>(
-  (value) => typeof value === "string" || value instanceof Uint8Array,
-  "expected text or a Uint8Array",
-);
-// The longest delay that a timer takes.
-export const timeoutSchema = z
-  .number()
-  .positive()
-  .max(2 ** 31 - 1);
 
 const env = z.record(
   z.string().regex(/^[^=\0]+$/, "a variable's name cannot be empty, or hold = or NUL"),
@@ -43,6 +35,7 @@ const limits = z.strictObject({
     .max(2 ** 28)
     .optional(),
   toolCalls: z.int().min(0).optional(),
+  approvalTimeout: timeoutSchema.optional(),
 });
 
 export type Limits = z.input<typeof limits>;
@@ -57,6 +50,7 @@ export function resolveLimits(given: Limits = {}): ResolvedLimits {
     diskMb: given.diskMb ?? 1024,
     outputBytes: given.outputBytes ?? 1024 * 1024,
     toolCalls: given.toolCalls ?? 100_000,
+    approvalTimeout: given.approvalTimeout ?? 7 * 24 * 60 * 60 * 1000,
   };
 }
 
@@ -66,11 +60,15 @@ export type Mount = z.input<typeof mount>;
 export const spaceOptions = z.strictObject({
   // The catalog checks each entry.
   tools: z.custom<Record<string, unknown>>(isRecord, "expected an object of names and tools").optional(),
-  embed: z.custom<unknown>((value) => typeof value === "function", "expected a function").optional(),
+  embed: functionSchema<unknown>().optional(),
   files: z.record(pathSchema, contentSchema).optional(),
   mounts: z.array(mount).max(64).optional(),
   env: env.optional(),
+  secrets: secretsSchema.optional(),
   limits: limits.optional(),
+  policy: policySchema.optional(),
+  onApproval: functionSchema<OnApproval>().optional(),
+  pii: piiSchema.optional(),
   metadata: z.record(z.string(), z.string()).optional(),
 });
 
@@ -81,7 +79,7 @@ export const spacesOptions = z.strictObject({
   maxSpaces: z.int().min(1).optional(),
 });
 
-const listener = z.custom<(text: string) => void>((value) => typeof value === "function", "expected a function");
+const listener = functionSchema<(text: string) => void>();
 
 const executionOptions = z.strictObject({
   timeout: timeoutSchema.optional(),

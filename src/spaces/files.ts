@@ -1,9 +1,9 @@
 // A space's files, as the host sees them. The work is done by the file service inside the space.
 import { z } from "zod";
 import { SpaceError } from "../protocol/errors.ts";
+import { contentSchema, pathSchema } from "../protocol/fields.ts";
 import { FILE_PIECE_BYTES } from "../protocol/frames.ts";
 import { type Edit, editsSchema } from "../protocol/operations.ts";
-import { contentSchema, pathSchema } from "../protocol/options.ts";
 import { FAIL_FAST, parse } from "../protocol/parse.ts";
 import type { FileService } from "./file-service.ts";
 

@@ -1,5 +1,8 @@
 import type { Breach } from "../backends/backend.ts";
+import { History } from "../gate/history.ts";
 import type { Ledger } from "../gate/ledger.ts";
+import type { Secrets } from "../gate/secrets.ts";
+import type { HistoryEvent } from "../protocol/history.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import {
   type ExecutionOptions,
@@ -12,6 +15,7 @@ import {
   shellOptions,
 } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
+import type { Policy } from "../protocol/policy.ts";
 import { errorText, type Run } from "../protocol/run.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
@@ -25,6 +29,7 @@ import { FileService } from "./file-service.ts";
 import { Files } from "./files.ts";
 import type { Guest } from "./guest.ts";
 import { Kernels } from "./kernels.ts";
+import { Network } from "./network.ts";
 import { runCode } from "./run-code.ts";
 import { checkCommand, runShell } from "./run-shell.ts";
 import type { ServiceKind } from "./service.ts";
@@ -38,6 +43,8 @@ export type SpaceParts = {
   limits: ResolvedLimits;
   env: Record<string, string>;
   metadata: Record<string, string>;
+  policy: Policy;
+  secrets: Secrets | undefined;
   onUse(kind: ServiceKind): void;
   onClose(space: Space): void;
 };
@@ -57,10 +64,33 @@ export class Space {
   readonly #kernels = new Map<KernelLanguage, Kernels>();
   /** What happened while no run was there to hear of it. */
   readonly #notices = new Set<string>();
+  readonly #history = new History((event) => event);
+  readonly #network: Network;
   #clearedAt = -Infinity;
 
-  constructor(parts: SpaceParts) {
-    this.#parts = parts;
+  static async open(parts: SpaceParts, files: Record<string, string | Uint8Array>): Promise<Space> {
+    const space = new Space(parts);
+    try {
+      await space.#network.open();
+      for (const [path, content] of Object.entries(files)) await space.files.write(path, content);
+      return space;
+    } catch (error) {
+      await space.close();
+      throw error;
+    }
+  }
+
+  private constructor(parts: SpaceParts) {
+    this.#network = new Network({
+      guest: parts.guest,
+      allow: parts.policy.network?.allow ?? [],
+      secrets: parts.secrets,
+      record: (event) => this.#history.record(event),
+      notify: (text) => {
+        for (const run of this.#active.values()) if (run.hasBegun) run.notify(text);
+      },
+    });
+    this.#parts = { ...parts, env: { ...this.#network.env, ...parts.env, ...parts.secrets?.env } };
     this.metadata = Object.freeze(parts.metadata);
     this.#fileService = new FileService(parts.guest, parts.limits, () => parts.onUse("files"));
     this.files = new Files(this.#fileService);
@@ -94,6 +124,11 @@ export class Space {
     const { readOperations } = await import("./operations-text.ts");
     this.#requireOpen();
     return applyOperations(this, readOperations(operations));
+  }
+
+  /** The audit trail, oldest first. */
+  async history(): Promise<HistoryEvent[]> {
+    return this.#history.list();
   }
 
   /** Ends every process and removes the space with its files. Runs in progress are cancelled. */
@@ -204,6 +239,7 @@ export class Space {
     for (const run of this.#active.values()) run.halt(stop);
     this.#callers.stop(stop.error.message);
     this.#fileService.close();
+    this.#network.close();
     this.#parts.onClose(this);
   }
 }

@@ -1,6 +1,7 @@
 import type { z } from "zod";
 import { type Backend, type Check, failedCheck } from "../backends/backend.ts";
 import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
+import { Secrets } from "../gate/secrets.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, type SpacesOptions, spaceOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
@@ -104,27 +105,32 @@ export class Spaces {
       env = {},
       limits = {},
       metadata = {},
+      policy = {},
+      secrets,
     } = parse(spaceOptions, options, "space options");
     const catalog = Catalog.of(tools);
-    const [plan] = await Promise.all([this.#backend.plan({ mounts, limits }), catalog.load()]);
+    const [plan] = await Promise.all([
+      this.#backend.plan({ mounts, limits, commands: policy.commands, files: policy.files }),
+      catalog.load(),
+    ]);
     const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
-    const space = new Space({
-      guest,
-      catalog,
-      embed: options.embed,
-      env,
-      metadata,
-      limits: resolveLimits(limits),
-      onUse: (kind) => this.#pool.noteUse(kind),
-      onClose: ({ id }) => this.#spaces.delete(id),
-    });
-    try {
-      for (const [path, content] of Object.entries(files)) await space.files.write(path, content);
-      this.#requireOpen();
-    } catch (error) {
-      await space.close();
-      throw error;
-    }
+    const space = await Space.open(
+      {
+        guest,
+        catalog,
+        embed: options.embed,
+        env,
+        metadata,
+        policy,
+        secrets: secrets && new Secrets(secrets),
+        limits: resolveLimits(limits),
+        onUse: (kind) => this.#pool.noteUse(kind),
+        onClose: ({ id }) => this.#spaces.delete(id),
+      },
+      files,
+    );
+    if (this.#isClosed) await space.close();
+    this.#requireOpen();
     this.#spaces.set(space.id, space);
     return space;
   }

@@ -69,6 +69,11 @@ export class Supervisor {
     return this.#confirm({ type: "kill", process: process.number, run, ...how });
   }
 
+  /** Stops the process and what `run` started, and delivers their output so far; or lets them go on. */
+  pause(process: GuestProcess, run: string, paused: boolean): Promise<void> {
+    return this.#confirm({ type: "pause", process: process.number, run, paused });
+  }
+
   clear(keep: GuestProcess[]): Promise<void> {
     return this.#confirm({ type: "clear", keep: keep.map(({ number }) => number) });
   }

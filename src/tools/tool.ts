@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { Question, Verdict } from "../protocol/approvals.ts";
 import type { ToolSource } from "./source.ts";
 
 export type JsonSchema = { [keyword: string]: unknown };
@@ -16,6 +17,8 @@ export type ToolContext = {
   metadata: Readonly<Record<string, string>>;
   /** Writes a line to the calling program's stdout. */
   log(text: string): void;
+  /** Puts a question to whoever decides the space's approvals. The run's clock stops until it is answered. */
+  ask(question: Question, signal?: AbortSignal): Promise<Verdict>;
 };
 
 export type Tool<Input = Record<string, unknown>, Output = unknown> = {

@@ -4,7 +4,7 @@ import type { HostMessage, Spawn, Stream } from "../../../src/protocol/messages.
 import { HostSocket } from "../host-socket.ts";
 import { libc, POLLIN, POLLOUT, poll, shouldRetry } from "../libc.ts";
 import { markTaken } from "../quiet.ts";
-import { killAllBut, killRun } from "./kill.ts";
+import { continueRun, killAllBut, killRun, pauseRun } from "./signals.ts";
 import { type Child, inherit, spawn } from "./spawn.ts";
 
 type Watched = Child & { id: number; input: Uint8Array };
@@ -88,6 +88,7 @@ function handle(message: HostMessage, value: unknown): void {
     if (message.interrupt && child && child.exit >= 0) libc.kill(child.pid, SIGINT);
     killRun(child?.pid, message.run, message.spare === true);
   }
+  if (message.type === "pause") message.paused ? pauseRun(child?.pid, message.run) : continueRun(message.run);
   if (child) drain(child);
   host.queue({ type: "reply", id: message.id }, answer);
 }

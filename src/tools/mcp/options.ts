@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { timeoutSchema } from "../../protocol/options.ts";
+import { timeoutSchema } from "../../protocol/fields.ts";
 
 const text = z.string().regex(/^[^\0]*$/, "cannot hold a NUL character");
 const address = z.url({ protocol: /^https?$/, error: "expected an http:// or https:// URL" });

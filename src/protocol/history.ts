@@ -1,0 +1,56 @@
+// The events of a space's audit trail.
+import type { Run } from "./run.ts";
+
+export type RunEvent = Pick<Run, "status" | "exitCode" | "duration"> & {
+  type: "run";
+  language: string;
+  code: string;
+  error?: { name: string; message: string };
+};
+
+/** `input` is the JSON of the arguments, as the code sent them. */
+export type CallEvent = {
+  type: "call";
+  tool: string;
+  ok: boolean;
+  duration: number;
+  input?: string;
+  error?: { code: string; message: string };
+};
+
+export type DecisionEvent = {
+  type: "decision";
+  approvalId: string;
+  tool: string;
+  input?: string;
+  approved: boolean;
+  by: "onApproval" | "resume" | "expiry" | "abort";
+  reason?: string;
+};
+
+/** A tunnel that the host does not open has the method CONNECT, and no path or status. */
+export type RequestEvent = {
+  type: "request";
+  method: string;
+  host: string;
+  port: number;
+  /** Without its query. */
+  path?: string;
+  allowed: boolean;
+  status?: number;
+  /** The names of the secrets that were put into it. */
+  secrets?: string[];
+  /** Why it was refused, or failed. */
+  reason?: string;
+};
+
+/** `counts` says how many values of each kind were replaced. */
+export type TokenizationEvent = { type: "tokenization"; in: string; counts: Record<string, number> };
+
+/** Stands for the oldest events of one type, which were dropped to bound memory. */
+export type DroppedEvent = { type: "dropped"; of: Happening["type"]; count: number };
+
+export type Happening = RunEvent | CallEvent | DecisionEvent | RequestEvent | TokenizationEvent;
+
+/** `time` is in milliseconds since 1970. */
+export type HistoryEvent = (Happening | DroppedEvent) & { time: number; runId?: string };

@@ -1,30 +1,49 @@
-// The one way from guest code to a tool: count the call, find the tool, check the arguments, execute.
+// The one way from guest code to a tool: count the call, find the tool, restore what the code may not see, check the
+// arguments, ask for approval, execute, hide what the code may not see, and record.
+import type { Question, Verdict } from "../protocol/approvals.ts";
 import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
+import type { CallEvent } from "../protocol/history.ts";
 import type { CallArguments, CallFailure } from "../protocol/messages.ts";
+import { copyValue, Sealed } from "../protocol/values.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { Entry } from "../tools/entry.ts";
 import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
+import type { ToolTest } from "../tools/tool-rules.ts";
+import type { Approvals } from "./approvals.ts";
+import { type History, MAX_INPUT_BYTES } from "./history.ts";
 import type { Ledger, OpenCall } from "./ledger.ts";
+import type { Shield } from "./shield.ts";
 
-export type Grant = { catalog: Catalog; metadata: ToolContext["metadata"] };
-
-export type Refusal = CallFailure & { code: ErrorCode };
+/** What one space's calls are judged by. */
+export type Gate = {
+  catalog: Catalog;
+  metadata: ToolContext["metadata"];
+  /** Whether `policy.tools.ask` names a tool. */
+  asks: ToolTest | undefined;
+  approvals: Approvals;
+  shield: Shield;
+  history: History;
+};
 
 export type CallRequest = {
   name: string;
   ledger: Ledger;
-  /** The bytes that the arguments take. */
-  size: number;
+  /** The arguments as they came, and the bytes that they take. */
+  sent: { size: number; json: string | undefined };
+  /** How far apart the caller's concurrent calls may arrive. */
+  patience: number;
   /** Parses the arguments. Throws if they are malformed. */
   readArguments(): CallArguments;
   log(text: string): void;
   /** For a built-in tool. */
   space(): CallingSpace;
+  /** The call may wait for days, and must not hold up others meanwhile. */
+  setAside(): void;
   /** Throws, with nothing sent, if the value cannot cross. */
   resolve(value: unknown): void;
-  reject(refusal: Refusal): void;
+  reject(code: ErrorCode, failure: CallFailure): void;
 };
 
 const LARGE_ARGUMENTS = 16 * 1024;
@@ -39,117 +58,166 @@ async function finalValue(output: unknown): Promise<unknown> {
   return value;
 }
 
-const refusalOf = (error: unknown): Refusal => ({
-  code: error instanceof SpaceError ? error.code : "tool_failed",
-  message: messageOf(error),
-});
-
 /** Answered exactly once. An error reaches the guest as its message alone, never with a host stack. */
 class Call {
-  readonly #grant: Grant;
+  readonly #gate: Gate;
   readonly #request: CallRequest;
-  readonly #open: OpenCall;
+  /** Nothing if the run has no calls left. */
+  #open: OpenCall | undefined;
+  #entry!: Entry;
+  #input: unknown;
 
-  constructor(grant: Grant, request: CallRequest) {
-    this.#grant = grant;
+  constructor(gate: Gate, request: CallRequest) {
+    this.#gate = gate;
     this.#request = request;
-    this.#open = request.ledger.admit(request.name, (error) => this.#fail(refusalOf(error)));
   }
 
   // No step waits unless it has to: promises would be a third of the time that a quick call takes.
   start(): void {
-    const { catalog } = this.#grant;
-    const { name } = this.#request;
-    this.#attempt(() => {
+    const { catalog } = this.#gate;
+    const { name, ledger } = this.#request;
+    try {
+      this.#open = ledger.admit(name, this.#fail);
       const entry = catalog.find(name);
       if (entry) this.#check(entry);
       else this.#after(catalog.findLoading(name), (loaded) => this.#check(loaded));
-    });
+    } catch (error) {
+      this.#fail(error);
+    }
   }
 
   #check(entry: Entry): void {
-    this.#open.record.tool = entry.name;
-    const input = entry.read(this.#request.readArguments(), this.#request.size > LARGE_ARGUMENTS);
-    if (input instanceof Promise) this.#after(input, (checked) => this.#execute(entry, checked));
-    else this.#execute(entry, input);
+    const { readArguments, sent } = this.#request;
+    this.#entry = entry;
+    (this.#open as OpenCall).record.tool = entry.name;
+    const input = entry.read(this.#gate.shield.toTool(entry, readArguments()), sent.size > LARGE_ARGUMENTS);
+    if (input instanceof Promise) this.#after(input, (checked) => this.#permit(checked));
+    else this.#permit(input);
   }
 
-  #execute(entry: Entry, input: unknown): void {
-    const { ledger, log, space } = this.#request;
-    const context = {
+  #permit(input: unknown): void {
+    this.#input = input;
+    const rule = this.#gate.asks?.(this.#entry) || this.#entry.tool.needsApproval;
+    if (rule) this.#after(this.#approve(rule), () => this.#execute());
+    else this.#execute();
+  }
+
+  async #approve(rule: NonNullable<Tool<unknown>["needsApproval"]>): Promise<void> {
+    const isNeeded = async (): Promise<unknown> => typeof rule !== "function" || rule(this.#input, this.#context());
+    const { approved, reason } = await isNeeded().then(
+      (needed): Verdict | Promise<Verdict> => (needed ? this.#ask() : { approved: true }),
+      (error) => ({ approved: false, reason: `Its needsApproval failed: ${messageOf(error)}` }),
+    );
+    if (approved) return;
+    const message = `The call to ${this.#entry.identifier} was denied, and did not run.`;
+    throw new SpaceError("call_denied", reason ? `${message} ${reason}` : message);
+  }
+
+  async #ask(question?: Question, signal?: AbortSignal): Promise<Verdict> {
+    const { approvals, shield } = this.#gate;
+    const { ledger, patience, setAside } = this.#request;
+    const [input, shown] = shield.toUser(copyValue([this.#input, question])) as [unknown, Question | undefined];
+    const asked = performance.now();
+    const answer = approvals.ask({ ledger, patience, signal, tool: this.#entry.name, input, question: shown });
+    setAside();
+    const verdict = await answer;
+    (this.#open as OpenCall).started += performance.now() - asked;
+    return verdict;
+  }
+
+  #context(): ToolContext {
+    const { ledger, log } = this.#request;
+    return {
       abortSignal: ledger.signal,
-      toolCallId: this.#open.id,
+      toolCallId: (this.#open as OpenCall).id,
       messages: [],
-      metadata: this.#grant.metadata,
-      log,
-      ask: async () => ({ approved: false }),
+      metadata: this.#gate.metadata,
+      log: (text) => log(Sealed.open(this.#forCode(String(text))) as string),
+      ask: (question, signal) => this.#ask(question, signal),
     };
+  }
+
+  #execute(): void {
+    const entry = this.#entry;
     try {
       const output = entry.isBuiltIn
-        ? entry.tool.execute(input as never, context, space())
-        : (entry.tool as Tool<unknown>).execute(input, context);
-      if (!has(output, "then") && !has(output, Symbol.asyncIterator)) this.#succeed(entry, output);
+        ? entry.tool.execute(this.#input as never, this.#context(), this.#request.space())
+        : (entry.tool as Tool<unknown>).execute(this.#input, this.#context());
+      if (!has(output, "then") && !has(output, Symbol.asyncIterator)) this.#succeed(output);
       else
         finalValue(output).then(
-          (value) => this.#succeed(entry, value),
-          (error) => this.#toolFailed(entry, error),
+          (value) => this.#succeed(value),
+          (error) => this.#toolFailed(error),
         );
     } catch (error) {
-      this.#toolFailed(entry, error);
+      this.#toolFailed(error);
     }
   }
 
-  #succeed(entry: Entry, output: unknown): void {
-    if (!this.#request.ledger.close(this.#open, true)) return;
+  #succeed(output: unknown): void {
+    const open = this.#open as OpenCall;
+    if (!this.#request.ledger.close(open, true)) return;
+    let sent: unknown;
     try {
-      this.#request.resolve(output);
+      sent = this.#forCode(output);
+      this.#request.resolve(sent);
     } catch (error) {
-      this.#open.record.ok = false;
-      this.#request.reject({
-        code: "invalid_value",
-        message: `${entry.name} ran, but its result cannot be sent. ${messageOf(error)}`,
-      });
+      open.record.ok = false;
+      this.#refuse("invalid_value", `${this.#entry.name} ran, but its result cannot be sent. ${messageOf(error)}`);
       return;
     }
-    entry.observe(output);
+    this.#record();
+    // A learned type shows keys, so it is learned from what the code got.
+    this.#entry.observe(sent instanceof Sealed ? output : sent);
   }
 
-  #toolFailed(entry: Entry, error: unknown): void {
+  #toolFailed(error: unknown): void {
     const isDown = error instanceof SpaceError && error.code === "source_unavailable";
-    const namespace = isDown ? this.#grant.catalog.namespaceOf(entry.name) : undefined;
-    if (namespace) this.#fail(refusalOf(namespace.unavailable(messageOf(error))));
-    else if (entry.isBuiltIn) this.#fail(refusalOf(error));
-    else
-      this.#fail({
-        code: "tool_failed",
-        message: messageOf(error),
-        details: error instanceof ToolFailure ? error.details : undefined,
-      });
+    const namespace = isDown ? this.#gate.catalog.namespaceOf(this.#entry.name) : undefined;
+    if (namespace) this.#fail(namespace.unavailable(messageOf(error)));
+    else this.#fail(this.#entry.isBuiltIn || error instanceof ToolFailure ? error : messageOf(error));
   }
 
   /** Takes the next step once a value is there, unless the call has been aborted meanwhile. */
   #after<Value>(waiting: Promise<Value>, next: (value: Value) => void): void {
     const { signal } = this.#request.ledger;
-    waiting.then((value) => signal.aborted || this.#attempt(() => next(value)), this.#open.fail);
+    waiting.then((value) => signal.aborted || next(value)).catch(this.#fail);
   }
 
-  #attempt(step: () => void): void {
+  readonly #fail = (error: unknown): void => {
+    if (this.#open && !this.#request.ledger.close(this.#open, false)) return;
+    const details = error instanceof ToolFailure ? error.details : undefined;
+    this.#refuse(error instanceof SpaceError ? error.code : "tool_failed", messageOf(error), details);
+  };
+
+  #refuse(code: ErrorCode, problem: string, details?: CallFailure["details"]): void {
+    const message = Sealed.open(this.#forCode(problem)) as string;
     try {
-      step();
-    } catch (error) {
-      this.#fail(refusalOf(error));
+      this.#request.reject(code, { message, details: Sealed.open(this.#forCode(details)) as CallFailure["details"] });
+    } catch {
+      this.#request.reject(code, { message }); // The details cannot cross.
     }
+    this.#record({ code, message: this.#gate.history.cut(message, 1000) });
   }
 
-  #fail(refusal: Refusal): void {
-    if (this.#request.ledger.close(this.#open, false)) this.#request.reject(refusal);
+  #forCode(value: unknown): unknown {
+    const { shield, history } = this.#gate;
+    if (shield.isIdle) return value;
+    const tally = {};
+    const seen = shield.toCode(value, this.#entry, tally);
+    history.recordTokens(this.#entry?.name ?? "error", tally, this.#request.ledger.rootId);
+    return seen;
+  }
+
+  #record(error?: CallEvent["error"]): void {
+    const { name, ledger, sent } = this.#request;
+    const { tool = name, duration = 0 } = this.#open?.record ?? {};
+    const event: CallEvent = { type: "call", tool, ok: !error, duration };
+    if (error) event.error = error;
+    this.#gate.history.record(event, ledger.rootId, sent.size <= MAX_INPUT_BYTES ? sent.json : undefined);
   }
 }
 
-export function callTool(grant: Grant, request: CallRequest): void {
-  try {
-    new Call(grant, request).start();
-  } catch (refusal) {
-    request.reject(refusalOf(refusal));
-  }
+export function callTool(gate: Gate, request: CallRequest): void {
+  new Call(gate, request).start();
 }

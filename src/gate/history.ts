@@ -1,14 +1,19 @@
 // A space's audit trail, in bounded memory. Recording is on a call's path, so redacting waits until it is read.
 import type { Happening, HistoryEvent } from "../protocol/history.ts";
+import { decodeValue } from "../protocol/values.ts";
+import type { Tally } from "./pii/personal-data.ts";
+import type { Shield } from "./shield.ts";
 
-export type Redact = (event: Happening) => Happening;
-
-type Entry = { order: number; time: number; runId: string | undefined; event: Happening; bytes: number };
+type Entry = { order: number; time: number; runId: string | undefined; event: Happening; bytes: number; input?: string };
 
 /** For each type, so that a flood of calls cannot push out the runs and decisions. */
 const BYTES_PER_TYPE = 4 * 1024 * 1024;
 /** About what an entry takes besides its texts. */
 const ENTRY_BYTES = 200;
+/** A longer input is left out. */
+export const MAX_INPUT_BYTES = 2048;
+/** No secret or personal value is longer, so one that a cut would split is whole within this much more. */
+const CUT_MARGIN = 64 * 1024;
 
 /** The latest events of one type. */
 class Shelf {
@@ -29,29 +34,51 @@ class Shelf {
 }
 
 function textLength(event: Happening): number {
-  switch (event.type) {
-    case "call":
-      return event.tool.length + (event.input?.length ?? 0) + (event.error?.message.length ?? 0);
-    case "run":
-      return event.code.length + (event.error?.message.length ?? 0);
-    default:
-      return JSON.stringify(event).length;
+  if (event.type !== "call" && event.type !== "run") return JSON.stringify(event).length;
+  return (event.type === "call" ? event.tool : event.code).length + (event.error?.message.length ?? 0);
+}
+
+/** A call's arguments as their reader would write them: the one object, or else the values in order. */
+function readInput({ event, input = "" }: Entry): unknown {
+  try {
+    const value = decodeValue({ json: input, tagged: input.includes('"$type"') });
+    if (event.type !== "call") return value;
+    const [values, keywords] = value as [unknown[], object?];
+    const given = keywords ? [...values, keywords] : values;
+    return given.length > 1 ? given : given[0];
+  } catch {
+    return undefined; // The call was refused for it, which its error says.
   }
 }
 
 export class History {
-  readonly #redact: Redact;
+  readonly #shield: Shield;
   readonly #shelves: Partial<Record<Happening["type"], Shelf>> = {};
   #count = 0;
 
-  constructor(redact: Redact) {
-    this.#redact = redact;
+  constructor(shield: Shield) {
+    this.#shield = shield;
   }
 
-  record(event: Happening, runId?: string): void {
+  /** `input` is JSON: a call's arguments as the guest sent them, or the input that was decided on. */
+  record(event: Happening, runId?: string, input?: string): void {
     const shelf = this.#shelves[event.type] ?? new Shelf();
     this.#shelves[event.type] = shelf;
-    shelf.add({ order: this.#count++, time: Date.now(), runId, event, bytes: ENTRY_BYTES + textLength(event) });
+    const bytes = ENTRY_BYTES + textLength(event) + (input?.length ?? 0);
+    shelf.add({ order: this.#count++, time: Date.now(), runId, event, bytes, input });
+  }
+
+  /** Nothing is recorded if nothing was replaced. */
+  recordTokens(place: string, counts: Tally, runId?: string): void {
+    if (Object.keys(counts).length > 0) this.record({ type: "tokenization", in: place, counts: { ...counts } }, runId);
+  }
+
+  /** The start of a text that may be too long to keep. */
+  cut(text: string, length: number): string {
+    if (text.length <= length) return text;
+    const start = this.#shield.textsToModel(text.slice(0, length + CUT_MARGIN)).slice(0, length);
+    // Through bytes, since a slice keeps all of its text alive.
+    return Buffer.from(`${start}…`).toString();
   }
 
   /** Oldest first. */
@@ -59,13 +86,15 @@ export class History {
     const shelves = Object.entries(this.#shelves) as [Happening["type"], Shelf][];
     const gaps = shelves
       .filter(([, { dropped }]) => dropped > 0)
-      .map(
-        ([of, { dropped, entries }]) => ({ type: "dropped", of, count: dropped, time: entries[0]?.time ?? 0 }) as const,
-      );
-    const events = shelves
-      .flatMap(([, { entries }]) => entries)
-      .sort((a, b) => a.order - b.order)
-      .map(({ event, time, runId }) => ({ ...this.#redact(event), time, ...(runId && { runId }) }));
-    return [...gaps, ...events];
+      .map(([of, { dropped, entries }]) => ({ type: "dropped", of, count: dropped, time: entries[0]?.time ?? 0 }) as const);
+    const entries = shelves.flatMap(([, shelf]) => shelf.entries).sort((a, b) => a.order - b.order);
+    return [...gaps, ...entries.map((entry) => this.#read(entry))];
+  }
+
+  #read(entry: Entry): HistoryEvent {
+    const { event, time, runId } = entry;
+    const input = entry.input && this.#shield.toModel(readInput(entry));
+    const redacted = this.#shield.textsToModel(structuredClone(event));
+    return { ...redacted, type: event.type, time, ...(runId && { runId }), ...(input !== undefined && { input }) } as HistoryEvent;
   }
 }

@@ -8,6 +8,8 @@ export type OpenCall = { id: string; record: ToolCallRecord; started: number; fa
 /** The calls of one run. It outlives the run, since the run's background processes may go on calling. */
 export class Ledger {
   readonly runId: string;
+  /** The run that the user started: this one, or the one whose `execute_code` led to it. */
+  readonly rootId: string;
   readonly #limit: number;
   readonly #parent: Ledger | undefined;
   readonly #open = new Set<OpenCall>();
@@ -20,6 +22,7 @@ export class Ledger {
   /** The calls of a run that another started count as that one's too. */
   constructor(runId: string, limit: number, parent?: Ledger) {
     this.runId = runId;
+    this.rootId = parent?.rootId ?? runId;
     this.#limit = limit;
     this.#parent = parent;
   }
@@ -35,6 +38,20 @@ export class Ledger {
 
   get busy(): boolean {
     return this.#open.size > 0;
+  }
+
+  get openCalls(): number {
+    return this.#open.size;
+  }
+
+  /** Grows whenever a call begins or ends. */
+  get activity(): number {
+    return 2 * this.#count - this.#open.size;
+  }
+
+  /** Copies of the calls so far that have their answers. */
+  get answered(): ToolCallRecord[] {
+    return (this.#records ?? []).filter(({ duration }) => duration > 0).map((record) => ({ ...record }));
   }
 
   /** The tools that have not answered. */
@@ -65,7 +82,7 @@ export class Ledger {
   close(call: OpenCall, ok: boolean): boolean {
     if (!this.#open.delete(call)) return false;
     call.record.ok = ok;
-    call.record.duration = performance.now() - call.started;
+    call.record.duration = Math.max(performance.now() - call.started, 0.001);
     this.#onClose?.();
     return true;
   }

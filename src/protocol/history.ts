@@ -8,13 +8,13 @@ export type RunEvent = Pick<Run, "status" | "exitCode" | "duration"> & {
   error?: { name: string; message: string };
 };
 
-/** `input` is the JSON of the arguments, as the code sent them. */
+/** `input` is what the code passed, unless that was over 2 KiB. */
 export type CallEvent = {
   type: "call";
   tool: string;
   ok: boolean;
   duration: number;
-  input?: string;
+  input?: unknown;
   error?: { code: string; message: string };
 };
 
@@ -22,7 +22,7 @@ export type DecisionEvent = {
   type: "decision";
   approvalId: string;
   tool: string;
-  input?: string;
+  input?: unknown;
   approved: boolean;
   by: "onApproval" | "resume" | "expiry" | "abort";
   reason?: string;

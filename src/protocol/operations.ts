@@ -20,6 +20,7 @@ export const operationSchema = z.discriminatedUnion("type", [
 ]);
 
 const verdict = { success: z.boolean(), error: z.string().optional().describe("The cause, when success is false.") };
+const approval = z.object({ id: z.string(), spaceId: z.string(), runId: z.string(), tool: z.string(), input: z.unknown() });
 const fileEvent = { path: z.string(), ...verdict };
 
 export const eventSchema = z.discriminatedUnion("type", [
@@ -30,9 +31,11 @@ export const eventSchema = z.discriminatedUnion("type", [
   z.object({
     type: z.literal("shell"),
     ...verdict,
-    exitCode: z.int().nullable().describe("null if the command was not run."),
+    exitCode: z.int().nullable().describe("null if the command was not run, or waits for approval."),
     stdout: z.string(),
     stderr: z.string(),
+    id: z.string().optional().describe("The run that waits for approval."),
+    approvals: z.array(approval).optional(),
   }),
   z
     .object({ type: z.literal("userMessage"), content: z.string() })

@@ -106,6 +106,8 @@ export const runOptions = executionOptions.extend({
   fresh: z.boolean().optional(),
 });
 
+export const resumeOptions = executionOptions.omit({ timeout: true });
+
 export const shellOptions = executionOptions.extend({
   cwd: pathSchema.optional(),
   env: env.optional(),
@@ -117,4 +119,5 @@ export type KernelLanguage = "typescript" | "python";
 export type SpacesOptions = z.input<typeof spacesOptions>;
 export type ExecutionOptions = z.input<typeof executionOptions>;
 export type RunOptions = z.input<typeof runOptions>;
+export type ResumeOptions = z.input<typeof resumeOptions>;
 export type ShellOptions = z.input<typeof shellOptions>;

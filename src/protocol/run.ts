@@ -1,3 +1,4 @@
+import type { Approval } from "./approvals.ts";
 import type { RunError } from "./messages.ts";
 
 export type { RunError };
@@ -25,8 +26,10 @@ export type Run = {
   error?: RunError;
   /** Set when variables of earlier runs were lost during this run or since the last one. Files are kept. */
   variablesLost?: true;
+  /** Set when it ran with no variables, because a run that waits for approval holds them. */
+  ranFresh?: true;
   outputs: { mimeType: string; data: string }[];
   calls: ToolCallRecord[];
-  approvals: { id: string; spaceId: string; runId: string; tool: string; input: unknown }[];
+  approvals: Approval[];
   duration: number;
 };

@@ -122,8 +122,22 @@ class Encoder {
   }
 }
 
+/** A value that has been encoded already, and is sent as it is. */
+export class Sealed {
+  readonly encoded: Encoded;
+
+  constructor(encoded: Encoded) {
+    this.encoded = encoded;
+  }
+
+  static open(value: unknown): unknown {
+    return value instanceof Sealed ? decodeValue(value.encoded) : value;
+  }
+}
+
 /** With `strict`, what has no counterpart is an error; without it, a text that describes it. */
 export function encodeValue(value: unknown, strict = false): Encoded {
+  if (value instanceof Sealed) return value.encoded;
   const encoder = new Encoder(strict);
   return { json: JSON.stringify(encoder.encode(value)), tagged: encoder.tagged };
 }
@@ -161,3 +175,6 @@ export function decodeValue({ json, tagged }: Encoded): unknown {
   const parsed: unknown = JSON.parse(json);
   return tagged ? revive(parsed) : parsed;
 }
+
+/** The value as it would be after crossing. */
+export const copyValue = (value: unknown): unknown => decodeValue(encodeValue(value));

@@ -1,70 +1,99 @@
-// A run from its start to its `Run`: its output, its calls, its deadline, and why it was stopped.
-import { randomUUID } from "node:crypto";
+// A run from its start to its `Run`: its output, its calls, its deadline, its waits, and why it was stopped.
 import type { Breach } from "../backends/backend.ts";
+import type { Phase } from "../gate/approvals.ts";
 import { Ledger } from "../gate/ledger.ts";
+import type { Tally } from "../gate/pii/personal-data.ts";
+import { Shield } from "../gate/shield.ts";
+import type { Approval } from "../protocol/approvals.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { newId } from "../protocol/ids.ts";
 import type { Outcome, RunError, Stream } from "../protocol/messages.ts";
 import type { ExecutionOptions, ResolvedLimits } from "../protocol/options.ts";
-import type { Run } from "../protocol/run.ts";
+import type { Run, ToolCallRecord } from "../protocol/run.ts";
 import { explainFailure } from "./explain.ts";
 import { Output } from "./output.ts";
+import { RunClock } from "./run-clock.ts";
 
 export type Stop = { status: "timeout" | "cancelled" | "failed"; error: RunError };
 
-const EXIT_CODES = { timeout: 124, cancelled: 130, failed: 1 };
+/** Told when a run begins to wait, and when it has stopped waiting. */
+type Hold = (isWaiting: boolean) => unknown;
 
-export const newId = (prefix: string): string => `${prefix}_${randomUUID().replaceAll("-", "").slice(0, 20)}`;
+const EXIT_CODES = { timeout: 124, cancelled: 130, failed: 1 };
+const NO_SHIELD = new Shield();
 
 export class ActiveRun {
   readonly id = newId("run");
   readonly ledger: Ledger;
+  readonly limits: ResolvedLimits;
+  readonly timeout: number;
   /** The limits that were passed while it ran. */
   readonly breaches = new Set<Breach>();
+  /** The personal data that was hidden in what it gave. */
+  readonly tally: Tally = {};
   stop: Stop | undefined;
+  phase: Phase = "running";
+  hasBegun = false;
   variablesLost = false;
-  readonly limits: ResolvedLimits;
-  readonly #options: ExecutionOptions;
+  ranFresh = false;
+  #options: ExecutionOptions = {};
+  readonly #shield: Shield;
+  readonly #clock: RunClock;
   readonly #output: Record<Stream, Output>;
   readonly #stopped = deferred<undefined>();
-  #started = performance.now();
-  #timer: NodeJS.Timeout | undefined;
+  readonly #holds: Hold[] = [];
+  #held: Promise<unknown> | undefined;
   #isOver = false;
 
-  constructor(limits: ResolvedLimits, options: ExecutionOptions, parent?: Ledger) {
+  /** Its `Run` goes to the code of a `parent` run, or else through a shield to the caller. */
+  constructor(limits: ResolvedLimits, options: ExecutionOptions, reader: Ledger | Shield) {
     this.limits = limits;
-    this.#options = options;
-    this.ledger = new Ledger(this.id, limits.toolCalls, parent);
-    this.#output = {
-      stdout: new Output(limits.outputBytes, this.#guard("onStdout")),
-      stderr: new Output(limits.outputBytes, this.#guard("onStderr")),
-    };
-    if (options.signal?.aborted) this.#cancel();
-    options.signal?.addEventListener("abort", this.#cancel);
+    this.timeout = options.timeout ?? limits.timeout;
+    this.ledger = new Ledger(this.id, limits.toolCalls, reader instanceof Ledger ? reader : undefined);
+    this.#shield = reader instanceof Shield ? reader : NO_SHIELD;
+    this.#clock = new RunClock(this.timeout, () => this.#timeOut());
+    const output = (name: "onStdout" | "onStderr"): Output =>
+      new Output(limits.outputBytes, (text) => this.#tell(name, text), this.#shield.streamToModel(this.tally));
+    this.#output = { stdout: output("onStdout"), stderr: output("onStderr") };
+    this.listen(options);
   }
 
   get elapsed(): number {
-    return performance.now() - this.#started;
+    return this.#clock.elapsed;
   }
 
-  get timeout(): number {
-    return this.#options.timeout ?? this.limits.timeout;
-  }
-
-  get hasBegun(): boolean {
-    return this.#timer !== undefined;
+  /** Each of the options takes the place of the one that it had. */
+  listen({ signal, onStdout, onStderr }: ExecutionOptions): void {
+    const before = this.#options;
+    if (signal) before.signal?.removeEventListener("abort", this.#cancel);
+    if (signal?.aborted) this.#cancel();
+    signal?.addEventListener("abort", this.#cancel);
+    this.#options = {
+      signal: signal ?? before.signal,
+      onStdout: onStdout ?? before.onStdout,
+      onStderr: onStderr ?? before.onStderr,
+    };
   }
 
   /** Starts the clock. Time spent behind another run does not count. */
   begin(): void {
-    const { timeout } = this;
-    this.#started = performance.now();
-    this.#timer = setTimeout(() => {
-      const { waitingFor } = this.ledger;
-      const cause = waitingFor.length > 0 ? `, while waiting for the tool ${waitingFor.slice(0, 5).join(", ")}` : "";
-      const message = `The run timed out after ${timeout} ms${cause}. Do less in one run, or raise its timeout.`;
-      this.halt({ status: "timeout", error: { name: "TimeoutError", message } });
-    }, timeout);
+    this.hasBegun = true;
+    if (this.phase === "running") this.#clock.start();
+  }
+
+  onHold(hold: Hold): void {
+    this.#holds.push(hold);
+    if (this.phase === "waiting") hold(true);
+  }
+
+  /** Resolves once its program has stopped, if that is what the phase means. */
+  enter(phase: Phase): Promise<unknown> | undefined {
+    if (this.#isOver || this.stop) return undefined;
+    if (phase !== "running") this.#clock.stop();
+    else if (this.hasBegun) this.#clock.start();
+    this.#setPhase(phase);
+    return this.#held;
   }
 
   /** The promise's value, or nothing if the run is stopped first. */
@@ -92,47 +121,84 @@ export class ActiveRun {
     this.write("stderr", Buffer.from(`[agent-spaces] ${text}\n`));
   }
 
+  /** The `Run` of one that waits. */
+  soFar(approvals: Approval[]): Run {
+    const hide = ({ input, question, ...ids }: Approval): Approval => ({
+      ...ids,
+      input: this.#shield.toModel(input, this.tally),
+      ...(question && { question: this.#shield.textsToModel(question, this.tally) }),
+    });
+    const { stdout, stderr } = this.#output;
+    return {
+      id: this.id,
+      status: "waiting",
+      exitCode: null,
+      stdout: stdout.soFar,
+      stderr: stderr.soFar,
+      ...this.#rest(this.ledger.answered),
+      approvals: approvals.map(hide),
+    };
+  }
+
   finish(outcome: Outcome = {}): Run {
-    clearTimeout(this.#timer);
+    this.#clock.stop();
     this.#options.signal?.removeEventListener("abort", this.#cancel);
     if (this.stop) this.abortCalls();
     const [stdout, stderr] = [this.#output.stdout.end(), this.#output.stderr.end()];
     this.#isOver = true;
-    const { stop, breaches, variablesLost } = this;
+    this.#setPhase("running");
+    const { stop, breaches, tally } = this;
     const error = explainFailure({ outcome, stop: stop?.error, breaches, stderr, limits: this.limits });
     const status = stop?.status ?? (error ? "failed" : "completed");
+    const result = status === "completed" ? this.#shield.toModel(outcome.result, tally) : undefined;
     return {
       id: this.id,
       status,
       exitCode: status === "completed" ? 0 : (!stop && outcome.exitCode) || EXIT_CODES[status],
-      ...(status === "completed" && outcome.result !== undefined && { result: outcome.result }),
+      ...(result !== undefined && { result }),
       stdout,
       stderr,
-      ...(error && { error }),
-      ...(variablesLost && { variablesLost }),
-      outputs: [],
-      calls: this.ledger.takeRecords(),
+      ...(error && { error: this.#shield.textsToModel(error, tally) }),
+      ...this.#rest(this.ledger.takeRecords()),
       approvals: [],
+    };
+  }
+
+  #rest(calls: ToolCallRecord[]): Pick<Run, "variablesLost" | "ranFresh" | "outputs" | "calls" | "duration"> {
+    const { variablesLost, ranFresh } = this;
+    return {
+      ...(variablesLost && { variablesLost }),
+      ...(ranFresh && { ranFresh }),
+      outputs: [],
+      // A name that is no tool's is the guest's own text.
+      calls: this.#shield.isIdle ? calls : calls.map((call) => (call.ok ? call : this.#shield.textsToModel(call))),
       duration: this.elapsed,
     };
+  }
+
+  #setPhase(phase: Phase): void {
+    const isWaiting = phase === "waiting";
+    const hasChanged = isWaiting !== (this.phase === "waiting");
+    this.phase = phase;
+    if (hasChanged) this.#held = Promise.all(this.#holds.map((hold) => hold(isWaiting)));
+  }
+
+  #timeOut(): void {
+    const { waitingFor } = this.ledger;
+    const cause = waitingFor.length > 0 ? `, while waiting for the tool ${waitingFor.slice(0, 5).join(", ")}` : "";
+    const message = `The run timed out after ${this.timeout} ms${cause}. Do less in one run, or raise its timeout.`;
+    this.halt({ status: "timeout", error: { name: "TimeoutError", message } });
   }
 
   readonly #cancel = (): void =>
     this.halt({ status: "cancelled", error: { name: "AbortError", message: "The run was cancelled." } });
 
   /** A listener that throws ends its run, and must not be taken for a fault of the guest's connection. */
-  #guard(name: "onStdout" | "onStderr"): ((text: string) => void) | undefined {
-    const listener = this.#options[name];
-    if (!listener) return undefined;
-    return (text) => {
-      try {
-        listener(text);
-      } catch (error) {
-        this.halt({
-          status: "failed",
-          error: { name: "ListenerError", message: `${name} threw: ${messageOf(error)}` },
-        });
-      }
-    };
+  #tell(name: "onStdout" | "onStderr", text: string): void {
+    try {
+      this.#options[name]?.(text);
+    } catch (error) {
+      this.halt({ status: "failed", error: { name: "ListenerError", message: `${name} threw: ${messageOf(error)}` } });
+    }
   }
 }

@@ -1,11 +1,21 @@
-import { messageOf } from "../protocol/errors.ts";
+import type { History } from "../gate/history.ts";
+import type { Shield } from "../gate/shield.ts";
+import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import type { ShellOptions } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Files } from "./files.ts";
 
 type Action = Exclude<Operation, { type: "message" }>;
-type Target = { files: Files; shell(command: string, options: ShellOptions): Promise<Run> };
+
+export type Target = {
+  files: Files;
+  shell(command: string, options: ShellOptions): Promise<Run>;
+  /** The types that `policy.operations` allows. */
+  accepted: readonly Operation["type"][] | undefined;
+  shield: Shield;
+  history: History;
+};
 
 const CHANGES_FILES = new Set(["createFile", "editFile", "deleteFile"]);
 
@@ -14,35 +24,61 @@ function failure(action: Action, error: string): SpaceEvent {
   return { type: action.type, path: action.path, success: false, error };
 }
 
-async function perform(space: Target, action: Action): Promise<SpaceEvent> {
-  if (action.type === "shell") {
-    const { exitCode, stdout, stderr, error } = await space.shell(action.command, {
-      timeout: action.timeout ?? undefined,
-    });
-    return { type: "shell", success: !error, exitCode, stdout, stderr, ...(error && { error: error.message }) };
-  }
+function requireAccepted({ accepted }: Target, { type }: Operation): void {
+  if (!accepted || accepted.includes(type)) return;
+  const others = accepted.join(", ") || "none";
+  throw new SpaceError("invalid_operations", `policy.operations does not allow ${type}. It allows: ${others}.`);
+}
+
+export function shellEvent({ id, status, exitCode, stdout, stderr, error, approvals }: Run): SpaceEvent {
+  const event = { type: "shell", success: status === "completed", exitCode, stdout, stderr } as const;
+  if (status === "waiting") return { ...event, error: "The command waits for approval.", id, approvals };
+  return error ? { ...event, error: error.message } : event;
+}
+
+async function changeOrRead(files: Files, action: Exclude<Action, { type: "shell" }>): Promise<SpaceEvent> {
   const { path } = action;
-  if (action.type === "readFile")
-    return { type: "readFile", path, success: true, content: await space.files.read(path) };
-  if (action.type === "createFile") await space.files.write(path, action.content);
-  if (action.type === "editFile") await space.files.edit(path, action.edits);
-  if (action.type === "deleteFile") await space.files.delete(path);
+  if (action.type === "readFile") return { type: "readFile", path, success: true, content: await files.read(path) };
+  if (action.type === "createFile") await files.write(path, action.content);
+  if (action.type === "editFile") await files.edit(path, action.edits);
+  if (action.type === "deleteFile") await files.delete(path);
   return { type: action.type, path, success: true };
 }
 
-/** What follows a failed file change was written for files that are not there, so it is not run. */
+async function perform(space: Target, action: Action, skipped: string | undefined): Promise<SpaceEvent> {
+  const { files, shield, history } = space;
+  let event: SpaceEvent;
+  try {
+    if (skipped) throw new Error(skipped);
+    requireAccepted(space, action);
+    if (action.type === "shell") return shellEvent(await space.shell(action.command, { timeout: action.timeout ?? undefined }));
+    event = await changeOrRead(files, shield.toWorkspace(action));
+  } catch (error) {
+    event = failure(action, messageOf(error));
+  }
+  const tally = {};
+  const hidden = { ...shield.textsToModel(event, tally), type: event.type } as SpaceEvent;
+  history.recordTokens(event.type, tally);
+  return hidden;
+}
+
+/** What follows was written for a state of the files that is not there, so it is not run. */
+function reasonToSkip(event: SpaceEvent): string | undefined {
+  if ("approvals" in event) return "This was not run, because an earlier command waits for approval.";
+  if (!CHANGES_FILES.has(event.type) || !("path" in event) || event.success) return undefined;
+  return `This was not run, because an earlier ${event.type} of "${event.path}" failed.`;
+}
+
 export async function applyOperations(space: Target, operations: Operation[]): Promise<SpaceEvent[]> {
+  // A message has no event that could say it was refused.
+  for (const operation of operations) if (operation.type === "message") requireAccepted(space, operation);
   const events: SpaceEvent[] = [];
   let skipped: string | undefined;
   for (const action of operations) {
     if (action.type === "message") continue;
-    const event = skipped
-      ? failure(action, skipped)
-      : await perform(space, action).catch((error) => failure(action, messageOf(error)));
+    const event = await perform(space, action, skipped);
     events.push(event);
-    if (CHANGES_FILES.has(event.type) && "path" in event && !event.success) {
-      skipped ??= `This was not run, because an earlier ${event.type} of "${event.path}" failed.`;
-    }
+    skipped ??= reasonToSkip(event);
   }
   return events;
 }

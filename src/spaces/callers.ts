@@ -1,13 +1,13 @@
 // Serves what guest programs ask of the host: tool calls, the tools' names, and the rewrite of a module.
-import { callTool, type Grant } from "../gate/call-tool.ts";
-import { Ledger } from "../gate/ledger.ts";
+import { callTool, type Gate } from "../gate/call-tool.ts";
+import type { Ledger } from "../gate/ledger.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { Frame } from "../protocol/frames.ts";
 import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
-import type { ActiveRun } from "./active-run.ts";
+import type { Runs } from "./runs.ts";
 import type { Budget } from "./budget.ts";
 import { type Connection, readValue } from "./connection.ts";
 import { loadRewriter } from "./rewriter.ts";
@@ -16,7 +16,8 @@ type Message<Type> = Extract<GuestMessage, { type: Type }>;
 
 export type SpaceFor = (ledger: Ledger, language: KernelLanguage | "bash") => CallingSpace;
 
-const REMEMBERED_RUNS = 1000;
+/** A kernel sends concurrent calls in one write. Threads and processes each take their time to start. */
+const PATIENCE = { kernel: 15, other: 120 };
 
 /** A tool that merges its input into another object would set that object's prototype. */
 function refusePrototypeKeys(value: unknown): void {
@@ -39,39 +40,17 @@ function readArguments(frame: Frame): CallArguments {
 }
 
 export class Callers {
-  readonly #grant: Grant;
+  readonly #gate: Gate;
+  readonly #runs: Runs;
   readonly #budget: Budget;
   readonly #spaceFor: SpaceFor;
-  readonly #active: ReadonlyMap<string, ActiveRun>;
-  readonly #ledgers = new Map<string, Ledger>();
-  /** For calls that name no run that is remembered, while none is in progress to take them. */
-  readonly #orphans: Ledger;
   #rewrites: Promise<unknown> = Promise.resolve();
 
-  constructor(
-    grant: Grant,
-    active: ReadonlyMap<string, ActiveRun>,
-    toolCalls: number,
-    budget: Budget,
-    spaceFor: SpaceFor,
-  ) {
+  constructor(gate: Gate, runs: Runs, budget: Budget, spaceFor: SpaceFor) {
+    this.#gate = gate;
+    this.#runs = runs;
     this.#budget = budget;
     this.#spaceFor = spaceFor;
-    this.#grant = grant;
-    this.#active = active;
-    this.#orphans = new Ledger("call", toolCalls);
-    this.#orphans.takeRecords();
-  }
-
-  /** Keeps an ended run's ledger, for what the run left in the background. */
-  remember(ledger: Ledger): void {
-    this.#ledgers.set(ledger.runId, ledger);
-    if (this.#ledgers.size <= REMEMBERED_RUNS) return;
-    for (const [id, old] of this.#ledgers) if (!old.busy && this.#ledgers.delete(id)) break;
-  }
-
-  stop(reason: string): void {
-    for (const ledger of [this.#orphans, ...this.#ledgers.values()]) ledger.stop(reason);
   }
 
   /** The shell's `tool` prints a result for other commands to read, so what a tool logs goes to the run instead. */
@@ -91,38 +70,38 @@ export class Callers {
     frame: Frame,
     { role, language }: Hello,
   ): void {
-    const active = this.#active.get(run);
-    const ledger =
-      active?.ledger ?? this.#ledgers.get(run) ?? this.#active.values().next().value?.ledger ?? this.#orphans;
-    const bytes = frame.size;
-    this.#budget.addOpen(1, bytes);
-    callTool(this.#grant, {
+    const ledger = this.#runs.ledgerFor(run);
+    let isCounted = true;
+    const release = (): void => {
+      if (isCounted) this.#budget.addOpen(-1, frame.size);
+      isCounted = false;
+    };
+    this.#budget.addOpen(1, frame.size);
+    callTool(this.#gate, {
       name,
       ledger,
-      size: bytes,
+      sent: frame,
+      patience: role === "service" ? PATIENCE.kernel : PATIENCE.other,
       space: () => this.#spaceFor(ledger, role === "command" ? "bash" : (language ?? "typescript")),
       readArguments: () => readArguments(frame),
       log: (text) =>
         role === "command"
-          ? active?.write("stdout", Buffer.from(`${text}\n`))
-          : connection.send({ type: "log" }, String(text)),
+          ? this.#runs.find(run)?.write("stdout", Buffer.from(`${text}\n`))
+          : connection.send({ type: "log" }, text),
+      setAside: release,
       resolve: (value) => {
         connection.send({ type: "reply", id }, value);
-        this.#budget.addOpen(-1, bytes);
+        release();
       },
-      reject: ({ code, message, details }) => {
-        try {
-          connection.send({ type: "reply", id, error: code }, { message, details });
-        } catch {
-          connection.send({ type: "reply", id, error: code }, { message }); // The details cannot cross.
-        }
-        this.#budget.addOpen(-1, bytes);
+      reject: (code, failure) => {
+        connection.send({ type: "reply", id, error: code }, failure);
+        release();
       },
     });
   }
 
   #names(namespace: string | undefined): unknown {
-    const { catalog } = this.#grant;
+    const { catalog } = this.#gate;
     if (namespace === undefined) return catalog.names;
     return (
       catalog.namespaceOf(`${namespace}.`)?.members.entries.map(({ identifier }) => identifier.split(".")[1]) ?? []
@@ -140,7 +119,7 @@ export class Callers {
         const isWanted = typeof source === "string" && source.length <= MAX_REWRITE_BYTES && connection.isOpen;
         connection.send(
           { type: "reply", id },
-          isWanted ? rewriteModule(source, path.slice(-200), this.#grant.catalog.has) : undefined,
+          isWanted ? rewriteModule(source, path.slice(-200), this.#gate.catalog.has) : undefined,
         );
       } catch {
         connection.send({ type: "reply", id }); // It is loaded as it is, and its calls block.

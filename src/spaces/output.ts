@@ -1,4 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
+import type { TextFilter } from "../gate/masker.ts";
 
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
@@ -9,6 +10,8 @@ const isContinuation = (byte: number | undefined): boolean => byte !== undefined
 export class Output {
   readonly #limit: number;
   readonly #listener: ((text: string) => void) | undefined;
+  /** It comes before the cut, which could split what it looks for. */
+  readonly #filter: { texts: TextFilter; decoder: StringDecoder } | undefined;
   #decoder: StringDecoder | undefined;
   #text = "";
   #headRoom: number;
@@ -16,13 +19,24 @@ export class Output {
   #tail: Buffer | undefined;
   #tailBytes = 0;
 
-  constructor(limit: number, listener?: (text: string) => void) {
+  constructor(limit: number, listener?: (text: string) => void, filter?: TextFilter) {
+    this.#filter = filter && { texts: filter, decoder: new StringDecoder("utf8") };
     this.#limit = limit;
     this.#listener = listener;
     this.#headRoom = Math.floor(limit / 2);
   }
 
+  /** What has been passed on. */
+  get soFar(): string {
+    return this.#text;
+  }
+
   write(chunk: Buffer): void {
+    const filter = this.#filter;
+    this.#keep(filter ? Buffer.from(filter.texts.push(filter.decoder.write(chunk))) : chunk);
+  }
+
+  #keep(chunk: Buffer): void {
     const head = chunk.subarray(0, this.#headRoom);
     this.#headRoom -= head.length;
     this.#decoder ??= new StringDecoder("utf8");
@@ -37,6 +51,8 @@ export class Output {
   }
 
   end(): string {
+    const filter = this.#filter;
+    if (filter && this.#decoder) this.#keep(Buffer.from(filter.texts.push(filter.decoder.end()) + filter.texts.end()));
     const [decoder, ring] = [this.#decoder, this.#tail];
     if (!decoder) return "";
     if (!ring || this.#tailBytes <= ring.length) {

@@ -12,7 +12,7 @@ import type { Guest } from "./guest.ts";
 import type { Kernels } from "./kernels.ts";
 import { loadRewriter } from "./rewriter.ts";
 import type { Service } from "./service.ts";
-import { settle } from "./settle.ts";
+import { settle, watchUnlessWaiting } from "./settle.ts";
 import { declarationsFor, teachTypes } from "./type-check.ts";
 
 export type CodeJob = {
@@ -99,6 +99,7 @@ async function execute(job: CodeJob, kernel: Service, program: Program): Promise
   const { run, guest } = job;
   const { supervisor } = kernel;
   const answer = ask(job, kernel, program);
+  run.onHold((isWaiting) => supervisor.pause(kernel, run.id, isWaiting));
   let outcome = await run.unlessStopped(answer);
   if (outcome) {
     if (!outcome.quiet) await run.unlessStopped(supervisor.drain(kernel));
@@ -157,12 +158,18 @@ export async function runCode(job: CodeJob): Promise<Run> {
   const { run, kernels, catalog, code, fresh } = job;
   const turns = kernels.turns[fresh ? "fresh" : "standing"];
   const turn = turns.take();
-  if (turn) await run.unlessStopped(turn);
+  const hasTurn = turn ? await run.unlessStopped(turn) : true;
   if (run.stop) {
-    void Promise.resolve(turn).then(() => turns.end());
+    void Promise.resolve(turn ?? true).then((isTaken) => isTaken && turns.end());
     return run.finish();
   }
-  const unwatch = job.guest.sandbox.watch();
+  if (!hasTurn) {
+    run.ranFresh = true;
+    run.notify(`This ran fresh, with no variables: a run that waits for approval holds those of ${kernels.language}.`);
+    return runCode({ ...job, fresh: true });
+  }
+  run.onHold((isWaiting) => (fresh ? turns.lend(isWaiting) : turns.stall(isWaiting)));
+  const unwatch = watchUnlessWaiting(run, job.guest);
   try {
     run.begin();
     const outcome = await inKernel(job).catch(

@@ -8,7 +8,7 @@ import type { ActiveRun } from "./active-run.ts";
 import { programEnv } from "./environment.ts";
 import { outcomeOf } from "./explain.ts";
 import type { Guest } from "./guest.ts";
-import { settle } from "./settle.ts";
+import { settle, watchUnlessWaiting } from "./settle.ts";
 import { GuestProcess } from "./supervisor.ts";
 
 export type ShellJob = { run: ActiveRun; guest: Guest; command: string } & Pick<ShellOptions, "cwd" | "env" | "stdin">;
@@ -42,6 +42,7 @@ async function execute({ run, guest, command, cwd = ".", env = {}, stdin }: Shel
     env: { ...programEnv(guest.plan.env, env), [RUN_VARIABLE]: run.id },
     stdin,
   });
+  run.onHold((isWaiting) => supervisor.pause(process, run.id, isWaiting));
   const ending = await run.unlessStopped(process.ended);
   if (ending?.errno && /ENOENT|ENOTDIR|EACCES/.test(ending.errno)) {
     return {
@@ -63,7 +64,7 @@ async function execute({ run, guest, command, cwd = ".", env = {}, stdin }: Shel
 
 export async function runShell(job: ShellJob): Promise<Run> {
   const { run, guest } = job;
-  const unwatch = guest.sandbox.watch();
+  const unwatch = watchUnlessWaiting(run, guest);
   try {
     run.begin();
     return run.finish(

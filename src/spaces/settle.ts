@@ -1,4 +1,4 @@
-// What comes between a program's end and its run's end.
+// Watching a program while it runs, and what comes between its end and its run's end.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Outcome } from "../protocol/messages.ts";
 import type { ActiveRun } from "./active-run.ts";
@@ -19,6 +19,16 @@ const BRIEF = 15;
 const KILL_TIME = 250;
 const STORM_SAMPLE = 15;
 const STORM_SAMPLES = 40;
+
+/** The limits are watched closely until the returned function is called, but not through a wait of days. */
+export function watchUnlessWaiting(run: ActiveRun, { sandbox }: Guest): () => void {
+  let unwatch = sandbox.watch();
+  run.onHold((isWaiting) => {
+    unwatch();
+    unwatch = isWaiting ? () => {} : sandbox.watch();
+  });
+  return () => unwatch();
+}
 
 /** `:(){ :|:& };:` exits at once, with 0. If what a command left behind keeps multiplying, wait to see where it ends. */
 async function followStorm({ run, guest }: Ended, limit: number): Promise<number> {

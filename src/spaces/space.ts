@@ -1,14 +1,14 @@
 import type { Breach } from "../backends/backend.ts";
 import { History } from "../gate/history.ts";
 import type { Ledger } from "../gate/ledger.ts";
-import type { Secrets } from "../gate/secrets.ts";
 import type { HistoryEvent } from "../protocol/history.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import {
-  type ExecutionOptions,
   type KernelLanguage,
   LANGUAGES,
   type ResolvedLimits,
+  type ResumeOptions,
+  resumeOptions,
   type RunOptions,
   runOptions,
   type ShellOptions,
@@ -20,7 +20,7 @@ import { errorText, type Run } from "../protocol/run.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { Embed } from "../tools/search/search-index.ts";
-import { ActiveRun, newId, type Stop } from "./active-run.ts";
+import type { Stop } from "./active-run.ts";
 import { applyOperations } from "./apply.ts";
 import { Callers } from "./callers.ts";
 import { programEnv } from "./environment.ts";
@@ -35,6 +35,14 @@ import { checkCommand, runShell } from "./run-shell.ts";
 import type { ServiceKind } from "./service.ts";
 import { readSource } from "./source-text.ts";
 import { SpaceTools } from "./space-tools.ts";
+import { z } from "zod";
+import { Approvals } from "../gate/approvals.ts";
+import type { Gate } from "../gate/call-tool.ts";
+import type { Shield } from "../gate/shield.ts";
+import type { Approval, Decisions, OnApproval } from "../protocol/approvals.ts";
+import { newId } from "../protocol/ids.ts";
+import { toolMatcher } from "../tools/tool-rules.ts";
+import { Runs } from "./runs.ts";
 
 export type SpaceParts = {
   guest: Guest;
@@ -44,7 +52,8 @@ export type SpaceParts = {
   env: Record<string, string>;
   metadata: Record<string, string>;
   policy: Policy;
-  secrets: Secrets | undefined;
+  shield: Shield;
+  onApproval: OnApproval | undefined;
   onUse(kind: ServiceKind): void;
   onClose(space: Space): void;
 };
@@ -59,13 +68,10 @@ export class Space {
   readonly tools: SpaceTools;
   readonly #fileService: FileService;
   readonly #parts: SpaceParts;
-  readonly #active = new Map<string, ActiveRun>();
-  readonly #callers: Callers;
-  readonly #kernels = new Map<KernelLanguage, Kernels>();
-  /** What happened while no run was there to hear of it. */
-  readonly #notices = new Set<string>();
-  readonly #history = new History((event) => event);
+  readonly #gate: Gate;
+  readonly #runs: Runs;
   readonly #network: Network;
+  readonly #kernels = new Map<KernelLanguage, Kernels>();
   #clearedAt = -Infinity;
 
   static async open(parts: SpaceParts, files: Record<string, string | Uint8Array>): Promise<Space> {
@@ -81,29 +87,41 @@ export class Space {
   }
 
   private constructor(parts: SpaceParts) {
+    const { guest, catalog, limits, policy, shield, onApproval } = parts;
+    const history = new History(shield);
+    this.metadata = Object.freeze(parts.metadata);
+    this.#fileService = new FileService(guest, limits, () => parts.onUse("files"));
+    this.files = new Files(this.#fileService);
+    this.tools = new SpaceTools(catalog, parts.embed);
+    const approvals = new Approvals({
+      spaceId: this.id,
+      history,
+      timeout: limits.approvalTimeout,
+      onApproval,
+      onPhase: (runId, phase) => void this.#runs.enter(runId, phase),
+    });
+    const asks = policy.tools?.ask && toolMatcher(policy.tools.ask);
+    this.#gate = { catalog, metadata: this.metadata, asks, approvals, shield, history };
+    this.#runs = new Runs(this.#gate, limits, !onApproval);
     this.#network = new Network({
-      guest: parts.guest,
-      allow: parts.policy.network?.allow ?? [],
-      secrets: parts.secrets,
-      record: (event) => this.#history.record(event),
+      guest,
+      allow: policy.network?.allow ?? [],
+      secrets: shield.secrets,
+      record: (event) => {
+        // A request does not say who made it.
+        const [only, other] = this.#runs.running;
+        history.record(event, other ? undefined : only?.ledger.rootId);
+      },
       notify: (text) => {
-        for (const run of this.#active.values()) if (run.hasBegun) run.notify(text);
+        for (const run of this.#runs.running) run.notify(text);
       },
     });
-    this.#parts = { ...parts, env: { ...this.#network.env, ...parts.env, ...parts.secrets?.env } };
-    this.metadata = Object.freeze(parts.metadata);
-    this.#fileService = new FileService(parts.guest, parts.limits, () => parts.onUse("files"));
-    this.files = new Files(this.#fileService);
-    this.tools = new SpaceTools(parts.catalog, parts.embed);
-    this.#callers = new Callers(
-      { catalog: parts.catalog, metadata: this.metadata },
-      this.#active,
-      parts.limits.toolCalls,
-      parts.guest.budget,
-      (ledger, language) => this.#callingSpace(ledger, language),
+    this.#parts = { ...parts, env: { ...this.#network.env, ...parts.env, ...shield.secrets?.env } };
+    const callers = new Callers(this.#gate, this.#runs, guest.budget, (ledger, language) =>
+      this.#callingSpace(ledger, language),
     );
-    parts.guest.adopt({
-      onCaller: (connection, hello) => this.#callers.serve(connection, hello),
+    guest.adopt({
+      onCaller: (connection, hello) => callers.serve(connection, hello),
       onBreach: (breach) => this.#onBreach(breach),
       onEnd: ({ message }) => this.#end({ status: "failed", error: { name: "SpaceError", message } }),
     });
@@ -123,12 +141,31 @@ export class Space {
   async apply(operations: Operation[] | string): Promise<SpaceEvent[]> {
     const { readOperations } = await import("./operations-text.ts");
     this.#requireOpen();
-    return applyOperations(this, readOperations(operations));
+    const { shield, history } = this.#gate;
+    const accepted = this.#parts.policy.operations;
+    const target = { files: this.files, shell: this.shell.bind(this), accepted, shield, history };
+    return applyOperations(target, readOperations(operations));
+  }
+
+  /** The calls that wait for a decision. These are for a person, so their personal data is not tokenized. */
+  async approvals(): Promise<Approval[]> {
+    return this.#gate.approvals.list();
+  }
+
+  /** Decides a run's approvals, and gives the run when it ends or waits again. */
+  async resume(runId: string, decisions: Decisions, options: ResumeOptions = {}): Promise<Run> {
+    this.#requireOpen();
+    return this.#runs.resume(runId, decisions, parse(resumeOptions, options, "resume options"));
   }
 
   /** The audit trail, oldest first. */
   async history(): Promise<HistoryEvent[]> {
-    return this.#history.list();
+    return this.#gate.history.list();
+  }
+
+  /** The text with its personal data restored, for the user. */
+  async reveal(text: string): Promise<string> {
+    return this.#gate.shield.reveal(parse(z.string(), text, "text"));
   }
 
   /** Ends every process and removes the space with its files. Runs in progress are cancelled. */
@@ -156,14 +193,17 @@ export class Space {
     const { guest, catalog, onUse } = this.#parts;
     if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
     if (!fresh) onUse(language);
-    const job = { guest, catalog, fresh, check, code: source, kernels: this.#kernelsOf(language) };
-    return this.#track(execution, parent, (run) => runCode({ ...job, run }));
+    const job = { guest, catalog, fresh, check, code: this.#gate.shield.toProgram(source), kernels: this.#kernelsOf(language) };
+    this.#requireOpen();
+    return this.#runs.start({ language, code: source, options: execution, parent, execute: (run) => runCode({ ...job, run }) });
   }
 
-  #shell(command: string, { cwd, env, stdin, ...execution }: ShellOptions, parent?: Ledger): Promise<Run> {
-    checkCommand(command);
+  #shell(code: string, { cwd, env, stdin, ...options }: ShellOptions, parent?: Ledger): Promise<Run> {
+    checkCommand(code);
+    const command = this.#gate.shield.toProgram(code);
     const job = { guest: this.#parts.guest, command, cwd, stdin, env: { ...this.#parts.env, ...env } };
-    return this.#track(execution, parent, (run) => runShell({ ...job, run }));
+    this.#requireOpen();
+    return this.#runs.start({ language: "bash", code, options, parent, execute: (run) => runShell({ ...job, run }) });
   }
 
   #kernelsOf(language: KernelLanguage): Kernels {
@@ -173,24 +213,6 @@ export class Space {
       new Kernels(guest, language, { env: programEnv(guest.plan.env, env), tools: catalog.names });
     this.#kernels.set(language, kernels);
     return kernels;
-  }
-
-  async #track(
-    options: ExecutionOptions,
-    parent: Ledger | undefined,
-    execute: (run: ActiveRun) => Promise<Run>,
-  ): Promise<Run> {
-    this.#requireOpen();
-    const run = new ActiveRun(this.#parts.limits, options, parent);
-    this.#active.set(run.id, run);
-    for (const notice of this.#notices) run.notify(notice);
-    this.#notices.clear();
-    try {
-      return await execute(run);
-    } finally {
-      this.#active.delete(run.id);
-      this.#callers.remember(run.ledger);
-    }
   }
 
   /** What the built-in tools do for a program in `language`, whose calls go to `ledger`. */
@@ -221,9 +243,8 @@ export class Space {
   #onBreach(breach: Breach): void {
     const error = limitError(breach, this.#parts.limits);
     const needsStopping = breach === "processes" || breach === "files";
-    const running = [...this.#active.values()].filter((run) => run.hasBegun);
-    if (running.length === 0 && breach !== "crowded")
-      this.#notices.add(`Background work was stopped. ${error.message}`);
+    const { running } = this.#runs;
+    if (running.length === 0 && breach !== "crowded") this.#runs.tellNext(`Background work was stopped. ${error.message}`);
     for (const run of running) {
       run.breaches.add(breach);
       if (needsStopping) run.halt({ status: "failed", error: { ...error } });
@@ -236,8 +257,7 @@ export class Space {
   }
 
   #end(stop: Stop): void {
-    for (const run of this.#active.values()) run.halt(stop);
-    this.#callers.stop(stop.error.message);
+    this.#runs.stopAll(stop);
     this.#fileService.close();
     this.#network.close();
     this.#parts.onClose(this);

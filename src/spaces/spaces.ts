@@ -2,6 +2,8 @@ import type { z } from "zod";
 import { type Backend, type Check, failedCheck } from "../backends/backend.ts";
 import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
 import { Secrets } from "../gate/secrets.ts";
+import { Shield } from "../gate/shield.ts";
+import { refuseMisspelt } from "../tools/tool-rules.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, type SpacesOptions, spaceOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
@@ -107,12 +109,19 @@ export class Spaces {
       metadata = {},
       policy = {},
       secrets,
+      pii,
+      onApproval,
     } = parse(spaceOptions, options, "space options");
-    const catalog = Catalog.of(tools);
+    const twice = Object.keys(secrets ?? {}).find((name) => Object.hasOwn(env, name));
+    if (twice) throw new SpaceError("invalid_options", `${twice} is in both env and secrets. Take it out of env.`);
+    const personal = pii && new (await import("../gate/pii/personal-data.ts")).PersonalData(pii);
+    const given = Catalog.of(tools);
+    const catalog = given.restrictedTo(policy.tools);
     const [plan] = await Promise.all([
       this.#backend.plan({ mounts, limits, commands: policy.commands, files: policy.files }),
       catalog.load(),
     ]);
+    if (policy.tools) refuseMisspelt(policy.tools, given.entries);
     const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
     const space = await Space.open(
       {
@@ -122,7 +131,8 @@ export class Spaces {
         env,
         metadata,
         policy,
-        secrets: secrets && new Secrets(secrets),
+        onApproval,
+ shield: new Shield(secrets && new Secrets(secrets), personal),
         limits: resolveLimits(limits),
         onUse: (kind) => this.#pool.noteUse(kind),
         onClose: ({ id }) => this.#spaces.delete(id),

@@ -6,6 +6,8 @@ import { checkTool, Entry } from "./entry.ts";
 import { assignIdentifiers } from "./identifiers.ts";
 import { Namespace } from "./namespace.ts";
 import { type Listing, ToolSource } from "./source.ts";
+import { permittedBy, type ToolTest } from "./tool-rules.ts";
+import type { ToolRules } from "../protocol/policy.ts";
 
 type Given = Record<string, unknown>;
 
@@ -22,6 +24,8 @@ function groupSource(key: string, group: Given): Pick<ToolSource, "listing" | "l
   return { listing, load: async () => listing };
 }
 
+const REMEMBERED_POLICIES = 32;
+
 /** The last catalog that began with each tool. */
 const recent = new WeakMap<object, Catalog>();
 
@@ -30,6 +34,10 @@ export class Catalog {
   readonly names: ToolNames = { functions: [], namespaces: [], aliases: {} };
   readonly #keys: string[];
   readonly #values: unknown[];
+  /** A group can change in place, so a catalog that has one is made anew. */
+  readonly #hasGroup: boolean;
+  readonly #permits: ToolTest | undefined;
+  readonly #restricted = new Map<string, Catalog>();
   readonly #own: Entry[] = [];
   readonly #functions = new Map<string, Entry>();
   readonly #namespaces = new Map<string, Namespace>();
@@ -40,21 +48,32 @@ export class Catalog {
     const keys = Object.keys(tools);
     const first = Object(tools[keys[0] ?? ""] ?? BUILT_INS);
     const known = recent.get(first);
-    const catalog = known && Catalog.#isOf(known, tools, keys) ? known : new Catalog(tools, keys);
+    const catalog = known && Catalog.#isOf(known, tools, keys) ? known : new Catalog(keys, keys.map((key) => tools[key]));
     recent.set(first, catalog);
     return catalog;
   }
 
-  private constructor(tools: Given, keys: string[]) {
+  private constructor(keys: string[], values: unknown[], permits?: ToolTest) {
     this.#keys = keys;
-    // A group can change in place, so it never matches, and a catalog that has one is made anew.
-    this.#values = keys.map((key) => (isGroup(tools[key]) ? Number.NaN : tools[key]));
+    this.#values = values;
+    this.#hasGroup = values.some(isGroup);
+    this.#permits = permits;
     const identifiers = assignIdentifiers(keys, "global");
-    for (const name of keys) this.#add(name, identifiers.get(name) ?? name, tools[name]);
+    for (const [at, name] of keys.entries()) this.#add(name, identifiers.get(name) ?? name, values[at]);
     for (const [name, tool] of BUILT_INS) {
       // The user's own tool of that name takes its place.
       if (!this.has(name)) this.#addFunction(new Entry(name, name, tool, "built-in"));
     }
+  }
+
+  /** Without the tools that a policy denies. Code keeps their names, so that a call is refused with the cause. */
+  restrictedTo({ allow, deny }: ToolRules = {}): Catalog {
+    if (!allow && !deny) return this;
+    const key = JSON.stringify([allow, deny]);
+    const catalog = this.#restricted.get(key) ?? new Catalog(this.#keys, this.#values, permittedBy({ allow, deny }));
+    if (this.#restricted.size >= REMEMBERED_POLICIES) this.#restricted.clear();
+    this.#restricted.set(key, catalog);
+    return catalog;
   }
 
   /** Whether a global of this name stands for tools. */
@@ -87,11 +106,11 @@ export class Catalog {
   /** By its own name or its identifier. Nothing if its source has yet to be loaded. */
   find(name: string): Entry | undefined {
     const own = this.#functions.get(name);
-    if (own) return own;
+    if (own) return this.#requirePermitted(own);
     const [namespace, member = ""] = this.#split(name) ?? [];
     if (namespace && !namespace.isLoaded) return undefined;
     const entry = namespace?.members.byName.get(member);
-    if (entry) return entry;
+    if (entry) return this.#requirePermitted(entry);
     if (this.#namespaces.has(name)) {
       const example = this.#namespaces.get(name)?.members.entries[0]?.identifier ?? `${name}.name`;
       throw new SpaceError("unknown_tool", `"${name}" is a namespace. Call one of its tools, such as ${example}(...).`);
@@ -129,9 +148,16 @@ export class Catalog {
 
   static #isOf(catalog: Catalog, tools: Given, keys: string[]): boolean {
     return (
+      !catalog.#hasGroup &&
       keys.length === catalog.#keys.length &&
       keys.every((key, at) => key === catalog.#keys[at] && tools[key] === catalog.#values[at])
     );
+  }
+
+  #requirePermitted(entry: Entry): Entry {
+    if (this.#permits?.(entry) ?? true) return entry;
+    const problem = `The tool ${entry.identifier} is not allowed by policy.tools, and did not run.`;
+    throw new SpaceError("call_denied", `${problem} search_tools(keyword) finds those that are.`);
   }
 
   #add(name: string, identifier: string, given: unknown): void {
@@ -143,14 +169,14 @@ export class Catalog {
       this.#addFunction(new Entry(name, identifier, checkTool(name, given)));
       return;
     }
-    const namespace = new Namespace(name, identifier, given instanceof ToolSource ? given : groupSource(name, given));
+    const namespace = new Namespace(name, identifier, given instanceof ToolSource ? given : groupSource(name, given), this.#permits);
     this.#namespaces.set(name, namespace).set(identifier, namespace);
     this.#sources.push(namespace);
     this.names.namespaces.push(identifier);
   }
 
   #addFunction(entry: Entry): void {
-    this.#own.push(entry);
+    if (this.#permits?.(entry) ?? true) this.#own.push(entry);
     this.#functions.set(entry.name, entry).set(entry.identifier, entry);
     this.names.functions.push(entry.identifier);
   }

@@ -27,7 +27,9 @@ export function checkTool(name: string, given: unknown): Tool<unknown> {
   if (inputSchema === undefined && "parameters" in Object(given)) {
     throw refuse('has "parameters", which would not be checked. Name it inputSchema.');
   }
-  if (needsApproval) throw refuse("needs approval, which spaces cannot ask for. Ask inside its execute function.");
+  if (!["undefined", "boolean", "function"].includes(typeof (needsApproval ?? undefined))) {
+    throw refuse("has a needsApproval that is neither a boolean nor a function of the input.");
+  }
   return given as Tool<unknown>;
 }
 

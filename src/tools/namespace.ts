@@ -2,6 +2,7 @@ import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { Entry } from "./entry.ts";
 import { assignIdentifiers } from "./identifiers.ts";
 import { type Listing, ToolSource } from "./source.ts";
+import type { ToolTest } from "./tool-rules.ts";
 
 /** The entries of one listing, in its order, and by their own names and identifiers. */
 type Members = { entries: Entry[]; byName: Map<string, Entry> };
@@ -19,8 +20,11 @@ export class Namespace {
   readonly name: string;
   readonly identifier: string;
   readonly #source: Loader;
+  readonly #permits: ToolTest | undefined;
+  #permitted: Members | undefined;
 
-  constructor(name: string, identifier: string, source: Loader) {
+  constructor(name: string, identifier: string, source: Loader, permits?: ToolTest) {
+    this.#permits = permits;
     this.name = name;
     this.identifier = identifier;
     this.#source = source;
@@ -40,7 +44,15 @@ export class Namespace {
     return [this.unavailable(failures.get(this.#source) ?? "It has not answered yet.").message];
   }
 
+  /** What the policy denies is not among the entries, but is known by name, so that its refusal can say why. */
   get members(): Members {
+    const all = this.#all;
+    if (!this.#permits) return all;
+    if (this.#permitted?.byName !== all.byName) this.#permitted = { ...all, entries: all.entries.filter(this.#permits) };
+    return this.#permitted;
+  }
+
+  get #all(): Members {
     const { listing } = this.#source;
     if (!listing) return NO_MEMBERS;
     const byKey = membersByKey.get(listing) ?? new Map<string, Members>();

@@ -27,6 +27,8 @@ export type Tool<Input = Record<string, unknown>, Output = unknown> = {
   outputSchema?: Schema;
   /** An MCP server's untrusted hints, such as `destructiveHint`. */
   annotations?: Readonly<Record<string, unknown>>;
+  /** Whether a call waits for approval. A function gets the checked input; if it throws, the call is denied. */
+  needsApproval?: boolean | ((input: Input, context: ToolContext) => boolean | PromiseLike<boolean>);
   /** Runs on the host. What it throws becomes an error that the calling code can catch. */
   execute(input: Input, context: ToolContext): Output | Promise<Output>;
 };

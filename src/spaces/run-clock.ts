@@ -1,0 +1,29 @@
+/** Measures a run's time and tells when it is up. It stands still while the run waits for approval. */
+export class RunClock {
+  readonly #limit: number;
+  readonly #onLate: () => void;
+  #before = 0;
+  #since: number | undefined;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(limit: number, onLate: () => void) {
+    this.#limit = limit;
+    this.#onLate = onLate;
+  }
+
+  get elapsed(): number {
+    return this.#before + (this.#since === undefined ? 0 : performance.now() - this.#since);
+  }
+
+  start(): void {
+    if (this.#since !== undefined) return;
+    this.#since = performance.now();
+    this.#timer = setTimeout(this.#onLate, Math.ceil(Math.max(0, this.#limit - this.#before)));
+  }
+
+  stop(): void {
+    this.#before = this.elapsed;
+    this.#since = undefined;
+    clearTimeout(this.#timer);
+  }
+}

@@ -7,13 +7,13 @@ import type { Space } from "./spaces/space.ts";
 import { type SpaceOptions, Spaces, type Status } from "./spaces/spaces.ts";
 
 export type { Check } from "./backends/backend.ts";
-export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
 export type { Approval, Decision, Decisions, OnApproval, Question, Verdict } from "./protocol/approvals.ts";
+export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
 export type { HistoryEvent } from "./protocol/history.ts";
-export type { PiiOptions } from "./protocol/pii-options.ts";
-export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { Edit, Operation, SpaceEvent } from "./protocol/operations.ts";
 export type { Limits, Mount, ResumeOptions, RunOptions, ShellOptions, SpacesOptions } from "./protocol/options.ts";
+export type { PiiOptions } from "./protocol/pii-options.ts";
+export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { Run, RunError, ToolCallRecord } from "./protocol/run.ts";
 export type { Files, Match } from "./spaces/files.ts";
 export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";

@@ -127,7 +127,10 @@ export class Approvals {
       const pending = known?.get(id);
       if (pending) return [pending, typeof decision === "boolean" ? { approved: decision } : decision] as const;
       const problem = `The run ${runId} has no pending approval "${id}": it is unknown, decided or expired.`;
-      throw new SpaceError("approval_not_found", `${problem} Nothing was changed. See approvals() for those that wait.`);
+      throw new SpaceError(
+        "approval_not_found",
+        `${problem} Nothing was changed. See approvals() for those that wait.`,
+      );
     });
     return new Map(entries);
   }

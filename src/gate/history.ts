@@ -4,7 +4,14 @@ import { decodeValue } from "../protocol/values.ts";
 import type { Tally } from "./pii/personal-data.ts";
 import type { Shield } from "./shield.ts";
 
-type Entry = { order: number; time: number; runId: string | undefined; event: Happening; bytes: number; input?: string };
+type Entry = {
+  order: number;
+  time: number;
+  runId: string | undefined;
+  event: Happening;
+  bytes: number;
+  input?: string;
+};
 
 /** For each type, so that a flood of calls cannot push out the runs and decisions. */
 const BYTES_PER_TYPE = 4 * 1024 * 1024;
@@ -86,7 +93,9 @@ export class History {
     const shelves = Object.entries(this.#shelves) as [Happening["type"], Shelf][];
     const gaps = shelves
       .filter(([, { dropped }]) => dropped > 0)
-      .map(([of, { dropped, entries }]) => ({ type: "dropped", of, count: dropped, time: entries[0]?.time ?? 0 }) as const);
+      .map(
+        ([of, { dropped, entries }]) => ({ type: "dropped", of, count: dropped, time: entries[0]?.time ?? 0 }) as const,
+      );
     const entries = shelves.flatMap(([, shelf]) => shelf.entries).sort((a, b) => a.order - b.order);
     return [...gaps, ...entries.map((entry) => this.#read(entry))];
   }
@@ -95,6 +104,12 @@ export class History {
     const { event, time, runId } = entry;
     const input = entry.input && this.#shield.toModel(readInput(entry));
     const redacted = this.#shield.textsToModel(structuredClone(event));
-    return { ...redacted, type: event.type, time, ...(runId && { runId }), ...(input !== undefined && { input }) } as HistoryEvent;
+    return {
+      ...redacted,
+      type: event.type,
+      time,
+      ...(runId && { runId }),
+      ...(input !== undefined && { input }),
+    } as HistoryEvent;
   }
 }

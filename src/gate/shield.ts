@@ -50,14 +50,14 @@ export class Shield {
 
   /** A result, an error or a logged line as the code may see it. Throws if it cannot cross. */
   toCode(value: unknown, entry: Entry | undefined, tally?: Tally): unknown {
-    if (this.isIdle || value === undefined) return value;
-    const personal = entry?.isBuiltIn ? undefined : this.#personal;
-    if (value instanceof Uint8Array) return this.#plainToCode(value, personal, tally);
+    // What a built-in gives, the code can read anyway, and hiding it would corrupt a file that is written back.
+    if (this.isIdle || value === undefined || entry?.isBuiltIn) return value;
+    if (value instanceof Uint8Array) return this.#plainToCode(value, tally);
     // What is checked is what is sent, whatever its getters would give a second time.
     const encoded = encodeValue(value);
     const mayHoldSecret = this.secrets && (encoded.tagged || this.secrets.areIn(encoded.json));
-    if (mayHoldSecret || personal?.mode === "strict") return this.#plainToCode(decodeValue(encoded), personal, tally);
-    if (personal?.hasFields) personal.learn(decodeValue(encoded));
+    if (mayHoldSecret || this.#strict) return this.#plainToCode(decodeValue(encoded), tally);
+    this.#personal?.learn(decodeValue(encoded));
     return new Sealed(encoded);
   }
 
@@ -90,10 +90,10 @@ export class Shield {
     return this.#personal?.reveal(text) ?? text;
   }
 
-  #plainToCode(value: unknown, personal: PersonalData | undefined, tally: Tally | undefined): unknown {
+  #plainToCode(value: unknown, tally: Tally | undefined): unknown {
     const masked = this.toUser(value);
-    if (personal?.mode === "strict") return personal.hideValue(masked, tally);
-    personal?.learn(masked);
+    if (this.#strict) return this.#strict.hideValue(masked, tally);
+    this.#personal?.learn(masked);
     return masked;
   }
 

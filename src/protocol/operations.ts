@@ -20,7 +20,13 @@ export const operationSchema = z.discriminatedUnion("type", [
 ]);
 
 const verdict = { success: z.boolean(), error: z.string().optional().describe("The cause, when success is false.") };
-const approval = z.object({ id: z.string(), spaceId: z.string(), runId: z.string(), tool: z.string(), input: z.unknown() });
+const approval = z.object({
+  id: z.string(),
+  spaceId: z.string(),
+  runId: z.string(),
+  tool: z.string(),
+  input: z.unknown(),
+});
 const fileEvent = { path: z.string(), ...verdict };
 
 export const eventSchema = z.discriminatedUnion("type", [

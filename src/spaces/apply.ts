@@ -51,7 +51,8 @@ async function perform(space: Target, action: Action, skipped: string | undefine
   try {
     if (skipped) throw new Error(skipped);
     requireAccepted(space, action);
-    if (action.type === "shell") return shellEvent(await space.shell(action.command, { timeout: action.timeout ?? undefined }));
+    if (action.type === "shell")
+      return shellEvent(await space.shell(action.command, { timeout: action.timeout ?? undefined }));
     event = await changeOrRead(files, shield.toWorkspace(action));
   } catch (error) {
     event = failure(action, messageOf(error));

@@ -7,10 +7,10 @@ import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
-import type { Runs } from "./runs.ts";
 import type { Budget } from "./budget.ts";
 import { type Connection, readValue } from "./connection.ts";
 import { loadRewriter } from "./rewriter.ts";
+import type { Runs } from "./runs.ts";
 
 type Message<Type> = Extract<GuestMessage, { type: Type }>;
 

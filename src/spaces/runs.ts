@@ -21,8 +21,21 @@ type Listener = (run: Run | Promise<Run>) => void;
 const REMEMBERED_RUNS = 1000;
 const RECORDED_CODE = 16 * 1024;
 
-const withoutOutput = ({ id, status, exitCode, duration }: Pick<Run, "id" | "status" | "exitCode" | "duration">): Run => ({
-  id, status, exitCode, stdout: "", stderr: "", outputs: [], calls: [], approvals: [], duration,
+const withoutOutput = ({
+  id,
+  status,
+  exitCode,
+  duration,
+}: Pick<Run, "id" | "status" | "exitCode" | "duration">): Run => ({
+  id,
+  status,
+  exitCode,
+  stdout: "",
+  stderr: "",
+  outputs: [],
+  calls: [],
+  approvals: [],
+  duration,
 });
 
 export class Runs {
@@ -62,7 +75,7 @@ export class Runs {
   }
 
   start({ language, code, options, parent, execute }: Start): Promise<Run> {
-    // What a nested run gives goes to code, and passes the gate as any tool's result does.
+    // What a nested run gives goes to code, which could have made it itself.
     const run = new ActiveRun(this.#limits, options, parent ?? this.#gate.shield);
     const listeners: Listener[] = [];
     this.#active.set(run.id, { run, listeners });
@@ -82,15 +95,20 @@ export class Runs {
   /** The run's next `Run`: when it ends, or waits again. */
   async resume(runId: string, decisions: unknown, options: ExecutionOptions): Promise<Run> {
     const active = this.#active.get(runId);
-    const next = active && new Promise<Run>((resolve) => active.listeners.push(resolve));
+    const next = (): Promise<Run> | undefined => active && new Promise((resolve) => active.listeners.push(resolve));
     if (!active && !this.#ended.has(runId) && runId !== this.#orphans.runId) {
-      throw new SpaceError("approval_not_found", `This space has no run "${runId}". See approvals() for those that wait.`);
+      throw new SpaceError(
+        "approval_not_found",
+        `This space has no run "${runId}". See approvals() for those that wait.`,
+      );
     }
     // A run that is being stopped takes its approvals with it.
-    if (active?.run.stop) await next;
+    const stopped = active?.run.stop && (await next());
     this.#gate.approvals.decide(runId, decisions);
+    if (stopped) return stopped;
     active?.run.listen(options);
-    return next ?? this.#ended.get(runId)?.run ?? withoutOutput({ id: runId, status: "completed", exitCode: 0, duration: 0 });
+    const background = { id: runId, status: "completed", exitCode: 0, duration: 0 } as const;
+    return next() ?? this.#ended.get(runId)?.run ?? withoutOutput(background);
   }
 
   async enter(runId: string, phase: Phase): Promise<void> {
@@ -117,7 +135,10 @@ export class Runs {
     const { id, status, exitCode, duration, error } = run;
     const failure = error && { error: { name: error.name, message: history.cut(error.message, 1000) } };
     history.recordTokens("run", active.tally, id);
-    history.record({ type: "run", language, code: history.cut(code, RECORDED_CODE), status, exitCode, duration, ...failure }, id);
+    history.record(
+      { type: "run", language, code: history.cut(code, RECORDED_CODE), status, exitCode, duration, ...failure },
+      id,
+    );
 
     this.#ended.set(id, { ledger: active.ledger, run: isUnheard ? run : withoutOutput(run) });
     if (this.#ended.size > REMEMBERED_RUNS)

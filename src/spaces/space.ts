@@ -1,15 +1,21 @@
+import { z } from "zod";
 import type { Breach } from "../backends/backend.ts";
+import { Approvals } from "../gate/approvals.ts";
+import type { Gate } from "../gate/call-tool.ts";
 import { History } from "../gate/history.ts";
 import type { Ledger } from "../gate/ledger.ts";
+import type { Shield } from "../gate/shield.ts";
+import type { Approval, Decisions, OnApproval } from "../protocol/approvals.ts";
 import type { HistoryEvent } from "../protocol/history.ts";
+import { newId } from "../protocol/ids.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import {
   type KernelLanguage,
   LANGUAGES,
   type ResolvedLimits,
   type ResumeOptions,
-  resumeOptions,
   type RunOptions,
+  resumeOptions,
   runOptions,
   type ShellOptions,
   shellOptions,
@@ -20,6 +26,7 @@ import { errorText, type Run } from "../protocol/run.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { Embed } from "../tools/search/search-index.ts";
+import { toolMatcher } from "../tools/tool-rules.ts";
 import type { Stop } from "./active-run.ts";
 import { applyOperations } from "./apply.ts";
 import { Callers } from "./callers.ts";
@@ -32,17 +39,10 @@ import { Kernels } from "./kernels.ts";
 import { Network } from "./network.ts";
 import { runCode } from "./run-code.ts";
 import { checkCommand, runShell } from "./run-shell.ts";
+import { Runs } from "./runs.ts";
 import type { ServiceKind } from "./service.ts";
 import { readSource } from "./source-text.ts";
 import { SpaceTools } from "./space-tools.ts";
-import { z } from "zod";
-import { Approvals } from "../gate/approvals.ts";
-import type { Gate } from "../gate/call-tool.ts";
-import type { Shield } from "../gate/shield.ts";
-import type { Approval, Decisions, OnApproval } from "../protocol/approvals.ts";
-import { newId } from "../protocol/ids.ts";
-import { toolMatcher } from "../tools/tool-rules.ts";
-import { Runs } from "./runs.ts";
 
 export type SpaceParts = {
   guest: Guest;
@@ -193,9 +193,22 @@ export class Space {
     const { guest, catalog, onUse } = this.#parts;
     if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
     if (!fresh) onUse(language);
-    const job = { guest, catalog, fresh, check, code: this.#gate.shield.toProgram(source), kernels: this.#kernelsOf(language) };
+    const job = {
+      guest,
+      catalog,
+      fresh,
+      check,
+      code: this.#gate.shield.toProgram(source),
+      kernels: this.#kernelsOf(language),
+    };
     this.#requireOpen();
-    return this.#runs.start({ language, code: source, options: execution, parent, execute: (run) => runCode({ ...job, run }) });
+    return this.#runs.start({
+      language,
+      code: source,
+      options: execution,
+      parent,
+      execute: (run) => runCode({ ...job, run }),
+    });
   }
 
   #shell(code: string, { cwd, env, stdin, ...options }: ShellOptions, parent?: Ledger): Promise<Run> {
@@ -244,7 +257,8 @@ export class Space {
     const error = limitError(breach, this.#parts.limits);
     const needsStopping = breach === "processes" || breach === "files";
     const { running } = this.#runs;
-    if (running.length === 0 && breach !== "crowded") this.#runs.tellNext(`Background work was stopped. ${error.message}`);
+    if (running.length === 0 && breach !== "crowded")
+      this.#runs.tellNext(`Background work was stopped. ${error.message}`);
     for (const run of running) {
       run.breaches.add(breach);
       if (needsStopping) run.halt({ status: "failed", error: { ...error } });

@@ -3,13 +3,13 @@ import { type Backend, type Check, failedCheck } from "../backends/backend.ts";
 import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
 import { Secrets } from "../gate/secrets.ts";
 import { Shield } from "../gate/shield.ts";
-import { refuseMisspelt } from "../tools/tool-rules.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, type SpacesOptions, spaceOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import { Catalog } from "../tools/catalog.ts";
 import type { Embed } from "../tools/search/search-index.ts";
 import type { Tools } from "../tools/tool.ts";
+import { refuseMisspelt } from "../tools/tool-rules.ts";
 import { startupPart } from "./environment.ts";
 import { Pool } from "./pool.ts";
 import { Space } from "./space.ts";
@@ -132,7 +132,7 @@ export class Spaces {
         metadata,
         policy,
         onApproval,
- shield: new Shield(secrets && new Secrets(secrets), personal),
+        shield: new Shield(secrets && new Secrets(secrets), personal),
         limits: resolveLimits(limits),
         onUse: (kind) => this.#pool.noteUse(kind),
         onClose: ({ id }) => this.#spaces.delete(id),

@@ -1,13 +1,13 @@
 import { SpaceError } from "../protocol/errors.ts";
 import type { ToolNames } from "../protocol/messages.ts";
 import { nearestNames, suggest } from "../protocol/nearest.ts";
+import type { ToolRules } from "../protocol/policy.ts";
 import { BUILT_INS } from "./built-ins.ts";
 import { checkTool, Entry } from "./entry.ts";
 import { assignIdentifiers } from "./identifiers.ts";
 import { Namespace } from "./namespace.ts";
 import { type Listing, ToolSource } from "./source.ts";
 import { permittedBy, type ToolTest } from "./tool-rules.ts";
-import type { ToolRules } from "../protocol/policy.ts";
 
 type Given = Record<string, unknown>;
 
@@ -48,7 +48,13 @@ export class Catalog {
     const keys = Object.keys(tools);
     const first = Object(tools[keys[0] ?? ""] ?? BUILT_INS);
     const known = recent.get(first);
-    const catalog = known && Catalog.#isOf(known, tools, keys) ? known : new Catalog(keys, keys.map((key) => tools[key]));
+    const catalog =
+      known && Catalog.#isOf(known, tools, keys)
+        ? known
+        : new Catalog(
+            keys,
+            keys.map((key) => tools[key]),
+          );
     recent.set(first, catalog);
     return catalog;
   }
@@ -169,7 +175,12 @@ export class Catalog {
       this.#addFunction(new Entry(name, identifier, checkTool(name, given)));
       return;
     }
-    const namespace = new Namespace(name, identifier, given instanceof ToolSource ? given : groupSource(name, given), this.#permits);
+    const namespace = new Namespace(
+      name,
+      identifier,
+      given instanceof ToolSource ? given : groupSource(name, given),
+      this.#permits,
+    );
     this.#namespaces.set(name, namespace).set(identifier, namespace);
     this.#sources.push(namespace);
     this.names.namespaces.push(identifier);

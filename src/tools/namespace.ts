@@ -48,7 +48,8 @@ export class Namespace {
   get members(): Members {
     const all = this.#all;
     if (!this.#permits) return all;
-    if (this.#permitted?.byName !== all.byName) this.#permitted = { ...all, entries: all.entries.filter(this.#permits) };
+    if (this.#permitted?.byName !== all.byName)
+      this.#permitted = { ...all, entries: all.entries.filter(this.#permits) };
     return this.#permitted;
   }
 

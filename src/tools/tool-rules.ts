@@ -33,10 +33,15 @@ export function refuseMisspelt(rules: ToolRules, entries: readonly Entry[]): voi
     for (const glob of rules[list] ?? []) {
       if (entries.some(toolMatcher([glob]))) continue;
       const stem = glob.replace(/\.?\*$/, "");
-      const near = entries.flatMap(({ name }) => [name, name.split(".")[0] ?? ""]).find((name) => isMisspelling(stem, name));
+      const near = entries
+        .flatMap(({ name }) => [name, name.split(".")[0] ?? ""])
+        .find((name) => isMisspelling(stem, name));
       if (near === undefined) continue;
       const meant = near + glob.slice(stem.length);
-      throw new SpaceError("invalid_policy", `policy.tools.${list} has "${glob}", which names no tool. Did you mean "${meant}"?`);
+      throw new SpaceError(
+        "invalid_policy",
+        `policy.tools.${list} has "${glob}", which names no tool. Did you mean "${meant}"?`,
+      );
     }
   }
 }

@@ -4,6 +4,7 @@ import { parseArgs } from "node:util";
 import type { Line } from "./comparison.ts";
 import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
+import { comparison as gate } from "./comparisons/gate.ts";
 import { comparison as mcp } from "./comparisons/mcp.ts";
 import { comparison as search } from "./comparisons/search.ts";
 import { comparison as workspace } from "./comparisons/workspace.ts";
@@ -12,7 +13,7 @@ import { checkMachine, describeMachine } from "./machine.ts";
 import { type Result, report } from "./report.ts";
 import { rows } from "./rows.ts";
 
-const comparisons = [search, declarations, catalog, mcp, workspace];
+const comparisons = [search, declarations, catalog, mcp, workspace, gate];
 
 try {
   const { values, positionals: words } = parseArgs({

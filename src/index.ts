@@ -43,7 +43,10 @@ export async function executeCode(code: string, options: SpaceOptions & RunOptio
   const entries = Object.entries(parse(executeOptions, options, "options"));
   const part = (ofRun: boolean): object =>
     Object.fromEntries(entries.filter(([name]) => name in runOptions.shape === ofRun));
-  const space = await createSpace(part(false));
+  // Nobody could resume a run whose space is closed.
+  const reason = "Give executeCode an onApproval, or use createSpace and resume the run.";
+  const onApproval = options.onApproval ?? (() => ({ approved: false, reason }));
+  const space = await createSpace({ ...part(false), onApproval });
   try {
     return await space.run(code, part(true));
   } finally {

@@ -1,7 +1,7 @@
 import { tool as sdkTool } from "ai";
 import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
-import { tool } from "../src/index.ts";
+import { executeCode, tool } from "../src/index.ts";
 import { open, outputOf, python, resultOf, runHost, sleep } from "./support.ts";
 
 /** `mail` needs no approval and `pay` does. `done` lists what really ran. */
@@ -309,6 +309,12 @@ test("a shell operation that waits gives its run, and what follows it is not run
   expect(event).toMatchObject({ success: false, exitCode: null, approvals: [{ tool: "pay", runId: event.id }] });
   expect(next).toMatchObject({ success: false, error: expect.stringContaining("waits for approval") });
   expect((await space.resume(event.id, all(event.approvals, true))).stdout).toBe('"pay ok"\n');
+});
+
+test("executeCode has no space to resume, so without a handler it denies and says why", async () => {
+  const { done, tools } = bank();
+  expect((await executeCode("pay(1)", { tools })).error.message).toContain("Give executeCode an onApproval");
+  expect(done).toEqual([]);
 });
 
 test("a waiting run does not keep the host alive", async () => {

@@ -450,7 +450,7 @@ describe("a tool's definition", () => {
     [{ description: "none" }, /no execute/],
     [() => 1, /no execute/],
     [{ execute() {}, parameters: {} }, /inputSchema/],
-    [{ execute() {}, needsApproval: true }, /approval/],
+    [{ execute() {}, needsApproval: "always" }, /needsApproval/],
   ])("that is unusable is refused at creation (%#)", async (bad, message) => {
     await expect(open({ tools: { bad } })).rejects.toMatchObject({
       code: "invalid_tool",

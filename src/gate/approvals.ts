@@ -1,5 +1,13 @@
 // A space's pending approvals: asking for them a batch at a time, and settling each exactly once.
-import { type Approval, decisionsSchema, type OnApproval, type Question, type Verdict } from "../protocol/approvals.ts";
+import {
+  type Approval,
+  type Decision,
+  decisionSchema,
+  decisionsSchema,
+  type OnApproval,
+  type Question,
+  type Verdict,
+} from "../protocol/approvals.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { DecisionEvent } from "../protocol/history.ts";
 import { newId } from "../protocol/ids.ts";
@@ -47,6 +55,7 @@ const shown = ({ id, spaceId, runId, tool, input, question }: Pending): Approval
   ...(question && { question: structuredClone(question) }),
 });
 
+const verdictOf = (decision: Decision): Verdict => (typeof decision === "boolean" ? { approved: decision } : decision);
 const denial = (reason: string): Verdict => ({ approved: false, reason });
 
 export class Approvals {
@@ -125,7 +134,7 @@ export class Approvals {
     const known = this.#batches.get(runId)?.pending;
     const entries = Object.entries(parse(decisionsSchema, decisions, "decisions")).map(([id, decision]) => {
       const pending = known?.get(id);
-      if (pending) return [pending, typeof decision === "boolean" ? { approved: decision } : decision] as const;
+      if (pending) return [pending, verdictOf(decision)] as const;
       const problem = `The run ${runId} has no pending approval "${id}": it is unknown, decided or expired.`;
       throw new SpaceError(
         "approval_not_found",
@@ -149,7 +158,8 @@ export class Approvals {
     let otherwise = denial("onApproval gave no decision for it.");
     try {
       const answer = await onApproval(asked.map(shown), { signal: asking.controller.signal });
-      if (typeof answer === "boolean") otherwise = { approved: answer };
+      const { data: forAll } = decisionSchema.safeParse(answer);
+      if (forAll !== undefined) otherwise = verdictOf(forAll);
       else {
         // Those that were settled in another way meanwhile are no fault of the handler's.
         const late = new Set(asked.filter((one) => !asking.left.has(one)).map(({ id }) => id));

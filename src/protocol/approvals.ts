@@ -14,7 +14,7 @@ export type Approval = {
 /** `schema` describes the decision's `content`. With `url`, the user is to open that page first. */
 export type Question = { message: string; schema?: Record<string, unknown>; url?: string };
 
-const decision = z.union(
+export const decisionSchema = z.union(
   [
     z.boolean(),
     z.strictObject({
@@ -26,14 +26,14 @@ const decision = z.union(
   "a decision is true, false or { approved, reason? }",
 );
 
-export const decisionsSchema = z.record(z.string(), decision);
+export const decisionsSchema = z.record(z.string(), decisionSchema);
 
-export type Decision = z.input<typeof decision>;
+export type Decision = z.input<typeof decisionSchema>;
 export type Verdict = Exclude<Decision, boolean>;
 export type Decisions = Record<string, Decision>;
 
-/** `signal` aborts once no answer is wanted any more. A boolean decides the whole batch. */
+/** `signal` aborts once no answer is wanted any more. One decision by itself decides the whole batch. */
 export type OnApproval = (
   requests: Approval[],
   context: { signal: AbortSignal },
-) => Decisions | boolean | Promise<Decisions | boolean>;
+) => Decisions | Decision | Promise<Decisions | Decision>;

@@ -10,14 +10,14 @@ function conformance(...selection) {
   return exec(findBun(), args, { env: { PATH: process.env.PATH, XDG_STATE_HOME: folder() } });
 }
 
-test("the scenarios pass, but for elicitation, which is not offered", { timeout: 90_000 }, async () => {
+test("the scenarios pass", { timeout: 90_000 }, async () => {
   const { stdout, stderr } = await conformance("--suite", "all");
   const marked = (mark) =>
     [...stdout.matchAll(new RegExp(`^${mark} (\\S+):`, "gm"))]
       .map(([, name]) => name)
       .filter((name) => name !== "sse-retry");
-  expect(marked("✗")).toEqual(["elicitation-sep1034-client-defaults"]);
-  expect(marked("✓")).toHaveLength(24);
+  expect(marked("✗")).toEqual([]);
+  expect(marked("✓")).toHaveLength(25);
   // Its verdicts ignore how the client ended. Ours must give up only on the two servers that deserve it.
   expect(stderr.match(/^\w*Error: .*/gm).sort()).toEqual([
     expect.stringContaining("does not match expected"),

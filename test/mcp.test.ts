@@ -21,7 +21,7 @@ test.each([
   const everything = source(await start());
   expect(everything.listing).toBeUndefined();
   const { tools, problems } = await everything.load();
-  expect([tools.size, problems]).toEqual([13, []]);
+  expect([tools.size, problems]).toEqual([15, []]);
   expect(tools.get("get-sum")).toMatchObject({
     description: expect.stringContaining("sum"),
     inputSchema: { required: ["a", "b"] },

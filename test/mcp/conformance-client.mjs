@@ -40,5 +40,6 @@ const oauth = special[scenario]?.() ?? {
 
 const source = mcp({ url, oauth });
 const { tools } = await source.load();
-for (const tool of tools.values()) await tool.execute({ a: 2, b: 3 }, { abortSignal: new AbortController().signal });
+const context = { abortSignal: new AbortController().signal, ask: async () => ({ approved: true }) };
+for (const tool of tools.values()) await tool.execute({ a: 2, b: 3 }, context);
 await source.close();

@@ -41,6 +41,29 @@ const handlers = {
     else await server.sendToolListChanged();
     return text("offered");
   },
+  // Puts the questions in the way of its era, and gives the answers.
+  ask: async ({ questions, after = 0, timeout = 60_000, again }, { era, mcpReq }) => {
+    const requests = questions.map((params) => ({ method: "elicitation/create", params }));
+    if (mcpReq.inputResponses && !again) return text(JSON.stringify(Object.values(mcpReq.inputResponses)));
+    await new Promise((resolve) => setTimeout(resolve, after));
+    if (era === "modern") return { resultType: "input_required", inputRequests: { ...requests } };
+    const answers = await Promise.all(requests.map((request) => mcpReq.send(request, { timeout })));
+    for (const { action } of answers) note(action);
+    return text(JSON.stringify(answers));
+  },
+  // Asks apart from any call's stream, even if its call has ended.
+  stray: ({ question, after = 0, ms = 0 }, { server }) => {
+    const ask = () => server.request({ method: "elicitation/create", params: question });
+    setTimeout(
+      () =>
+        ask().then(
+          ({ action }) => note(action),
+          ({ message }) => note(message.split(":")[0]),
+        ),
+      after,
+    );
+    return new Promise((resolve) => setTimeout(resolve, ms, text("left")));
+  },
   expire: () => {
     sessions.clear();
     return text("expired");
@@ -56,10 +79,10 @@ function build({ era }) {
     // The first cursor is the empty string, which is as good as any.
     return { tools, nextCursor: page + 1 < pages ? String(page || "") : undefined };
   });
-  server.setRequestHandler("tools/call", ({ params }, { mcpReq: { signal } }) => {
+  server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => {
     note(params.name);
     const run = handlers[params.name] ?? handlers[params.name.split("_")[0]];
-    return run(params.arguments, { era, server, signal });
+    return run(params.arguments, { era, server, mcpReq, signal: mcpReq.signal });
   });
   return server;
 }

@@ -6,15 +6,18 @@ import { within } from "../../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { mark } from "../exact-json.ts";
 import { ToolFailure } from "../source.ts";
+import type { ToolContext } from "../tool.ts";
 import { HttpServer, isSessionRefusal } from "./http-server.ts";
 import type { Definition } from "./listings.ts";
 import type { HttpOptions, McpOptions, StdioOptions } from "./options.ts";
+import { Questions } from "./questions.ts";
 import { callTool, listTools, NO_TIMEOUT } from "./requests.ts";
 import { Secrets } from "./secrets.ts";
 import { BROKE_OFF, type Handshake, type Server, SessionExpired, unavailable } from "./server.ts";
 import { StdioServer } from "./stdio-server.ts";
 
 const { name, version } = createRequire(import.meta.url)("../../../package.json");
+const capabilities = { elicitation: { form: {}, url: {} } };
 const CLOSED = "The source was closed.";
 
 type Events = { onTools(definitions: unknown[]): void; onEnd(): void };
@@ -23,6 +26,7 @@ export class Connection {
   readonly #server: Server;
   readonly #secrets: Secrets;
   readonly #events: Events;
+  readonly #questions = new Questions();
   readonly #timeout: number;
   #client!: Client;
   #closing: Promise<void> | undefined;
@@ -62,28 +66,38 @@ export class Connection {
     }
   }
 
-  async call(definition: Definition, input: unknown, signal: AbortSignal): Promise<unknown> {
-    const plain = mark(input ?? {}) as Record<string, unknown>;
+  async call(definition: Definition, input: unknown, context: ToolContext): Promise<unknown> {
+    const params = { name: definition.name, arguments: mark(input ?? {}) as Record<string, unknown> };
+    const call = this.#questions.begin(context);
+    const resend = (more?: object) => callTool(this.#client, definition, { ...params, ...more }, call);
     this.#calls++;
     try {
-      const result = await callTool(this.#client, definition, plain, signal);
+      let result: Record<string, unknown>;
+      try {
+        result = await callTool(this.#client, definition, params, call);
+      } catch (error) {
+        result = await this.#questions.visitPages(error, call, resend);
+      }
+      if (result.resultType === "input_required") result = await this.#questions.supplyInput(result, call, resend);
       // If this call changed the tools, the code that made it should find them. The result matters more, though.
       const listing = this.#nextListing ?? this.#listing;
       if (listing) await within(1000, listing, Error).catch(() => {});
       return result;
     } catch (error) {
-      signal?.throwIfAborted();
+      context.abortSignal?.throwIfAborted();
       if (error instanceof ProtocolError) throw new ToolFailure(error.message, { code: error.code, data: error.data });
       if (!this.#client.transport?.sessionId || !isSessionRefusal(error)) throw this.#explain(error);
       this.#hasExpired = true;
       throw new SessionExpired("source_unavailable", this.#explain(error).message);
     } finally {
+      this.#questions.end(call);
       // Closing sooner would cut off calls that are about to be refused too, and so can be sent again.
       if (--this.#calls === 0 && this.#hasExpired) void this.close();
     }
   }
 
   close(): Promise<void> {
+    this.#questions.withdrawAll();
     // A tick later, since closing a transport calls back here.
     this.#closing ??= Promise.resolve()
       .then(() => this.#server.close())
@@ -93,7 +107,9 @@ export class Connection {
 
   readonly #handshake: Handshake = async (transport, mode) => {
     if (this.#closing) throw unavailable(CLOSED);
-    const client = new Client({ name, version }, { versionNegotiation: { mode }, logger: {} });
+    const client = new Client({ name, version }, { capabilities, versionNegotiation: { mode }, logger: {} });
+    // A handler for the method would get the SDK's checks, which refuse forms that Python's servers commonly send.
+    client.fallbackRequestHandler = (request, { mcpReq }) => this.#questions.answerRequest(request, mcpReq.signal);
     client.acceptResultType("tools/list", "complete"); // Unchecked in the current revision too.
     await client.connect(transport, { timeout: NO_TIMEOUT });
     return client;

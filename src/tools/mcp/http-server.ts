@@ -10,6 +10,7 @@ import {
   SSEClientTransport,
   SseError,
   StreamableHTTPClientTransport,
+  type StreamableHTTPClientTransportOptions,
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
@@ -19,7 +20,7 @@ import { idleFetch } from "./idle-fetch.ts";
 import { OAuth } from "./oauth.ts";
 import type { HttpOptions } from "./options.ts";
 import type { Secrets } from "./secrets.ts";
-import { BROKE_OFF, type Handshake, type Server, unavailable } from "./server.ts";
+import { BROKE_OFF, CALL_KEY, type Handshake, type Server, unavailable } from "./server.ts";
 
 /** The specification says 404. Servers that follow the SDK's examples say 400, and why. */
 export const isSessionRefusal = (error: unknown): boolean =>
@@ -28,6 +29,14 @@ export const isSessionRefusal = (error: unknown): boolean =>
 /** The SDK's own waits for ever on a stream that ends unanswered, and leaves open that of a cancelled request. */
 class HttpTransport extends StreamableHTTPClientTransport {
   readonly #unanswered = new Map<unknown, AbortController>();
+  readonly #url: URL;
+  readonly #settings: StreamableHTTPClientTransportOptions;
+
+  constructor(url: URL, settings: StreamableHTTPClientTransportOptions) {
+    super(url, settings);
+    this.#url = url;
+    this.#settings = settings;
+  }
 
   // A client calls the handler that it finds here before its own.
   override onmessage = (message: JSONRPCMessage): void => {
@@ -49,8 +58,28 @@ class HttpTransport extends StreamableHTTPClientTransport {
       const fail = (error?: unknown): void => {
         if (this.#unanswered.delete(message.id)) reject(error ?? unavailable(BROKE_OFF));
       };
-      super.send(message, { ...options, requestSignal, onRequestStreamEnd: () => setImmediate(fail) }).catch(fail);
+      const watched = { ...options, requestSignal, onRequestStreamEnd: () => setImmediate(fail) };
+      const isSessionCall = this.sessionId && options.relatedRequestId !== undefined;
+      (isSessionCall ? this.#sendApart(message, watched) : super.send(message, watched)).catch(fail);
     });
+  }
+
+  override close(): Promise<void> {
+    for (const stream of this.#unanswered.values()) stream.abort();
+    return super.close();
+  }
+
+  /** A request on the stream of a call belongs to that call, but a transport does not say where a message came from. */
+  async #sendApart(message: JSONRPCMessage, options: TransportSendOptions): Promise<void> {
+    const { sessionId, protocolVersion } = this;
+    const apart = new StreamableHTTPClientTransport(this.#url, { ...this.#settings, sessionId, protocolVersion });
+    apart.onmessage = (received) => {
+      if ("method" in received && "id" in received)
+        received.params = { ...received.params, _meta: { [CALL_KEY]: options.relatedRequestId } };
+      this.onmessage(received);
+    };
+    await apart.start();
+    await apart.send(message, options);
   }
 }
 

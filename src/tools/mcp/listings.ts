@@ -4,7 +4,7 @@ import { z } from "zod";
 import { messageOf } from "../../protocol/errors.ts";
 import { parse } from "../../protocol/parse.ts";
 import type { Listing } from "../source.ts";
-import type { Tool } from "../tool.ts";
+import type { Tool, ToolContext } from "../tool.ts";
 import { outputOf } from "./output.ts";
 import { toData } from "./result.ts";
 
@@ -26,7 +26,7 @@ const definitionSchema = z.object({
 });
 
 export type Definition = z.output<typeof definitionSchema>;
-type Call = (definition: Definition, input: unknown, signal: AbortSignal) => Promise<unknown>;
+type Call = (definition: Definition, input: unknown, context: ToolContext) => Promise<unknown>;
 type Entry = { definition: Definition; tool: Tool<unknown> };
 
 export class Listings {
@@ -71,7 +71,7 @@ export class Listings {
       inputSchema: definition.inputSchema,
       outputSchema: output.schema,
       annotations: definition.annotations,
-      execute: async (input, { abortSignal }) => toData(await this.#call(definition, input, abortSignal), output),
+      execute: async (input, context) => toData(await this.#call(definition, input, context), output),
     };
     return { definition, tool };
   }

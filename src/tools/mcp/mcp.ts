@@ -1,5 +1,6 @@
 import { parse } from "../../protocol/parse.ts";
 import { type Listing, ToolSource } from "../source.ts";
+import type { ToolContext } from "../tool.ts";
 import type { Connection } from "./connection.ts";
 import { type Definition, Listings } from "./listings.ts";
 import { type McpOptions, mcpOptions } from "./options.ts";
@@ -10,7 +11,7 @@ export { type McpOptions, mcpOptions };
 /** Outlives its connections: a call that finds none makes the next. */
 class McpSource extends ToolSource {
   readonly #options: McpOptions;
-  readonly #listings = new Listings((definition, input, signal) => this.#call(definition, input, signal));
+  readonly #listings = new Listings((definition, input, context) => this.#call(definition, input, context));
   /** All that have not ended: the current one, and any that is still finishing its calls. */
   readonly #connections = new Set<Connection>();
   #current: Connection | undefined;
@@ -57,13 +58,13 @@ class McpSource extends ToolSource {
     return connection;
   }
 
-  async #call(definition: Definition, input: unknown, signal: AbortSignal, mayResend = true): Promise<unknown> {
+  async #call(definition: Definition, input: unknown, context: ToolContext, mayResend = true): Promise<unknown> {
     const connection = this.#current?.isUsable ? this.#current : await this.#connect();
     try {
-      return await connection.call(definition, input, signal);
+      return await connection.call(definition, input, context);
     } catch (error) {
       // The one failure which proves that the tool has not run.
-      if (mayResend && error instanceof SessionExpired) return this.#call(definition, input, signal, false);
+      if (mayResend && error instanceof SessionExpired) return this.#call(definition, input, context, false);
       throw error;
     }
   }

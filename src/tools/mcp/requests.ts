@@ -3,6 +3,7 @@
 import type { Client, RequestOptions, StandardSchemaV1, Tool } from "@modelcontextprotocol/client";
 import { isRecord } from "../../protocol/record.ts";
 import type { Definition } from "./listings.ts";
+import type { Call } from "./questions.ts";
 import { unavailable } from "./server.ts";
 
 /** The SDK always sets a timer, and this is the longest. It also keeps the host alive while a request is in flight. */
@@ -13,6 +14,7 @@ const MAX_PAGES = 10_000;
 const MAX_TOOLS = 100_000;
 
 type Fields = Record<string, unknown>;
+type CallParams = { name: string; arguments: Fields };
 
 const UNCHECKED: StandardSchemaV1<unknown, Fields> = {
   "~standard": { version: 1, vendor: "agent-spaces", validate: (value) => ({ value: value as Fields }) },
@@ -49,10 +51,11 @@ async function callAsTask(client: Client, call: Fields, options: RequestOptions)
   }
 }
 
-export function callTool(client: Client, definition: Definition, input: Fields, signal: AbortSignal): Promise<Fields> {
+export function callTool(client: Client, definition: Definition, params: CallParams, call: Call): Promise<Fields> {
   const { name, inputSchema, execution } = definition;
-  const params = { name, arguments: input };
-  const options = { signal, timeout: NO_TIMEOUT };
+  const signal = call.context.abortSignal;
+  // Only the transport sees `relatedRequestId`.
+  const options = { signal, timeout: NO_TIMEOUT, allowInputRequired: true, relatedRequestId: call.id };
   // Only `callTool` copies arguments into headers, as the current revision demands over HTTP.
   if (client.transport?.hasPerRequestStream && client.getProtocolEra() === "modern")
     return client.callTool(params, { ...options, toolDefinition: { name, inputSchema } as Tool });

@@ -7,6 +7,9 @@ export const TOO_LARGE = "The MCP server sent a message of more than 256 MiB. As
 export const BROKE_OFF =
   "The MCP server broke off the connection. A call in flight may have run, and was not repeated.";
 
+/** In the `_meta` of a server's request: the call that it belongs to, where the transport can tell. */
+export const CALL_KEY = "agent-spaces/call";
+
 /** `legacy` is the old handshake. `auto` asks for the current revision first. */
 export type Handshake = (transport: Transport, mode: "legacy" | "auto") => Promise<Client>;
 

@@ -122,6 +122,8 @@ test.each([
   ['{ "mcpServers": { "a": { "command": "x" } }, "openapi": { "a": { "spec": "s" } } }', /openapi\.a: another source/],
   ['{ "openapi": { "a": { "spec": "s", "baseURL": "http://a" } } }', /Did you mean "baseUrl"/],
   ['{ "limits": {\n "timeout": "5s" } }', /line 2, .*limits\.timeout/],
+  ['{ "policy": {\n "tools": { "alow": [] } } }', /line 2, .*policy\.tools: .*Did you mean "allow"/],
+  ['{ "onApproval": true }', /"onApproval" is not known/],
   ["[]", /expected object/],
   ["[".repeat(100_000), /nested too deeply/],
 ])("a broken file (%#) names itself, the place and the cause", async (text, message) => {
@@ -132,6 +134,34 @@ test.each([
   });
   expect(error.message).toMatch(message);
 });
+
+test("policy, secrets and pii reach the space, and the list of tools", async () => {
+  const cwd = project({
+    "agent-spaces.json": {
+      policy: { tools: { deny: ["${HIDDEN:-drop}"] } },
+      secrets: { KEY: { value: "${UNSET:-hunter2}", tools: ["check"] } },
+      pii: "output",
+    },
+    "t.mjs": "export default { check: { execute: ({ key }) => key === 'hunter2' }, drop: { execute() {} } }",
+  });
+  const code = "const key = process.env.KEY; console.log(check({ key }), key, 'ada@example.com')";
+  const { stdout } = await cli(["run", "--tools", "t.mjs", "-e", code], cwd);
+  expect(stdout).toMatch(/^true \S+ \S+\n$/);
+  expect(stdout).not.toMatch(/hunter2|ada@/);
+  expect((await cli(["tools", "--tools", "t.mjs", "--detail", "name-only"], cwd)).stdout).toBe("check\n");
+});
+
+test.each([{ value: "${SHORT}" }, { value: "a${zq9 b}" }, { value: ["zq9zq9"] }, "zq9zq9"])(
+  "the fault in a secret %j is told without its value",
+  async (KEY) => {
+    setVariables({ SHORT: "zq9" });
+    const { message } = await loadConfig(`${project({ "c.json": { secrets: { KEY } } })}/c.json`).catch(
+      (error) => error,
+    );
+    expect(message).toMatch(/line \d+, .*secrets\.KEY/);
+    expect(message).not.toContain("zq9");
+  },
+);
 
 test("the CLI reads agent-spaces.json, and lists, searches and declares its tools", async () => {
   const cwd = project({

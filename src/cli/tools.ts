@@ -17,7 +17,7 @@ export async function tools(words: string[], flags: ToolsFlags): Promise<void> {
   const { detail = "description", language, builtIns, json } = flags;
   const query = words.join(" ");
   await withOptions(flags, async (options) => {
-    const catalog = Catalog.of(options.tools);
+    const catalog = Catalog.of(options.tools).restrictedTo(options.policy?.tools);
     await catalog.load();
     const spaceTools = new SpaceTools(catalog);
     const limit = flags.limit ?? (query ? undefined : catalog.entries.length);

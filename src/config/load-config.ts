@@ -8,12 +8,15 @@ import { mcpServer } from "./mcp-servers.ts";
 import { readText } from "./read-text.ts";
 import { expand, type Scope } from "./variables.ts";
 
-const settings = spaceOptions.omit({ tools: true, embed: true });
+const settings = spaceOptions.omit({ tools: true, embed: true, onApproval: true });
 const entries = z.record(z.string(), z.unknown()).optional();
 const inputs = z.array(z.object({ id: z.string(), default: z.string().optional() })).optional();
 
 const configSchema = z.strictObject({
   ...settings.shape,
+  // Checked once their variables are filled in.
+  policy: z.unknown().optional(),
+  secrets: z.unknown().optional(),
   mcpServers: entries,
   openapi: entries,
   // VS Code's, and its older form.
@@ -62,11 +65,13 @@ export async function loadConfig(name: string): Promise<Config> {
     }
   }
 
-  const { files, limits, metadata } = config;
+  const { files, limits, metadata, pii } = config;
+  const policy = file.check(settings.shape.policy, expand(config.policy, scope, ["policy"]), ["policy"]);
+  const secrets = file.check(settings.shape.secrets, expand(config.secrets, scope, ["secrets"]), ["secrets"]);
   const env = expand(config.env, scope, ["env"]) as Config["env"];
   const mounts = (expand(config.mounts, scope, ["mounts"]) as Config["mounts"])?.map((mount) => ({
     ...mount,
     source: resolve(workspace, mount.source),
   }));
-  return { tools: Object.fromEntries(tools), files, mounts, env, limits, metadata };
+  return { tools: Object.fromEntries(tools), files, mounts, env, limits, metadata, policy, secrets, pii };
 }

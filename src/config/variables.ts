@@ -17,11 +17,11 @@ function lookUp(expression: string, { file, workspace, inputs }: Scope, path: Pa
   if (place !== undefined) return place;
 
   const [, kind, name, fallback] = /^(?:(env|input):)?([\w.-]+?)(?::-(.*))?$/s.exec(expression) ?? [];
-  if (!name)
-    throw file.fault(
-      path,
-      `\${${expression}} is not a variable that is known. Write \${NAME} for one of the environment.`,
-    );
+  if (!name) {
+    // It may be part of a password.
+    const shown = path[0] === "secrets" ? "…" : expression;
+    throw file.fault(path, `\${${shown}} is not a variable that is known. Write \${NAME} for one of the environment.`);
+  }
   // An editor would ask for an input. Here it comes from the environment.
   const variable = kind === "input" ? name.replace(/\W/g, "_").toUpperCase() : name;
   const declared = kind === "input" ? inputs.find(({ id }) => id === name)?.default : undefined;

@@ -2,6 +2,7 @@
 import { Console } from "node:console";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
 import {
   createSpaces,
@@ -14,6 +15,7 @@ import {
   type Tools,
 } from "../index.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { askInTerminal } from "./ask.ts";
 import { writeGuestText } from "./terminal.ts";
 
 export type SpaceFlags = { config?: string; tools?: string; mount?: string[]; timeout?: number; json?: boolean };
@@ -52,8 +54,12 @@ export async function withOptions<Value>(
   flags: SpaceFlags,
   use: (options: SpaceOptions) => Promise<Value>,
 ): Promise<Value> {
-  // What a tool prints is no result.
-  globalThis.console = new Console(process.stderr);
+  // What a tool prints is no result, and often holds a guest's text.
+  const write = (text: string, _: unknown, done: () => void): void => {
+    writeGuestText(process.stderr, text);
+    done();
+  };
+  globalThis.console = new Console(new Writable({ write, decodeStrings: false }));
   const file = flags.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
   const config: SpaceOptions = file === undefined ? {} : await loadConfig(file);
   const own = flags.tools === undefined ? {} : await loadTools(flags.tools);
@@ -73,10 +79,15 @@ export async function withOptions<Value>(
   }
 }
 
-/** Runs `use` in a new space, which Ctrl-C closes. */
-export function withSpace<Value>(flags: SpaceFlags, use: (space: Space) => Promise<Value>): Promise<Value> {
+/** Runs `use` in a new space, which Ctrl-C closes. `file` is where its work was read from. */
+export function withSpace<Value>(
+  flags: SpaceFlags,
+  file: string | undefined,
+  use: (space: Space) => Promise<Value>,
+): Promise<Value> {
   return withOptions(flags, async (options) => {
-    const space = await createSpaces({ pool: 0 }).create(options);
+    const onApproval = askInTerminal({ stdinIsProgram: file === "-" });
+    const space = await createSpaces({ pool: 0 }).create({ ...options, onApproval });
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void space.close());
     for (const problem of await space.tools.problems()) writeGuestText(process.stderr, `${problem}\n`);
     return use(space).finally(() => space.close());

@@ -27,7 +27,7 @@ export async function run(file: string | undefined, flags: RunFlags): Promise<vo
     onStdout: (text) => writeGuestText(process.stdout, text),
     onStderr: (text) => writeGuestText(process.stderr, text),
   };
-  const finished = await withSpace(flags, (space) =>
+  const finished = await withSpace(flags, file, (space) =>
     space.run(code, { language, check: flags.check, ...(!flags.json && streams) }),
   );
   if (flags.json) writeGuestText(process.stdout, `${encodeValue(finished).json}\n`);

@@ -117,7 +117,7 @@ test("the terminal is asked when stdin is the program, and for operations", asyn
   expect([await user.exit(), user.read("sent")]).toEqual([0, "a;"]);
 
   const typist = terminal("", { command: "apply -" });
-  typist.type(`${JSON.stringify([{ type: "shell", command: `tools call send '{"to":"b"}'` }])}\n\x04`);
+  typist.type(`${JSON.stringify([{ type: "shell", command: `tool send '{"to":"b"}'` }])}\n\x04`);
   await typist.answer("Allow it?", "y\r");
   expect([await typist.exit(), typist.read("sent")]).toEqual([0, "b;"]);
 });
@@ -151,7 +151,7 @@ test("a server's form is asked field by field, and its page is shown", async () 
     await user.answer(prompt, `${typed}\r`);
   const shown = await user.answer("Done?", "\r");
   expect(shown).toContain('"content":{"news":true,"name":"Ada","age":36,"plan":"paid","tags":["a","c"]}');
-  expect(shown).toContain("Page at evil.example:");
+  expect(shown).toContain("asks you to visit evil.example:");
   await user.exit();
   expect(user.screen()).toContain('[{"action":"decline"}]');
 });

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { fixture, installed, KINDS, plainServer, serve, source } from "./mcp/support.ts";
+import { open } from "./support.ts";
 
 const properties = { name: { type: "string" }, age: { type: "integer", default: 30 } };
 const schema = { type: "object", properties, required: ["name"] };
@@ -138,4 +139,17 @@ test("a call that is refused until a page is visited is sent again only if the u
 test("the server everything has its form filled in", async () => {
   const user = caller(source({ command: process.execPath, args: [installed("server-everything")] }));
   expect(await user.call("trigger-elicitation-request")).toMatch(/Name: Ada[\s\S]*Favorite Integer: 42/);
+});
+
+test.each(["old HTTP", "current stdio"])("over %s a run waits for the answer, in its own space", async (kind) => {
+  const tools = { shop: (await start(kind)).server };
+  const spaces = await Promise.all([open({ tools }), open({ tools })]);
+  const runs = await Promise.all(
+    spaces.map((space, n) => space.run(`shop.ask({ questions: [${JSON.stringify(form(`${n}`))}] })`)),
+  );
+  for (const [n, { id, status, approvals }] of runs.entries()) {
+    expect([status, approvals]).toMatchObject(["waiting", [{ tool: "shop.ask", question: { message: `${n}` } }]]);
+    const { result } = await spaces[n].resume(id, { [approvals[0].id]: { approved: true, content: { name: `${n}` } } });
+    expect(result).toEqual([{ action: "accept", content: { name: `${n}`, age: 30 } }]);
+  }
 });

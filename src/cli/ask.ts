@@ -68,9 +68,10 @@ async function askCalls(calls: Approval[], signal: AbortSignal, place = ""): Pro
 async function askQuestion(tool: string, { message, schema, url }: Question, signal: AbortSignal): Promise<Verdict> {
   const hasFields = Object.keys(Object(schema?.properties)).length > 0;
   // In `https://bank.example@evil.example`, the site is easy to misread.
-  const page = url === undefined ? [] : [`${URL.canParse(url) ? `Page at ${new URL(url).host}: ` : ""}${url}`];
+  const site = url && URL.canParse(url) ? ` you to visit ${new URL(url).host.slice(-253)}` : "";
+  const texts = url ? [message, url] : [message];
   const ask = url ? "Open the page yourself, if you trust it. Done?" : hasFields ? "Answer it?" : "Agree?";
-  const answer = await choose({ heading: `${visible(tool)} asks:`, texts: [message, ...page], ask }, signal);
+  const answer = await choose({ heading: `${visible(tool)} asks${site}:`, texts, ask }, signal);
   if (answer !== "y" || !schema || !hasFields) return verdictOf(answer === "y");
   const { askForm } = await import("./ask-form.ts");
   return { approved: true, content: await askForm(schema, signal) };

@@ -24,6 +24,8 @@ export type SandboxSpec = {
   mounts: Mount[];
   commands?: CommandRules;
   files?: FileRules;
+  /** What the space starts with. A backend places those that `files` guards, as they cannot be written later. */
+  initialFiles?: Record<string, string | Uint8Array>;
   limits: Pick<Limits, "memoryMb" | "processes" | "cpus" | "diskMb">;
 };
 
@@ -60,6 +62,8 @@ export type Plan = {
   env: Record<string, string>;
   /** The interpreter's path in the guest, or why there is none. */
   python: string | Error;
+  /** The initial files that a sandbox has from its start. */
+  placed: string[];
   start(events: SandboxEvents, hints: Hints): Promise<Sandbox>;
 };
 

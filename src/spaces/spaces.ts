@@ -118,10 +118,11 @@ export class Spaces {
     const given = Catalog.of(tools);
     const catalog = given.restrictedTo(policy.tools);
     const [plan] = await Promise.all([
-      this.#backend.plan({ mounts, limits, commands: policy.commands, files: policy.files }),
+      this.#backend.plan({ mounts, limits, commands: policy.commands, files: policy.files, initialFiles: files }),
       catalog.load(),
     ]);
     if (policy.tools) refuseMisspelt(policy.tools, given.entries);
+    const placed = new Set(plan.placed);
     const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
     const space = await Space.open(
       {
@@ -137,7 +138,7 @@ export class Spaces {
         onUse: (kind) => this.#pool.noteUse(kind),
         onClose: ({ id }) => this.#spaces.delete(id),
       },
-      files,
+      Object.fromEntries(Object.entries(files).filter(([path]) => !placed.has(path))),
     );
     if (this.#isClosed) await space.close();
     this.#requireOpen();

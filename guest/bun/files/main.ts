@@ -52,12 +52,17 @@ function explain(error: unknown, path = "."): SpaceError {
     case "EROFS":
       return new SpaceError(
         "file_failed",
-        `"${path}" is read-only. Write under ${WORKSPACE}, /tmp or a writable mount.`,
+        `"${path}" is read-only. Write under ${WORKSPACE}, /tmp or a writable mount, to a path that policy.files does not guard.`,
       );
     case "EACCES":
       return new SpaceError(
         "file_failed",
-        `"${path}" is read-only or closed to the space's user. Check its mode and owner.`,
+        `"${path}" is read-only or closed to the space's user, or hidden by policy.files. Check its mode and owner.`,
+      );
+    case "EBUSY":
+      return new SpaceError(
+        "file_failed",
+        `"${path}" is or holds a mount or a path that policy.files guards, so it stays.`,
       );
     case "EEXIST":
     case "ENOTDIR":

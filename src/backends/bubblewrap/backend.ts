@@ -12,13 +12,15 @@ import {
   type SandboxEvents,
   type SandboxSpec,
 } from "../backend.ts";
+import { isWithin } from "../paths.ts";
+import { type Confinement, confine, UNCONFINED } from "../policy/confinement.ts";
 import { type CgroupRoots, findCgroupRoots } from "./cgroups.ts";
 import { describeMachine } from "./checks.ts";
-import { canReach, type Identity, isRoot, unusedId } from "./identity.ts";
+import { canReach, type Identity, isRoot, permits, unusedId } from "./identity.ts";
 import { checkMounts } from "./mounts.ts";
 import { findBubblewrap, findBun, findRipgrep } from "./programs.ts";
 import { findPython } from "./python.ts";
-import { type Runtime, runtimeBinds, runtimeEnv } from "./recipe.ts";
+import { type Runtime, runtimeBinds, runtimeEnv, tmpfsSizes, treeOf } from "./recipe.ts";
 import { copyGuest, makeFile } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
@@ -64,6 +66,15 @@ function chooseCores(count: number): number[] {
   return cores.slice(0, count).map(() => cores[nextCore++ % cores.length] ?? 0);
 }
 
+/** Root sees into folders that a space can neither enter nor open up, where bubblewrap could mount nothing. */
+function withinReach(confinement: Confinement, user: Identity | undefined): Confinement {
+  const closed = confinement.guards.filter(
+    ({ isFolder, stats }) => user && isFolder && stats && stats.uid !== user.uid && !permits(stats, 1, user),
+  );
+  const isReached = (path: string): boolean => !closed.some(({ target }) => target !== path && isWithin(path, target));
+  return { ...confinement, guards: confinement.guards.filter(({ target }) => isReached(target)) };
+}
+
 export class BubblewrapBackend implements Backend {
   readonly name = "bubblewrap";
   readonly #interpreter: string | undefined;
@@ -73,9 +84,10 @@ export class BubblewrapBackend implements Backend {
     this.#interpreter = python;
   }
 
-  async plan({ mounts: given, limits: asked }: SandboxSpec): Promise<Plan> {
+  async plan(spec: SandboxSpec): Promise<Plan> {
+    const { mounts: given, limits: asked } = spec;
     const { runtime, roots } = await this.#prepare();
-    const { mounts, owner } = await checkMounts(given, runtime);
+    const { mounts, listings, owner } = await checkMounts(given, runtime);
     const limits = resolveLimits(asked);
     const pinsCores = asked.cpus !== undefined && !roots.cpu;
     if (pinsCores && !Number.isInteger(asked.cpus)) {
@@ -89,8 +101,14 @@ export class BubblewrapBackend implements Backend {
         `${problem} Leave the limit out, or mount the folder below ${WORKSPACE}.`,
       );
     }
-    const folders = mounts.map(({ source, target, writable, stats, guards }) => [
-      guards,
+    const confinement =
+      spec.commands || spec.files || mounts.some(({ writable }) => writable)
+        ? await confine(spec, treeOf(runtime, mounts, listings, tmpfsSizes(limits, mounts).keys()), {
+            runtimes: ["/bin/bash", "/bin/sh", ...(runtime.python instanceof Error ? [] : [runtime.python.executable])],
+            runOnHost: mounts.flatMap(({ runOnHost }) => runOnHost),
+          })
+        : UNCONFINED;
+    const folders = mounts.map(({ source, target, writable, stats }) => [
       source,
       target,
       writable,
@@ -100,12 +118,13 @@ export class BubblewrapBackend implements Backend {
       stats.gid,
     ]);
     return {
-      key: JSON.stringify([limits.memoryMb, limits.processes, limits.cpus, limits.diskMb, folders]),
+      key: JSON.stringify([limits.memoryMb, limits.processes, limits.cpus, limits.diskMb, folders, confinement.key]),
+      placed: confinement.placed,
       env: runtimeEnv(runtime),
       python: runtime.python instanceof Error ? runtime.python : runtime.python.executable,
       start: (events, hints) => {
         const cores = pinsCores ? chooseCores(asked.cpus ?? 1) : undefined;
-        return this.#start({ runtime, cgroupRoots: roots, limits, mounts, cores, hints }, owner, events);
+        return this.#start({ runtime, cgroupRoots: roots, limits, mounts, confinement, cores, hints }, owner, events);
       },
     };
   }
@@ -150,7 +169,10 @@ export class BubblewrapBackend implements Backend {
     const make = (): Promise<Stage> => stage(closed);
     const staged =
       closed.length === 0 ? undefined : await (isShared ? remember(runtimeStages, closed.join("\0"), make) : make());
-    const sandbox = new BubblewrapSandbox({ ...launch, user, stage: staged }, events);
+    const sandbox = new BubblewrapSandbox(
+      { ...launch, confinement: withinReach(launch.confinement, user), user, stage: staged },
+      events,
+    );
     try {
       await sandbox.start();
       return sandbox;

@@ -1,6 +1,7 @@
 // Turns bubblewrap's complaint into its cause and the narrowest fix.
 import { existsSync, readFileSync } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
+import { isPreludeFailure } from "./prelude.ts";
 import { INSTALL_BUBBLEWRAP } from "./programs.ts";
 
 export type Machine = { read(path: string): string; inContainer: boolean };
@@ -37,6 +38,13 @@ function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Ma
 export function diagnose(complaint: string, bubblewrap: string, machine = thisMachine()): SpaceError {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: this text may reach a terminal.
   const said = complaint.replace(/[\x00-\x1f\x7f-\x9f]+/g, " ").trim() || "It ended without a message";
+  if (isPreludeFailure(complaint)) {
+    return new SpaceError(
+      "policy_unenforceable",
+      `The mounts for policy.commands or policy.files could not be made, so nothing was run. ${said}`,
+      "Check that the guarded files fit limits.diskMb, and that `unshare --map-root-user --mount true` works for an ordinary user; under AppArmor, unshare needs a profile that grants `userns`.",
+    );
+  }
   return new SpaceError(
     "isolation_unavailable",
     `The sandbox could not start, so nothing was run. ${said.replace(/\.?$/, ".")}`,

@@ -1,21 +1,20 @@
 // Checks the host folders that a space is to see, and decides whose they will be inside it.
-import { constants, type Dirent, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
-import { access, readdir } from "node:fs/promises";
+import { constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
+import { access } from "node:fs/promises";
 import { dirname, posix, resolve } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
 import type { Mount } from "../../protocol/options.ts";
-import { type Guard, guardsFor } from "./guarded-paths.ts";
+import { type Listing, listTree } from "../listing.ts";
+import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
 import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
-import { isWithin, SYSTEM_FOLDERS } from "./paths.ts";
 import type { Runtime } from "./recipe.ts";
+import { runOnHostIn } from "./run-on-host.ts";
 import { runtimeFolder } from "./runtime-folder.ts";
 
-export type CheckedMount = Required<Mount> & { stats: Stats; guards: Guard[] };
+export type CheckedMount = Required<Mount> & { stats: Stats; runOnHost: string[] };
 
 const SYSTEM = [...SYSTEM_FOLDERS, "/etc", "/proc", "/dev", GUEST_ROOT];
-
-const SLASH = Buffer.from("/");
 
 function refusal({ source }: Mount, problem: string): SpaceError {
   return new SpaceError("invalid_mount", `Cannot mount ${source}: ${problem}`);
@@ -59,7 +58,7 @@ function checkOne(mount: Mount, runtime: Runtime): CheckedMount {
     throw refusal(mount, `it would show ${runtimeFolder()}, which leads to other spaces. Mount a narrower folder.`);
   }
   const writable = mount.writable ?? false;
-  return { source, target, stats, writable, guards: writable ? guardsFor(source, runtime) : [] };
+  return { source, target, stats, writable, runOnHost: writable ? runOnHostIn(source, runtime) : [] };
 }
 
 function checkNesting(inner: CheckedMount, outer: CheckedMount): void {
@@ -77,27 +76,6 @@ function checkNesting(inner: CheckedMount, outer: CheckedMount): void {
   }
 }
 
-/** Even in a read-only mount, a socket connects and a named pipe takes writes. Paths are bytes, as a name may be. */
-async function findChannel(folder: Buffer): Promise<string | undefined> {
-  let entries: Dirent<Buffer>[];
-  try {
-    entries = await readdir(folder, { withFileTypes: true, encoding: "buffer" });
-  } catch (error) {
-    // A space can open what it can name in a folder that it may enter, even if nobody may list it.
-    const canEnter = await access(folder, constants.X_OK).then(
-      () => true,
-      ({ code }) => code !== "ENOENT" && code !== "EACCES",
-    );
-    return canEnter ? `${folder} cannot be checked for sockets (${(error as NodeJS.ErrnoException).code})` : undefined;
-  }
-  const channel = entries.find((entry) => entry.isSocket() || entry.isFIFO());
-  if (channel) return `${folder}/${channel.name} is a socket or named pipe, which leads out of the space`;
-  const folders = entries
-    .filter((entry) => entry.isDirectory())
-    .map(({ name }) => Buffer.concat([folder, SLASH, name]));
-  return (await Promise.all(folders.map(findChannel))).find(Boolean);
-}
-
 /** On a root host a space runs as the owner of its mounts, so that it uses them as they would. */
 function chooseOwner(mounts: CheckedMount[]): Identity | undefined {
   const rootOwned = mounts.find(({ writable, stats }) => writable && stats.uid === 0);
@@ -109,7 +87,7 @@ function chooseOwner(mounts: CheckedMount[]): Identity | undefined {
   return leader && { uid: leader.stats.uid, gid: leader.stats.gid || unusedId() };
 }
 
-async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Promise<void> {
+async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Promise<Listing> {
   const wanted = constants.R_OK | constants.X_OK | (mount.writable ? constants.W_OK : 0);
   const isOpen = isRoot()
     ? permits(mount.stats, wanted, owner)
@@ -124,20 +102,21 @@ async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Pr
       : `Open it with \`chmod -R o+rX ${mount.source}\`, or chown it.`;
     throw refusal(mount, `the space runs as ${user}, who may not ${mount.writable ? "write" : "read"} it. ${fix}`);
   }
-  const channel = await findChannel(Buffer.from(mount.source));
-  if (channel) throw refusal(mount, `${channel}. Remove it, or mount a narrower folder.`);
+  const listing = await listTree(mount.source);
+  if (listing.channel) throw refusal(mount, `${listing.channel}. Remove it, or mount a narrower folder.`);
+  return listing;
 }
 
-/** The mounts, outermost first, and the user that the sandbox must be, if it matters. */
+/** The mounts, outermost first, what each holds, and the user that the sandbox must be, if it matters. */
 export async function checkMounts(
   given: Mount[],
   runtime: Runtime,
-): Promise<{ mounts: CheckedMount[]; owner: Identity | undefined }> {
+): Promise<{ mounts: CheckedMount[]; listings: Listing[]; owner: Identity | undefined }> {
   const mounts = given.map((mount) => checkOne(mount, runtime)).sort((a, b) => a.target.length - b.target.length);
   mounts.forEach((inner, index) => {
     for (const outer of mounts.slice(0, index)) checkNesting(inner, outer);
   });
   const owner = isRoot() ? chooseOwner(mounts) : undefined;
-  await Promise.all(mounts.map((mount) => checkAccess(mount, owner)));
-  return { mounts, owner };
+  const listings = await Promise.all(mounts.map((mount) => checkAccess(mount, owner)));
+  return { mounts, listings, owner };
 }

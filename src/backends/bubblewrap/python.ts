@@ -2,7 +2,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
-import { isWithin, SYSTEM_FOLDERS } from "./paths.ts";
+import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
 import { findOnPath, run } from "./programs.ts";
 
 export type Python = {

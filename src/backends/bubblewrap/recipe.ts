@@ -1,10 +1,14 @@
 // What a sandbox is, as bubblewrap's options. docs/threat-model.md gives the reason for each.
-import { existsSync, lstatSync, readlinkSync } from "node:fs";
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
+import type { Listing } from "../listing.ts";
+import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
+import type { Confinement } from "../policy/confinement.ts";
+import { memoryView, SpaceTree, type View } from "../policy/space-tree.ts";
+import { guardMounts, type Locate, type Step } from "./guard-mounts.ts";
 import type { CheckedMount } from "./mounts.ts";
-import { SYSTEM_FOLDERS } from "./paths.ts";
 import type { Python } from "./python.ts";
 import { runtimeFolder, SHARED_ETC } from "./runtime-folder.ts";
 
@@ -12,7 +16,7 @@ export type Runtime = { bubblewrap: string; guest: string; bun: string; ripgrep:
 
 export type Bind = [source: string, target: string];
 
-/** The descriptors that bubblewrap is started with. From `FOR_INIT` come the cgroups' files, then the mounts' folders. */
+/** The descriptors that bubblewrap is started with. From `FOR_INIT` come the cgroups' files, then the mounts' folders and guarded paths. */
 export const FD = { SECCOMP: 3, OPTIONS: 4, INFO: 5, NAMESPACE: 6, FOR_INIT: 7 } as const;
 
 const MIB = 2 ** 20;
@@ -29,7 +33,7 @@ export function tmpfsSizes({ diskMb }: ResolvedLimits, mounts: CheckedMount[]): 
 }
 
 export function runtimeBinds({ bun, ripgrep, python }: Runtime): Bind[] {
-  const pythonBinds = python instanceof Error ? [] : python.paths.map((path): Bind => [path, path]);
+  const pythonBinds = python instanceof Error ? [] : python.paths.map((path): Bind => [realpathSync(path), path]);
   return [[bun, `${GUEST_ROOT}/bin/bun`], [ripgrep, `${GUEST_ROOT}/bin/rg`], ...pythonBinds];
 }
 
@@ -39,17 +43,45 @@ export function runtimeEnv({ python }: Runtime): Record<string, string> & { PATH
   return { PATH: [...folders].join(":"), ...(python instanceof Error ? {} : python.env) };
 }
 
-let system: string[] | undefined;
+let system: { binds: Bind[]; links: [path: string, target: string][] } | undefined;
 
-function systemOptions(): string[] {
-  system ??= [
-    ...SYSTEM_FOLDERS.filter(existsSync).flatMap((path) =>
-      lstatSync(path).isSymbolicLink() ? ["--symlink", readlinkSync(path), path] : ["--ro-bind", path, path],
-    ),
-    ...["--ro-bind", `${runtimeFolder()}/etc`, "/etc"],
-    ...SHARED_ETC.filter(existsSync).flatMap((path) => ["--ro-bind", path, path]),
-  ];
+function systemLayout(): NonNullable<typeof system> {
+  if (system) return system;
+  const present = SYSTEM_FOLDERS.filter(existsSync);
+  const links = present.filter((path) => lstatSync(path).isSymbolicLink());
+  const shared = [...present.filter((path) => !links.includes(path)), ...SHARED_ETC.filter(existsSync)];
+  system = {
+    binds: [[`${runtimeFolder()}/etc`, "/etc"], ...shared.map((path): Bind => [realpathSync(path), path])],
+    links: links.map((path) => [path, readlinkSync(path)]),
+  };
   return system;
+}
+
+const pythonLinks = ({ python }: Runtime): Python["links"] => (python instanceof Error ? [] : python.links);
+
+/** The same layout as `bubblewrapOptions` gives, for a policy to be matched against. */
+export function treeOf(
+  runtime: Runtime,
+  mounts: CheckedMount[],
+  listings: Listing[],
+  memory: Iterable<string>,
+): SpaceTree {
+  const { binds, links } = systemLayout();
+  const shown = [...binds, ...runtimeBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT))];
+  const views = [
+    ...shown.map(([source, target]): View => ({ kind: "system", source, target, writable: false })),
+    ...mounts.map(
+      ({ source, target, writable }, index): View => ({
+        kind: "mount",
+        source,
+        target,
+        writable,
+        listing: listings[index],
+      }),
+    ),
+    ...[...memory].map(memoryView),
+  ];
+  return new SpaceTree(views, new Map([...links, ...pythonLinks(runtime)]));
 }
 
 export type Recipe = {
@@ -57,32 +89,50 @@ export type Recipe = {
   mounts: CheckedMount[];
   tmpfs: Map<string, number>;
   socket: string;
+  /** The sandbox's own folder on the host. */
+  folder: string;
+  confinement: Confinement;
+  /** Where the prelude has mounted some of the space's folders, by target. */
+  points: ReadonlyMap<string, string>;
   /** Where bubblewrap finds a host path that its user cannot reach directly. */
   staged: ReadonlyMap<string, string>;
 };
 
-export function bubblewrapOptions({ runtime, mounts, tmpfs, socket, staged }: Recipe): string[] {
+export function bubblewrapOptions(recipe: Recipe): string[] {
+  const { runtime, mounts, tmpfs, socket, staged, points } = recipe;
   const at = (path: string): string => staged.get(path) ?? path;
-  const links = runtime.python instanceof Error ? [] : runtime.python.links;
+  const locate: Locate = ({ source, target }, executable) =>
+    (executable ? undefined : points.get(target)) ?? at(source);
+  const guards = guardMounts(recipe.confinement, recipe.folder, locate);
+  const { binds, links } = systemLayout();
+  const bind = (source: string, target: string, writable = false): Step => [
+    target,
+    [writable ? "--bind" : "--ro-bind", source, target],
+  ];
+  const steps: Step[] = [
+    ...binds.map(([source, target]) => bind(source, target)),
+    ...[...tmpfs].map(([path, bytes]): Step => {
+      const point = points.get(path);
+      return point ? bind(point, path, true) : [path, ["--size", String(bytes), "--tmpfs", path]];
+    }),
+    bind(runtime.guest, GUEST_ROOT),
+    bind(socket, HOST_SOCKET),
+    ...mounts.map(({ source, target, writable }) => bind(points.get(target) ?? at(source), target, writable)),
+    ...runtimeBinds(runtime).map(([source, target]) => bind(at(source), target)),
+    ...guards.steps,
+  ];
   return [
     // Each by name: --unshare-all and the -try forms skip in silence what they cannot have.
     ["--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"],
     ["--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"],
     ["--uid", "1000", "--gid", "1000", "--hostname", "space"],
     ["--clearenv", "--setenv", "PATH", runtimeEnv(runtime).PATH, "--setenv", "SHELL", "/bin/bash"],
-    systemOptions(),
     ["--proc", "/proc", "--dev", "/dev"],
-    ...[...tmpfs].map(([path, bytes]) => ["--size", String(bytes), "--tmpfs", path]),
-    ["--dir", "/tmp/home", "--ro-bind", runtime.guest, GUEST_ROOT, "--ro-bind", socket, HOST_SOCKET],
-    ...mounts.flatMap(({ source, target, writable, guards }) =>
-      [{ below: "", writable }, ...guards].map((part) => [
-        part.writable ? "--bind" : "--ro-bind",
-        at(source) + part.below,
-        target + part.below,
-      ]),
-    ),
-    ...runtimeBinds(runtime).map(([source, target]) => ["--ro-bind", at(source), target]),
-    ...links.map(([path, target]) => ["--symlink", target, path]),
+    // A mount covers all that is below it, so the outer ones go first.
+    ...steps.sort(([a], [b]) => a.length - b.length).map(([, options]) => options),
+    ["--dir", "/tmp/home"],
+    ...[...links, ...pythonLinks(runtime)].map(([path, target]) => ["--symlink", target, path]),
+    guards.last,
     // With /proc read-only, no process can write to another's memory, which would give it process 1.
     ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/"],
     ["--chdir", "/", "--seccomp", String(FD.SECCOMP), "--info-fd", String(FD.INFO)],

@@ -1,7 +1,7 @@
 // One bubblewrap process, from its start to the removal of all that it used.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, chownSync, closeSync, constants, fstatSync, mkdirSync, openSync } from "node:fs";
+import { chmodSync, chownSync, closeSync, constants, fstatSync, mkdirSync, openSync, type Stats } from "node:fs";
 import { rm } from "node:fs/promises";
 import { createServer, type Server, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -9,10 +9,12 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Hints, Sandbox, SandboxEvents } from "../backend.ts";
+import type { Confinement } from "../policy/confinement.ts";
 import { Cgroup, type CgroupRoots } from "./cgroups.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Identity } from "./identity.ts";
 import type { CheckedMount } from "./mounts.ts";
+import { prepare } from "./prelude.ts";
 import { signal } from "./processes.ts";
 import { run, systemProgram } from "./programs.ts";
 import { bubblewrapOptions, FD, type Runtime, tmpfsSizes } from "./recipe.ts";
@@ -26,6 +28,7 @@ export type Launch = {
   cgroupRoots: CgroupRoots;
   limits: ResolvedLimits;
   mounts: CheckedMount[];
+  confinement: Confinement;
   /** Who to become, on a root host. */
   user: Identity | undefined;
   stage: Stage | undefined;
@@ -37,9 +40,11 @@ export type Launch = {
 const live = new Set<BubblewrapSandbox>();
 let started = 0;
 
-/** Opens a mount's folder, so that guest/init.sh can confirm that what was mounted is what was checked. */
-function pin({ source, stats }: CheckedMount): number {
-  const fd = openSync(source, constants.O_RDONLY | constants.O_DIRECTORY);
+const O_PATH = 0o10000000;
+
+/** Opens what is to be mounted, so that guest/init.sh can confirm that what was mounted is what was checked. */
+function pin(source: string, stats: Stats): number {
+  const fd = openSync(source, O_PATH | constants.O_NOFOLLOW);
   const { dev, ino } = fstatSync(fd);
   if (dev === stats.dev && ino === stats.ino) return fd;
   closeSync(fd);
@@ -86,18 +91,28 @@ export class BubblewrapSandbox implements Sandbox {
   }
 
   async start(): Promise<void> {
-    const { runtime, limits, mounts, cgroupRoots, stage, cores } = this.#launch;
-    const filter = seccompFilter({ denyUnownedMemory: !cgroupRoots.memory, lockAffinity: cores !== undefined });
+    const { runtime, limits, mounts, confinement, cgroupRoots, user, stage, cores } = this.#launch;
+    const filter = seccompFilter({
+      denyUnownedMemory: !cgroupRoots.memory,
+      lockAffinity: cores !== undefined,
+      noExec: confinement.noExec,
+    });
     const tmpfs = tmpfsSizes(limits, mounts);
     const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
-    const child = this.#spawn(this.#cgroup.create({ memoryBytes, processes: limits.processes, cpus: limits.cpus }));
+    const parts = { folder: this.#folder, user, tmpfs, mounts, staged: stage?.paths ?? new Map() };
+    this.#makeFolder();
+    const { command, points } = prepare(confinement, parts);
+    const child = this.#spawn(
+      command,
+      this.#cgroup.create({ memoryBytes, processes: limits.processes, cpus: limits.cpus }),
+    );
     if (child.pid === undefined) throw (await once(child, "error"))[0];
     this.#attend(child);
 
     // Bubblewrap waits for its options, so these are in place before it does anything.
     if (cores) await run(systemProgram("taskset"), ["-pc", cores.join(","), String(child.pid)]);
     const socket = await this.#listen();
-    const options = bubblewrapOptions({ runtime, mounts, tmpfs, socket, staged: stage?.paths ?? new Map() });
+    const options = bubblewrapOptions({ ...parts, runtime, socket, confinement, points });
 
     this.#pipe(FD.SECCOMP).end(filter);
     this.#pipe(FD.OPTIONS).end(`${options.join("\0")}\0`);
@@ -133,9 +148,16 @@ export class BubblewrapSandbox implements Sandbox {
     return this.#destroyed;
   }
 
-  #spawn(cgroupFiles: string[]): ChildProcess {
-    const { runtime, mounts, user, stage } = this.#launch;
-    const targets = mounts.map(({ target }) => target);
+  #spawn(prelude: string[], cgroupFiles: string[]): ChildProcess {
+    const { runtime, mounts, confinement, user, stage } = this.#launch;
+    const inMounts = confinement.guards.flatMap(({ stats, ...guard }) =>
+      stats && guard.view.kind === "mount" ? [{ ...guard, stats }] : [],
+    );
+    const isCovered = ({ access }: { access: string }): boolean => access === "hidden" || access === "refused";
+    // Bubblewrap would make a missing mount point, in the host's folder.
+    for (const { source, stats } of inMounts.filter(isCovered)) closeSync(pin(source, stats));
+    const pinned = [...mounts, ...inMounts.filter((guard) => !isCovered(guard))];
+    const targets = pinned.map(({ target }) => target);
     // Without --norc, bash reads start-up files when its input is a socket.
     const init = [
       "/bin/bash",
@@ -146,11 +168,11 @@ export class BubblewrapSandbox implements Sandbox {
       String(cgroupFiles.length),
       ...targets,
     ];
-    const args = ["--args", String(FD.OPTIONS), "--", ...init];
+    const [program = "", ...args] = [...prelude, runtime.bubblewrap, "--args", String(FD.OPTIONS), "--", ...init];
     const forInit: number[] = [];
     try {
       for (const file of cgroupFiles) forInit.push(openSync(file, constants.O_WRONLY));
-      for (const mount of mounts) forInit.push(pin(mount));
+      for (const { source, stats } of pinned) forInit.push(pin(source, stats));
       // Detached, so that Ctrl-C in the host's terminal is the host's to handle.
       const options = {
         env: {},
@@ -158,9 +180,9 @@ export class BubblewrapSandbox implements Sandbox {
         detached: true,
         stdio: [...Array(6).fill("pipe"), stage?.namespace ?? "ignore", ...forInit],
       };
-      if (!stage || !user) return spawn(runtime.bubblewrap, args, { ...options, ...user });
+      if (!stage || !user) return spawn(program, args, { ...options, ...user });
       const enter = [`--mount=/proc/self/fd/${FD.NAMESPACE}`, `--setuid=${user.uid}`, `--setgid=${user.gid}`];
-      return spawn(systemProgram("nsenter"), [...enter, "--", runtime.bubblewrap, ...args], options);
+      return spawn(systemProgram("nsenter"), [...enter, "--", program, ...args], options);
     } finally {
       for (const fd of forInit) closeSync(fd);
     }
@@ -214,11 +236,19 @@ export class BubblewrapSandbox implements Sandbox {
     });
   }
 
+  #makeFolder(): void {
+    const { user } = this.#launch;
+    mkdirSync(this.#folder, { mode: 0o700 });
+    if (!user) return;
+    // The user may pass through, but not plant a link where root is about to write.
+    chownSync(this.#folder, 0, user.gid);
+    chmodSync(this.#folder, 0o710);
+  }
+
   /** Only the sandbox's user can open the socket: whoever connects can call the space's tools. */
   async #listen(): Promise<string> {
     const { user } = this.#launch;
     const path = `${this.#folder}/host.sock`;
-    mkdirSync(this.#folder, { mode: 0o700 });
     this.#folderFd = openSync(this.#folder, "r");
     this.#server = createServer((stream) => this.#accept(stream)).unref();
     // A socket's path may have only 107 bytes. `exclusive` keeps it ours in a cluster worker.
@@ -226,7 +256,7 @@ export class BubblewrapSandbox implements Sandbox {
     await once(this.#server, "listening");
     this.#server.on("error", () => {}); // An accept that failed; the guest sees its connection close.
     chmodSync(path, 0o600);
-    if (user) for (const owned of [path, this.#folder]) chownSync(owned, user.uid, user.gid);
+    if (user) chownSync(path, user.uid, user.gid);
     return path;
   }
 

@@ -26,7 +26,10 @@ const ABSENT: Record<string, Numbers> = {
 };
 
 /** These hold memory that belongs to no process, which only a cgroup can count. */
-const UNOWNED_MEMORY: Record<string, Numbers> = { memfd_create: [319, 279], shmget: [29, 194], msgget: [68, 186] };
+const UNOWNED_MEMORY: Record<string, Numbers> = { shmget: [29, 194], msgget: [68, 186] };
+
+/** Its memory is unowned too, and it makes a file that no noexec mount holds. */
+const MEMFD_CREATE: Numbers = [319, 279];
 
 const CLONE: Numbers = [56, 220];
 const IOCTL: Numbers = [16, 29];
@@ -56,9 +59,12 @@ const when = (test: number, value: number, ...then: Instruction[]): Instruction[
   ...then,
 ];
 
-export type FilterOptions = { denyUnownedMemory: boolean; lockAffinity: boolean };
+export type FilterOptions = { denyUnownedMemory: boolean; lockAffinity: boolean; noExec?: boolean };
 
-export function seccompFilter({ denyUnownedMemory, lockAffinity }: FilterOptions, arch: string = process.arch): Buffer {
+export function seccompFilter(
+  { denyUnownedMemory, lockAffinity, noExec }: FilterOptions,
+  arch: string = process.arch,
+): Buffer {
   const architecture = ARCHITECTURES[arch];
   if (!architecture) {
     throw new SpaceError(
@@ -92,6 +98,7 @@ export function seccompFilter({ denyUnownedMemory, lockAffinity }: FilterOptions
     ...deny(FORBIDDEN, EPERM),
     ...deny(ABSENT, ENOSYS),
     ...(denyUnownedMemory ? deny(UNOWNED_MEMORY, ENOSYS) : []),
+    ...(denyUnownedMemory || noExec ? on(MEMFD_CREATE, give(ENOSYS)) : []),
     ...(lockAffinity ? on(SET_AFFINITY, give(EPERM)) : []),
     give(ALLOW),
   ];

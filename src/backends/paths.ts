@@ -2,3 +2,9 @@
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 
 export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(folder.replace(/\/?$/, "/"));
+
+/** The folders above a path, innermost first, without the root. */
+export function foldersAbove(path: string): string[] {
+  const end = path.lastIndexOf("/");
+  return end > 0 ? [path.slice(0, end), ...foldersAbove(path.slice(0, end))] : [];
+}

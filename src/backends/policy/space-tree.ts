@@ -1,0 +1,148 @@
+// The files that a space will see, worked out on the host before it starts.
+import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
+import { posix } from "node:path";
+import { globMatcher } from "../../protocol/glob.ts";
+import type { Listing } from "../listing.ts";
+import { isWithin } from "../paths.ts";
+
+/** A folder that is shown at `target`. `source` is its real path on the host; one in memory has a made-up one. */
+export type View = {
+  kind: "system" | "mount" | "memory";
+  source: string;
+  target: string;
+  writable: boolean;
+  listing?: Listing;
+};
+
+type Kind = "file" | "folder" | "link";
+
+const MAX_LINKS = 40;
+
+export const memoryView = (target: string): View => ({
+  kind: "memory",
+  source: `memory:${target}`,
+  target,
+  writable: true,
+});
+
+/** Nothing, if the path is missing or out of this user's reach. */
+export function tryOn<Value>(path: string, look: (path: string) => Value): Value | undefined {
+  try {
+    return look(path);
+  } catch {
+    return undefined;
+  }
+}
+
+export const statsOf = (path: string): Stats | undefined => tryOn(path, (found) => lstatSync(found));
+
+/** The same for all names of a file, and different for a new file that got a freed inode. */
+export const identityOf = ({ dev, ino, birthtimeMs }: Stats): string => `${dev}:${ino}:${birthtimeMs}`;
+
+const kindOf = (entry: Pick<Stats, "isDirectory" | "isSymbolicLink">): Kind =>
+  entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file";
+
+export class SpaceTree {
+  /** Innermost first. */
+  readonly views: View[];
+  readonly #links: ReadonlyMap<string, string>;
+  /** What the space has that no host folder holds, by folder and name. */
+  readonly #made = new Map<string, Map<string, Kind>>();
+
+  /** `links` are those that the backend makes, such as /bin. */
+  constructor(views: View[], links: ReadonlyMap<string, string>) {
+    this.views = views.toSorted((a, b) => b.target.length - a.target.length);
+    this.#links = links;
+    for (const { kind, source, target } of views)
+      this.add(target, kind === "system" && statsOf(source)?.isFile() ? "file" : "folder");
+    for (const path of links.keys()) this.add(path, "link");
+  }
+
+  add(path: string, kind: Kind): void {
+    if (path === "/") return;
+    const folder = posix.dirname(path);
+    if (!this.#made.has(folder)) this.add(folder, "folder");
+    this.#made.set(folder, (this.#made.get(folder) ?? new Map()).set(posix.basename(path), kind));
+  }
+
+  viewOf(path: string): View | undefined {
+    return this.views.find(({ target }) => isWithin(path, target));
+  }
+
+  sourceOf(path: string): string | undefined {
+    const view = this.viewOf(path);
+    return view && view.source + path.slice(view.target.length);
+  }
+
+  /** Every path at which the space sees a path of the host. */
+  placesOf(source: string): string[] {
+    return this.views
+      .filter((view) => isWithin(source, view.source))
+      .map((view) => view.target + source.slice(view.source.length))
+      .filter((path) => this.sourceOf(path) === source);
+  }
+
+  statsOf(path: string): Stats | undefined {
+    const source = this.#onHost(path);
+    return source === undefined ? undefined : statsOf(source);
+  }
+
+  kindOf(path: string): Kind | undefined {
+    const made = path === "/" ? "folder" : this.#made.get(posix.dirname(path))?.get(posix.basename(path));
+    const stats = made ? undefined : this.statsOf(path);
+    return stats ? kindOf(stats) : made;
+  }
+
+  /** Follows links as the space would, where an absolute one starts at its own root. `links` are those on the way. */
+  resolve(given: string): { path: string; links: string[] } {
+    const links: string[] = [];
+    const ahead = given.split("/");
+    let path = "/";
+    for (let name = ahead.shift(); name !== undefined; name = ahead.shift()) {
+      const next = posix.resolve(path, name);
+      if (this.kindOf(next) !== "link" || links.push(next) > MAX_LINKS) path = next;
+      else {
+        const target = this.#links.get(next) ?? readlinkSync(this.#onHost(next) ?? next);
+        if (target.startsWith("/")) path = "/";
+        ahead.unshift(...target.split("/"));
+      }
+    }
+    return { path, links };
+  }
+
+  /** The paths that match, where `*` is any part of a name and `**` any folders. Without a `*`, the path itself. */
+  expand(pattern: string): string[] {
+    if (!pattern.includes("*")) return [pattern];
+    // All that is in a folder is the folder, which also covers what it gains later.
+    const parts = pattern.replace(/(\/\*\*)+$/, "").split("/");
+    return [...new Set(this.#match("/", parts.filter(Boolean)))];
+  }
+
+  /** As in a shell, `**` does not follow links. */
+  #match(path: string, parts: string[], isReal = false): string[] {
+    const [part, ...rest] = parts;
+    if (part === undefined) return [path];
+    const folder = isReal ? path : this.resolve(path).path;
+    const matches = globMatcher([part]);
+    const below = [...this.#entries(folder)].flatMap(([name, kind]) => {
+      if (part === "**" ? kind !== "folder" : !matches(name)) return [];
+      return this.#match(posix.join(folder, name), part === "**" ? parts : rest, kind !== "link");
+    });
+    return part === "**" ? [...this.#match(folder, rest, true), ...below] : below;
+  }
+
+  #onHost(path: string): string | undefined {
+    return this.viewOf(path)?.kind === "memory" ? undefined : this.sourceOf(path);
+  }
+
+  #entries(folder: string): Map<string, Kind> {
+    const source = this.#onHost(folder);
+    const entries =
+      source === undefined
+        ? []
+        : (this.viewOf(folder)?.listing?.folders.get(source) ??
+          tryOn(source, (path) => readdirSync(path, { withFileTypes: true, encoding: "buffer" })));
+    const found = (entries ?? []).map((entry): [string, Kind] => [String(entry.name), kindOf(entry)]);
+    return new Map([...found, ...(this.#made.get(folder) ?? [])]);
+  }
+}

@@ -177,6 +177,24 @@ test("a warm sandbox is not used once its mount or its files have changed", asyn
   }
 });
 
+test("a space ends rather than show a hidden file that the host has replaced", async () => {
+  const source = project({ ".env": "canary" });
+  for (const read of [
+    (space) => space.shell("cat .env"),
+    (space) => space.files.read(".env"),
+    (space) => space.run("await Bun.file('.env').text()"),
+  ]) {
+    const space = await over(source, { hidden: [".env"] });
+    writeFileSync(`${source}/.env`, "canary, edited in place");
+    expect(await passing(space, ["cat .env", "true"])).toEqual(["true"]);
+    writeFileSync(`${source}/new`, "canary");
+    renameSync(`${source}/new`, `${source}/.env`);
+    const outcome = await read(space).then(JSON.stringify, String);
+    expect(outcome).toContain("could no longer hide it");
+    expect(outcome).not.toContain("canary");
+  }
+});
+
 test("a closed folder does not shelter a file from a pattern", async () => {
   const source = project({ "shut/.env": "canary" });
   chmodSync(`${source}/shut`, 0);

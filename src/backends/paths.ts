@@ -1,7 +1,8 @@
 /** The host's programs and libraries, which every space sees read-only. */
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 
-export const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(folder.replace(/\/?$/, "/"));
+export const isWithin = (path: string, folder: string): boolean =>
+  path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder.endsWith("/"));
 
 /** The folders above a path, innermost first, without the root. */
 export function foldersAbove(path: string): string[] {

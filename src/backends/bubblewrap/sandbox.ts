@@ -10,6 +10,7 @@ import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Hints, Sandbox, SandboxEvents } from "../backend.ts";
 import type { Confinement } from "../policy/confinement.ts";
+import { uncoveredError } from "../policy/guards.ts";
 import { Cgroup, type CgroupRoots } from "./cgroups.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Identity } from "./identity.ts";
@@ -130,6 +131,8 @@ export class BubblewrapSandbox implements Sandbox {
   }
 
   watch(): () => void {
+    const uncovered = uncoveredError(this.#launch.confinement.guards);
+    if (uncovered) this.#events.onEnd(uncovered);
     return this.#watchdog?.watch() ?? (() => {});
   }
 

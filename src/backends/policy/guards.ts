@@ -2,7 +2,7 @@
 import type { Stats } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
-import type { SpaceTree, View } from "./space-tree.ts";
+import { identityOf, type SpaceTree, statsOf, type View } from "./space-tree.ts";
 
 /** `program` is read-only and may start; `refused` is a program that may not. Where two meet, the later wins. */
 const STRICTNESS = ["writable", "readOnly", "program", "refused", "hidden"] as const;
@@ -27,6 +27,17 @@ function accessByPlace(rules: Rule[], tree: SpaceTree): Map<string, Access> {
     for (const place of [...tree.placesOf(source), ...inner.map(({ target }) => target)]) places.set(place, access);
   }
   return places;
+}
+
+/** A cover belongs to a file, not to its name: when the host saves a new file over a hidden one, the kernel drops it. */
+export function uncoveredError(guards: Guard[]): SpaceError | undefined {
+  const lost = guards.find(({ access, source, stats }) => {
+    const now = access === "hidden" && stats && statsOf(source);
+    return now && identityOf(now) !== identityOf(stats);
+  });
+  if (!lost) return undefined;
+  const problem = `The space was ended, since ${lost.target} was replaced on the host and policy.files could no longer hide it.`;
+  return new SpaceError("space_failed", `${problem} Create a new space.`);
 }
 
 /** Outermost first. */

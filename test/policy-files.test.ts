@@ -214,7 +214,7 @@ test("a policy that cannot hold fails at creation, and leaves the folder as it w
     [{ hidden: ["*.{pem,key}"] }, "invalid_policy", /only \* and \*\*/],
     [{ readOnly: ["a.txt"], writable: ["a.txt"] }, "invalid_policy", /only a default protection/],
     [{ writable: ["/usr/bin"] }, "invalid_policy", /only a default protection/],
-    ...[".", "/", "/usr/bin", "/proc/1", "/opt/space/bin", "/tmp"].map((path) => [
+    ...[".", "/", "/usr/bin", "/lib", "/proc/1", "/opt/space/bin", "/tmp"].map((path) => [
       { hidden: [path] },
       "invalid_policy",
       /the space needs/,

@@ -104,7 +104,13 @@ export class BubblewrapBackend implements Backend {
     const confinement =
       spec.commands || spec.files || mounts.some(({ writable }) => writable)
         ? await confine(spec, treeOf(runtime, mounts, listings, tmpfsSizes(limits, mounts).keys()), {
-            runtimes: ["/bin/bash", "/bin/sh", ...(runtime.python instanceof Error ? [] : [runtime.python.executable])],
+            runtimes: [
+              "/bin/bash",
+              "/bin/sh",
+              "/lib",
+              "/lib64",
+              ...(runtime.python instanceof Error ? [] : [runtime.python.executable]),
+            ],
             runOnHost: mounts.flatMap(({ runOnHost }) => runOnHost),
           })
         : UNCONFINED;

@@ -46,7 +46,7 @@ async function scan(roots: string[]): Promise<Program[]> {
     const isBinary = head?.startsWith("\x7fELF");
     // Elsewhere a script is often a module, and it runs only as far as its interpreter may.
     if (!stats || (isBinary === false && !isCommandFolder(dirname(path)))) continue;
-    const content = isBinary ? `${stats.size}:${head}` : identityOf(stats);
+    const content = head ? `${stats.size}:${head}` : identityOf(stats);
     const twin = byContent.get(content);
     const isSame = (other: string): boolean =>
       statsOf(other)?.ino === stats.ino || readFileSync(other).equals(readFileSync(path));

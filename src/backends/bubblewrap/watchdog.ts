@@ -44,6 +44,8 @@ export class Watchdog {
   }
 
   watch(): () => void {
+    // What the last run made before it was killed is not this one's doing, which may be here to delete it.
+    if (this.#files > maxFiles(this.#watched.limits.diskMb)) this.#files = this.#countFiles();
     this.#watchers++;
     if (this.#interval > BUSY_INTERVAL) this.#schedule(BUSY_INTERVAL);
     return () => {
@@ -132,10 +134,14 @@ export class Watchdog {
     this.#watched.onBreach("processes");
   }
 
+  #countFiles(): number {
+    return this.#sumOverTmpfs(({ files, ffree }) => files - ffree);
+  }
+
   /** An empty file takes none of a tmpfs's size, but does take kernel memory. */
   #checkFiles(): void {
     const { limits, onBreach } = this.#watched;
-    const files = this.#sumOverTmpfs(({ files, ffree }) => files - ffree);
+    const files = this.#countFiles();
     const grew = files > this.#files;
     this.#files = files;
     if (grew && files > maxFiles(limits.diskMb)) onBreach("files");

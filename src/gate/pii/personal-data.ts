@@ -1,64 +1,159 @@
-import { mapLeaves } from "../../protocol/map-leaves.ts";
+import { isUtf8 } from "node:buffer";
+import { SpaceError } from "../../protocol/errors.ts";
+import { type Leaf, mapLeaves } from "../../protocol/map-leaves.ts";
 import type { PiiOptions } from "../../protocol/pii-options.ts";
 import type { TextFilter } from "../masker.ts";
+import { findEmails, findIpv4, findIpv6 } from "./addresses.ts";
+import { Fields } from "./fields.ts";
+import type { Finder, Span } from "./finder.ts";
+import { findIbans } from "./ibans.ts";
+import { findLabelledKeys, findPrefixedKeys, findPrivateKeys } from "./keys.ts";
+import { FIELD, Learned } from "./learned.ts";
+import { findCards, findLabelledNumbers, findMarkedPhones, findShapedNumbers } from "./numbers.ts";
+import { Patterns } from "./patterns.ts";
+import { streamThrough } from "./stream.ts";
+import { type Tally, Tokenizer } from "./tokenizer.ts";
 
-/** Replacements by kind, added to in place. */
-export type Tally = Record<string, number>;
+export type { Tally };
 
-const KINDS = {
-  EMAIL: /[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[a-z]{2,24}/gi,
-  SSN: /\b\d{3}-\d\d-\d{4}\b/g,
-  CARD: /\b[45]\d{3}(?:[ -]?\d{4}){3}\b/g,
-  PHONE: /(?:\+1[ -])?\b\d{3}[ -]\d{3}-\d{4}\b/g,
-};
+const KINDS = ["EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "API_KEY", "PRIVATE_KEY"];
+/** Of two that find the same text, the earlier names it. */
+const BUILT_IN = [
+  findEmails,
+  findIbans,
+  findCards,
+  findIpv4,
+  findIpv6,
+  findShapedNumbers,
+  findMarkedPhones,
+  findLabelledNumbers,
+  findPrefixedKeys,
+  findLabelledKeys,
+  findPrivateKeys,
+];
+/** Each built-in kind has one of these. Most keys and many values have none. */
+const MAY_BE_BUILT_IN = /[\d@]|.{19}/;
 
+const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** Nothing for bytes that are not text. */
+function textOf(leaf: Leaf | Date): string | undefined {
+  if (leaf instanceof Date) return leaf.toJSON() ?? undefined;
+  if (!(leaf instanceof Uint8Array)) return String(leaf);
+  return isUtf8(leaf) ? bufferOf(leaf).toString() : undefined;
+}
+
+/** The personal data of one space: finds it, puts tokens in its place, and puts it back. */
 export class PersonalData {
   readonly mode: "output" | "strict";
-  readonly #tokens = new Map<string, string>();
-  readonly #values = new Map<string, string>();
-  readonly #counts: Tally = {};
+  readonly #patterns: Patterns | undefined;
+  readonly #fields: Fields | undefined;
+  readonly #learned: Learned | undefined;
+  readonly #tokenizer: Tokenizer;
 
   constructor(options: PiiOptions) {
-    this.mode = typeof options === "string" ? options : options.mode;
+    const { mode, patterns = [], fields = [] } = typeof options === "string" ? { mode: options } : options;
+    this.mode = mode;
+    if (Object.keys(patterns).length > 0) this.#patterns = new Patterns(patterns);
+    if (fields.length > 0) [this.#fields, this.#learned] = [new Fields(fields), new Learned()];
+    this.#tokenizer = new Tokenizer([
+      ...KINDS,
+      FIELD,
+      ...(this.#patterns?.kinds ?? []),
+      ...(this.#fields?.kinds ?? []),
+    ]);
   }
 
   hide(text: string, tally: Tally = {}): string {
-    const replace = (kind: string, value: string): string => {
-      tally[kind] = (tally[kind] ?? 0) + 1;
-      if (!this.#tokens.has(value)) this.#counts[kind] = (this.#counts[kind] ?? 0) + 1;
-      const token = this.#tokens.get(value) ?? `[${kind}_${this.#counts[kind]}]`;
-      this.#tokens.set(value, token);
-      this.#values.set(token, value);
-      return token;
-    };
-    return Object.entries(KINDS).reduce((rest, [kind, form]) => rest.replace(form, (v) => replace(kind, v)), text);
+    const spans: Span[] = [];
+    for (const find of this.#finders()) find(text, 0, text.length, spans);
+    return this.#tokenizer.replace(text, 0, text.length, spans, tally);
   }
 
-  hideValue(value: unknown, tally?: Tally): unknown {
-    return mapLeaves(value, (leaf) => (typeof leaf === "string" ? this.hide(leaf, tally) : leaf));
+  stream(tally: Tally = {}): TextFilter {
+    return streamThrough(this.#finders(), (...part) => this.#tokenizer.replace(...part, tally));
   }
 
-  learn(_value: unknown): void {}
-
-  stream(tally?: Tally): TextFilter {
-    let kept = "";
-    const push = (piece: string): string => {
-      const text = kept + piece;
-      const cut = text.lastIndexOf("\n") + 1;
-      kept = text.slice(cut);
-      return this.hide(text.slice(0, cut), tally);
-    };
-    return { push, end: () => this.hide(kept, tally) };
-  }
-
-  reveal(text: string, accept: (value: string) => boolean = () => true): string {
-    return text.replace(/\[[A-Z_]+_\d+\]/g, (token) => {
-      const value = this.#values.get(token);
-      return value !== undefined && accept(value) ? value : token;
+  /** A copy, with keys, numbers and bytes that are text covered too. */
+  hideValue(value: unknown, tally: Tally = {}): unknown {
+    const texts = new Set<string>();
+    mapLeaves(value, (leaf) => {
+      const text = typeof leaf === "string" || this.#patterns ? textOf(leaf) : undefined;
+      if (text) this.#tokenizer.reserveTokensIn(text);
+      if (text && this.#patterns) texts.add(text);
+    });
+    const matches = this.#patterns?.findInAll(texts);
+    return mapLeaves(value, (leaf, path) => {
+      const text = textOf(leaf);
+      const kind = path && this.#fields?.kindAt(path);
+      if (text === undefined) {
+        if (!kind || !(leaf instanceof Uint8Array)) return leaf;
+        return this.#tokenizer.replaceValue(kind, bufferOf(leaf).toString("base64"), leaf.slice(), tally);
+      }
+      if (text === "") return leaf;
+      const spans = kind ? [{ start: 0, end: text.length, kind }] : this.#spansOf(text, path, matches?.get(text));
+      if (spans.length === 0) return leaf;
+      const whole = spans.find(({ start, end }) => end - start === text.length);
+      // A token must come back as the type that it replaced, and a string of digits could be taken for a number.
+      if (whole && !(leaf instanceof Uint8Array) && (typeof leaf !== "string" || !Number.isNaN(Number(leaf)))) {
+        return this.#tokenizer.replaceValue(whole.kind, text, leaf, tally);
+      }
+      const hidden = this.#tokenizer.replace(text, 0, text.length, spans, tally);
+      return leaf instanceof Uint8Array ? new TextEncoder().encode(hidden) : hidden;
     });
   }
 
+  /** Remembers what the named fields of a tool's result hold, so that it is hidden wherever it is printed later. */
+  learn(value: unknown): void {
+    const [fields, learned] = [this.#fields, this.#learned];
+    if (!fields || !learned) return;
+    mapLeaves(value, (leaf, path) => {
+      const kind = path && fields.kindAt(path);
+      const text = kind && textOf(leaf);
+      if (kind && text)
+        learned.add(kind, text, typeof leaf === "number" || typeof leaf === "bigint" ? leaf : undefined);
+    });
+  }
+
+  /** A token whose value `accept` refuses stays. */
+  reveal(text: string, accept?: (value: string) => boolean): string {
+    return this.#tokenizer.restore(text, accept);
+  }
+
+  /** Throws rather than hand a tool a token whose value was not kept. */
   revealValue(value: unknown): unknown {
-    return mapLeaves(value, (leaf) => (typeof leaf === "string" ? this.reveal(leaf) : leaf));
+    return mapLeaves(value, (leaf, path) => {
+      const text = typeof leaf === "string" || leaf instanceof Uint8Array ? textOf(leaf) : undefined;
+      if (!text?.includes("[")) return leaf;
+      const lost = this.#tokenizer.lostTokenIn(text);
+      if (lost) {
+        const problem = `${lost} cannot be restored: this space has seen more personal data than it can remember.`;
+        throw new SpaceError("invalid_value", `${problem} Work on fewer records, in a new space.`);
+      }
+      if (leaf instanceof Uint8Array) return new TextEncoder().encode(this.reveal(text));
+      return (path && this.#tokenizer.originalOf(text)) ?? this.reveal(text);
+    });
+  }
+
+  #finders(): Finder[] {
+    return [...(this.#patterns ? [this.#patterns.find] : []), ...this.#fieldFinders(), ...BUILT_IN];
+  }
+
+  #fieldFinders(): Finder[] {
+    return this.#fields && this.#learned ? [this.#fields.finder(), this.#learned.find] : [];
+  }
+
+  #spansOf(text: string, path: readonly string[] = [], matches: Span[] = []): Span[] {
+    const spans = [...matches];
+    for (const find of this.#fieldFinders()) find(text, 0, text.length, spans);
+    if (text.length < 6 || !MAY_BE_BUILT_IN.test(text)) return spans;
+    // The keys are the value's label, as they would be in its JSON.
+    const label = `${path.slice(-2).join(" ").slice(-64)}: `;
+    const [labelled, found]: [string, Span[]] = [label + text, []];
+    for (const find of BUILT_IN) find(labelled, label.length - 2, labelled.length, found);
+    for (const { start, end, kind } of found) {
+      spans.push({ start: Math.max(0, start - label.length), end: end - label.length, kind });
+    }
+    return spans;
   }
 }

@@ -1,0 +1,66 @@
+import { detached } from "./finder.ts";
+
+const MAX_VALUES = 250_000;
+const MAX_CHARACTERS = 16_000_000;
+const MAX_RESERVED = 50_000;
+
+/** Gives each value its token, and remembers it. When it is full, new values get the number 0 and are forgotten. */
+export class Vault {
+  readonly #tokens = new Map<string, string>();
+  /** A second token for a text that has been both a string and a number, so that each comes back as it was. */
+  readonly #otherTokens = new Map<string, string>();
+  readonly #texts = new Map<string, string[]>();
+  readonly #originals = new Map<string, unknown>();
+  readonly #reserved = new Set<string>();
+  #count = 0;
+  #characters = 0;
+  /** Whether a value has been hidden that cannot be restored. */
+  hasOverflowed = false;
+
+  tokenFor(kind: string, text: string): string {
+    return this.#tokens.get(text) ?? this.#issue(kind, text, this.#tokens);
+  }
+
+  /** For a whole value, whose type must survive too. */
+  tokenForValue(kind: string, text: string, original: unknown): string {
+    let token = this.tokenFor(kind, text);
+    if (this.#originals.has(token) && typeof this.#originals.get(token) !== typeof original) {
+      const key = `${typeof original} ${text}`;
+      token = this.#otherTokens.get(key) ?? this.#issue(kind, text, this.#otherTokens, key);
+    }
+    if (!token.endsWith("_0]") && !this.#originals.has(token)) {
+      this.#originals.set(token, typeof original === "string" ? detached(original) : original);
+    }
+    return token;
+  }
+
+  textOf(token: string): string | undefined {
+    const cut = token.lastIndexOf("_");
+    return this.#texts.get(token.slice(1, cut))?.[Number(token.slice(cut + 1, -1))] || undefined;
+  }
+
+  originalOf(token: string): unknown {
+    return this.#originals.get(token);
+  }
+
+  /** Keeps a token that stood in a text from ever being given a meaning. */
+  reserve(token: string): void {
+    if (this.#reserved.size < MAX_RESERVED && this.textOf(token) === undefined) this.#reserved.add(detached(token));
+  }
+
+  #issue(kind: string, text: string, tokens: Map<string, string>, key?: string): string {
+    if (this.#count >= MAX_VALUES || this.#characters + text.length > MAX_CHARACTERS) {
+      this.hasOverflowed = true;
+      return `[${kind}_0]`;
+    }
+    const texts = this.#texts.get(kind) ?? [""];
+    this.#texts.set(kind, texts);
+    while (this.#reserved.size > 0 && this.#reserved.has(`[${kind}_${texts.length}]`)) texts.push("");
+    const [token, copy] = [`[${kind}_${texts.length}]`, detached(text)];
+    texts.push(copy);
+    tokens.set(key === undefined ? copy : detached(key), token);
+    this.#count++;
+    this.#characters += text.length;
+    return token;
+  }
+}

@@ -1,15 +1,23 @@
 import { type Frame, FrameReader, FrameWriter, MAX_BODY_BYTES } from "../../src/protocol/frames.ts";
 import { HOST_SOCKET } from "../../src/protocol/layout.ts";
 import type { GuestMessage, Hello, HostMessage } from "../../src/protocol/messages.ts";
-import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, shouldRetry, writeAll } from "./libc.ts";
+import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, SOCK_STREAM, shouldRetry, writeAll } from "./libc.ts";
 
 /** A frame's memory is used again, so its body must be read before this returns. */
 type Receiver = (message: HostMessage, frame: Frame) => void;
 
 const AF_UNIX = 1;
-const SOCK_STREAM = 1;
 const SPIN_NANOSECONDS = 200_000;
 const { nanoseconds } = Bun;
+
+/** A new connection's descriptor, or -1. */
+export function connectToHost(): number {
+  const fd = libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0);
+  const address = cString(`\x01\0${HOST_SOCKET}`); // The family, then the path.
+  if (libc.connect(fd, address, address.length) === 0) return fd;
+  libc.close(fd);
+  return -1;
+}
 
 /** A connection to the host, which can be read by blocking, from the event loop, or both in turn. */
 export class HostSocket {
@@ -26,10 +34,9 @@ export class HostSocket {
 
   constructor(receive: Receiver) {
     this.#receive = receive;
-    this.fd = libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0);
+    this.fd = connectToHost();
+    if (this.fd < 0) throw new Error("The space cannot reach its host.");
     this.#readable = Int32Array.of(this.fd, POLLIN);
-    const address = cString(`\x01\0${HOST_SOCKET}`); // The family, then the path.
-    if (libc.connect(this.fd, address, address.length) !== 0) throw new Error("The space cannot reach its host.");
   }
 
   greet(hello: Omit<Hello, "type">): void {

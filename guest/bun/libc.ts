@@ -16,6 +16,12 @@ function bind(name: string, args: FFIFunction["args"], returns: FFIFunction["ret
 export const libc = {
   socket: bind("socket", ["i32", "i32", "i32"]),
   connect: bind("connect", ["i32", "ptr", "i32"]),
+  bind: bind("bind", ["i32", "ptr", "i32"]),
+  listen: bind("listen", ["i32", "i32"]),
+  accept: bind("accept4", ["i32", "ptr", "ptr", "i32"]),
+  shutdown: bind("shutdown", ["i32", "i32"]),
+  setsockopt: bind("setsockopt", ["i32", "i32", "i32", "ptr", "i32"]),
+  setenv: bind("setenv", ["ptr", "ptr", "i32"]),
   open: bind("open", ["ptr", "i32"]),
   read: bind("read", ["i32", "ptr", "usize"]),
   write: bind("write", ["i32", "ptr", "usize"]),
@@ -44,8 +50,10 @@ export const libc = {
 
 export const cString = (text: string): Buffer => Buffer.from(`${text}\0`);
 
+export const SOCK_STREAM = 1;
 export const POLLIN = 1;
 export const POLLOUT = 4;
+export const F_SETFL = 4;
 export const CLOEXEC = 0o2000000;
 export const NONBLOCK = 0o4000;
 

@@ -15,3 +15,12 @@ export const MAX_REWRITE_BYTES = 1024 * 1024;
 
 /** What rewritten code wants of a call: a promise if its own caller asked, a promise, or one that it awaits at once. */
 export type Demand = "if asked" | "promise" | "awaited";
+
+/** Where a space's programs find the proxy, on their own loopback. It lies above the ports that Linux hands out. */
+export const PROXY = { host: "127.0.0.1", port: 61080 };
+
+/** The certificates that a space with a network trusts. */
+export const CA_BUNDLE = "/dev/shm/.certificates.pem";
+
+/** The relay carries this many connections at once, and leaves further ones waiting. */
+export const MAX_RELAYED = 256;

@@ -1,5 +1,6 @@
 // The heads of the frames between the host and a guest. What a guest sends has a schema, since it is untrusted.
 import { z } from "zod";
+import type { Target } from "./host-rule.ts";
 
 const id = z.number().int().nonnegative();
 const name = z.string().max(1024);
@@ -12,6 +13,8 @@ export const guestMessage = z.discriminatedUnion("type", [
     process: id.optional(),
     language: z.enum(["typescript", "python"]).optional(),
   }),
+  // The first and only frame of a connection that a program made to `to`. The host sends one byte; then all is raw.
+  z.object({ type: z.literal("relay"), to: z.object({ host: name, port: id }) }),
   // Answers a request. With `error`, which is a code, the body is the message.
   z.object({ type: z.literal("reply"), id, error: name.optional() }),
   // The body is `CallArguments`.
@@ -48,7 +51,12 @@ export type Spawn = {
   early?: boolean;
 };
 
+/** The loopback ports that lead to the host besides the proxy's, and the text of `CA_BUNDLE`. */
+export type RelaySetup = { ports: Target[]; certificates?: string };
+
 export type SupervisorRequest =
+  // The body is `RelaySetup`. The answer says what could not be done, if anything.
+  | { type: "listen" }
   // The body is `Spawn`.
   | { type: "spawn"; process: number }
   // Answered once all that the process has written so far has been sent.

@@ -54,9 +54,9 @@ export class Connection {
     this.#stream = stream;
     this.#budget = budget;
     this.#onViolation = onViolation;
-    stream.on("data", (chunk: Buffer) => this.#guarded(() => this.#receive(chunk)));
+    stream.on("data", this.#onData);
     stream.on("error", () => {}); // "close" follows.
-    stream.on("end", () => stream.destroy());
+    stream.on("end", this.#onEnd);
     this.closed = new Promise((resolve) => {
       stream.once("close", () => {
         this.#countUnread();
@@ -106,6 +106,18 @@ export class Connection {
   destroy(): void {
     this.#stream.destroy();
   }
+
+  /** Stops reading frames, and gives the stream, paused, to carry something else. */
+  release(): Duplex {
+    this.#reader = undefined;
+    this.#inbox = [];
+    this.#next = 0;
+    return this.#stream.pause().off("data", this.#onData).off("end", this.#onEnd);
+  }
+
+  readonly #onData = (chunk: Buffer): void => this.#guarded(() => this.#receive(chunk));
+
+  readonly #onEnd = (): void => this.destroy();
 
   #flush(): void {
     if (!this.isOpen || this.#unsent.size === 0) return;

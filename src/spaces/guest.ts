@@ -4,7 +4,8 @@ import type { Duplex } from "node:stream";
 import type { Breach, Plan, Sandbox } from "../backends/backend.ts";
 import { type Deferred, deferred, within } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import type { Hello, ToolNames } from "../protocol/messages.ts";
+import type { Target } from "../protocol/host-rule.ts";
+import type { Hello, RelaySetup, ToolNames } from "../protocol/messages.ts";
 import { Budget } from "./budget.ts";
 import { Connection } from "./connection.ts";
 import { serviceEnv } from "./environment.ts";
@@ -34,6 +35,11 @@ export class Guest {
   #owner: GuestOwner | undefined;
   #supervisor: Deferred<Supervisor> = deferred();
   #current: Supervisor | undefined;
+  /** The current supervisor's connection. */
+  #control: Connection | undefined;
+  #relayedPorts: Target[] = [];
+  /** Takes a connection that a program made to the proxy, or to a loopback port that leads to the host. */
+  onRelayed: (stream: Duplex, to: Target) => void = (stream) => stream.destroy();
   /** The tools that its warm kernels have been told of. */
   knownTools: ToolNames | undefined;
   /** Why it can no longer be used. */
@@ -115,6 +121,15 @@ export class Guest {
     return service;
   }
 
+  /** Has the supervisor, and any that replaces it, relay these ports. Gives what it could not do. */
+  async listen(setup: RelaySetup): Promise<string | undefined> {
+    this.#relayedPorts = setup.ports;
+    const answer = this.supervisor().then(() => this.#control?.request({ type: "listen" }, setup));
+    const late = (): Error => new SpaceError("space_failed", "The space stopped answering. Create a new space.");
+    const problem = await within(START_TIME, answer, late);
+    return problem === undefined ? undefined : String(problem).slice(0, 200);
+  }
+
   /** Ends the processes that guest code started, and the kernels too unless `keepServices`. */
   async clear(keepServices: boolean): Promise<void> {
     await this.#current?.clear(keepServices ? [...this.#services.values()] : []);
@@ -150,8 +165,11 @@ export class Guest {
     this.#connections.set(connection, undefined);
     void connection.closed.then(() => this.#connections.delete(connection));
     connection.onMessage = (message) => {
-      if (message.type !== "hello") throw new Error("a connection did not begin with hello");
-      this.#greet(connection, message);
+      if (message.type === "hello") return this.#greet(connection, message);
+      if (message.type !== "relay") throw new Error("a connection did not begin with hello");
+      // It is counted apart from here on, so that requests cannot use up the connections that tool calls need.
+      this.#connections.delete(connection);
+      this.onRelayed(connection.release(), message.to);
     };
   }
 
@@ -161,6 +179,9 @@ export class Guest {
     if (role === "supervisor") {
       if (this.#current) throw new Error("a second supervisor connected");
       this.#current = new Supervisor(connection);
+      this.#control = connection;
+      const ports = this.#relayedPorts;
+      if (ports.length > 0) connection.request({ type: "listen" }, { ports }).catch(() => {}); // The next one is asked.
       this.#supervisor.resolve(this.#current);
       void connection.closed.then(() => this.#replaceSupervisor());
       return;

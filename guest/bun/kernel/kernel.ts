@@ -10,7 +10,7 @@ import { typeCheck } from "./check.ts";
 import { describeError } from "./describe-error.ts";
 import { importModule, noteLoaded, requireModule } from "./modules.ts";
 import { finishPendingWork, forgetPendingWork, track, tracking } from "./pending-work.ts";
-import { prepareProcess } from "./process.ts";
+import { prepareProcess, setEnvironment } from "./process.ts";
 
 type Body = (require: unknown, module: object, exports: object, filename: string, dirname: string) => Promise<unknown>;
 
@@ -124,7 +124,7 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
   async function answer({ id, run, last }: KernelRequest & { id: number }, program: Program): Promise<void> {
     const { setup } = program;
     if (setup) {
-      Object.assign(process.env, setup.env);
+      setEnvironment(setup.env);
       if (setup.tools) runtime.define(setup.tools);
     }
     client.run = process.env[RUN_VARIABLE] = run;

@@ -1,5 +1,5 @@
 // Makes a long-lived process behave towards each run as a new one would.
-import { writeAll } from "../libc.ts";
+import { cString, libc, writeAll } from "../libc.ts";
 
 /** Bun's own streams write later, so their output could arrive after the run's end, or die with the process. */
 function synchronousStream(fd: number): object {
@@ -38,6 +38,13 @@ function passCurrentEnvironment(name: "spawn" | "spawnSync"): void {
   const patched = (command: object, options?: object): unknown =>
     Array.isArray(command) ? original(command, withEnv(options)) : original(withEnv(command));
   Object.assign(Bun, { [name]: patched });
+}
+
+export function setEnvironment(env: Record<string, string>): void {
+  Object.assign(process.env, env);
+  // Bun looks for this one at its first TLS connection, in the C library's environment and not in its own.
+  const name = "NODE_EXTRA_CA_CERTS";
+  if (env[name]) libc.setenv(cString(name), cString(env[name]), 0);
 }
 
 export function prepareProcess(): void {

@@ -1,9 +1,10 @@
-// The supervisor starts and ends the space's processes and carries their output to the host.
+// The supervisor starts and ends the space's processes and carries their output and their connections to the host.
 // It is one blocking loop, so "all output so far" has an exact meaning, and a slow host slows the writer.
-import type { HostMessage, Spawn, Stream } from "../../../src/protocol/messages.ts";
+import type { HostMessage, RelaySetup, Spawn, Stream } from "../../../src/protocol/messages.ts";
 import { HostSocket } from "../host-socket.ts";
 import { libc, POLLIN, POLLOUT, poll, shouldRetry } from "../libc.ts";
 import { markTaken } from "../quiet.ts";
+import { Relay, type Watch } from "./relay.ts";
 import { continueRun, killAllBut, killRun, pauseRun } from "./signals.ts";
 import { type Child, inherit, spawn } from "./spawn.ts";
 
@@ -23,6 +24,7 @@ host.greet({ role: "supervisor" });
 const early = process.argv.slice(2).map((pid) => inherit(Number(pid)));
 // No pipe holds more than this, so one read empties it.
 const scratch = Buffer.allocUnsafe(1024 * 1024);
+const relay = new Relay(scratch);
 
 function close(child: Watched, end: Stream | "stdin" | "exit"): void {
   if (child[end] >= 0) libc.close(child[end]);
@@ -81,7 +83,8 @@ function start(id: number, request: Spawn): number | undefined {
 function handle(message: HostMessage, value: unknown): void {
   if (!("id" in message)) return;
   const child = "process" in message ? children.get(message.process) : undefined;
-  let answer: number | undefined;
+  let answer: number | string | undefined;
+  if (message.type === "listen") answer = relay.setUp(value as RelaySetup);
   if (message.type === "spawn") answer = start(message.process, value as Spawn);
   if (message.type === "clear") killAllBut(message.keep.map((id) => children.get(id)?.pid));
   if (message.type === "kill") {
@@ -94,7 +97,7 @@ function handle(message: HostMessage, value: unknown): void {
 }
 
 for (;;) {
-  const watched: [fd: number, events: number, onReady: () => void][] = [[host.fd, POLLIN, () => host.read()]];
+  const watched: Watch[] = [[host.fd, POLLIN, () => host.read()], ...relay.watches()];
   for (const child of children.values()) {
     watched.push(
       [child.stdout, POLLIN, () => take(child, "stdout")],

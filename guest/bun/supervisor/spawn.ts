@@ -1,12 +1,11 @@
 import { ptr } from "bun:ffi";
 import type { Spawn } from "../../../src/protocol/messages.ts";
-import { CLOEXEC, cString, libc, NONBLOCK } from "../libc.ts";
+import { CLOEXEC, cString, F_SETFL, libc, NONBLOCK } from "../libc.ts";
 
 /** A started process and our ends of its pipes. `exit` becomes readable when it ends. A closed one is -1. */
 export type Child = { pid: number; exit: number; stdin: number; stdout: number; stderr: number };
 
 const F_SETFD = 2;
-const F_SETFL = 4;
 const FD_CLOEXEC = 1;
 const PIDFD_OPEN = 434;
 const SPAWN_DEFAULT_SIGNALS = 0x04;

@@ -1,0 +1,193 @@
+// A space's only way out: an HTTP proxy that serves any stream. It reads plain HTTP, and TLS to a secret's host;
+// all other TLS passes through untouched.
+import { createServer, type IncomingMessage, ServerResponse } from "node:http";
+import type { Duplex } from "node:stream";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { createSecureContext, TLSSocket } from "node:tls";
+import { messageOf } from "../../protocol/errors.ts";
+import type { RequestEvent } from "../../protocol/history.ts";
+import { isLoopback, isSameHost, parseTarget, type Target } from "../../protocol/host-rule.ts";
+import type { Secrets } from "../secrets.ts";
+import { Authority } from "./authority.ts";
+import { Client, IDLE_TIME, join } from "./client.ts";
+import { Dialer, type Route, type World } from "./dialer.ts";
+import { ask, beginAnswer } from "./forward.ts";
+import { type Opening, peekOpening } from "./opening.ts";
+import { Reporter } from "./reporter.ts";
+import { RequestSecrets } from "./request-secrets.ts";
+import { Refusal, type Rules } from "./rules.ts";
+import { hostTrust } from "./trust.ts";
+
+export type ProxyParts = {
+  rules: Rules;
+  secrets: Secrets | undefined;
+  record(event: RequestEvent): void;
+  notify(text: string): void;
+  world?: World;
+};
+
+const MAX_HEAD_BYTES = 32 * 1024;
+/** A client that says nothing for this long may be waiting for the server to speak first. */
+const GREETING_TIME = 250;
+
+let authority: Authority | undefined;
+
+function ownAuthority(): Authority {
+  authority ??= new Authority();
+  return authority;
+}
+
+const newEvent = (method = ""): RequestEvent => ({ type: "request", method, host: "", port: 0, allowed: true });
+
+export class NetworkProxy {
+  readonly #rules: Rules;
+  readonly #dialer: Dialer;
+  readonly #secrets: RequestSecrets | undefined;
+  readonly #reporter: Reporter;
+  readonly #clients = new WeakMap<Duplex, Client>();
+  /** It never listens, and is only handed streams. Each `Client` keeps its own time. */
+  readonly #server = createServer({ maxHeaderSize: MAX_HEAD_BYTES, keepAliveTimeout: 0, requireHostHeader: false });
+  #turn: Promise<unknown> = Promise.resolve();
+
+  constructor({ rules, secrets, record, notify, world }: ProxyParts) {
+    this.#rules = rules;
+    this.#dialer = new Dialer(rules, world);
+    this.#secrets = secrets?.all.length ? new RequestSecrets(secrets) : undefined;
+    this.#reporter = new Reporter(record, notify);
+    this.#server.on("request", (incoming, outgoing) =>
+      this.#inTurn(incoming.socket, (client) => this.#forward(client, incoming, outgoing)),
+    );
+    this.#server.on("upgrade", (incoming: IncomingMessage, stream: Duplex, early: Buffer) => {
+      stream.pause().unshift(early);
+      this.#inTurn(stream, (client) => this.#upgrade(client, incoming));
+    });
+    this.#server.on("connect", ({ url = "" }: IncomingMessage, stream: Duplex, early: Buffer) => {
+      stream.pause().unshift(early);
+      this.#inTurn(stream, (client) => this.#connect(client, stream, url, true));
+    });
+  }
+
+  /** What the guest must trust, as PEM. */
+  certificates(): string {
+    return hostTrust(process.env).bundle + (this.#secrets ? ownAuthority().certificate : "");
+  }
+
+  /** Serves a proxy's client, or with `to`, one that believes it is connected there. Closing the stream ends it all. */
+  serve(stream: Duplex, to?: string): void {
+    stream.allowHalfOpen = true;
+    const client = new Client(stream);
+    this.#clients.set(stream, client);
+    if (to === undefined) this.#readRequests(stream);
+    else this.#inTurn(stream, () => this.#connect(client, stream, to, false));
+  }
+
+  #readRequests(stream: Duplex): void {
+    this.#server.emit("connection", stream);
+    stream.resume();
+  }
+
+  /** One request begins in each turn of the event loop, so a flood of them leaves the host free for all else. */
+  #inTurn(stream: Duplex, serve: (client: Client) => Promise<void>): void {
+    const client = this.#clients.get(stream) as Client;
+    client.enqueue(async () => {
+      this.#turn = this.#turn.then(() => nextTurn());
+      await this.#turn;
+      await serve(client);
+    });
+  }
+
+  async #forward(client: Client, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+    const event = newEvent(incoming.method);
+    const exchange = { client, incoming, outgoing, event, dialer: this.#dialer, secrets: this.#secrets };
+    let answer: IncomingMessage | undefined;
+    let sendBody: () => Promise<void>;
+    try {
+      answer = await ask(exchange);
+      sendBody = beginAnswer(exchange, answer);
+    } catch (error) {
+      answer?.destroy();
+      const { status, message } = this.#fail(client, event, error);
+      outgoing.writeHead(status, message, { "Content-Type": "text/plain" }).end(`${message}\n`);
+      return;
+    }
+    this.#reporter.passed({ ...event, status: answer.statusCode });
+    await sendBody();
+  }
+
+  /** The server has let go of the stream, so this is its last request. Only a WebSocket is really upgraded. */
+  async #upgrade(client: Client, incoming: IncomingMessage): Promise<void> {
+    const outgoing = new ServerResponse(incoming);
+    outgoing.shouldKeepAlive = false;
+    outgoing.assignSocket(incoming.socket);
+    outgoing.once("finish", () => incoming.socket.end(() => client.destroy()));
+    await this.#forward(client, incoming, outgoing);
+  }
+
+  /** `wasAsked`: by a CONNECT request, which wants an answer. */
+  async #connect(client: Client, stream: Duplex, authority: string, wasAsked: boolean): Promise<void> {
+    const event = newEvent("CONNECT");
+    let owesAnswer = wasAsked;
+    try {
+      const target = parseTarget(authority);
+      if (!target || client.tunnel) throw new Refusal("CONNECT takes a valid host and port, once on a connection.");
+      Object.assign(event, target);
+      const route = await this.#dialer.route(target, "https");
+      if (wasAsked) stream.write("HTTP/1.1 200 OK\r\n\r\n");
+      owesAnswer = false;
+      await this.#open(client, stream, route, event);
+    } catch (error) {
+      const { status, message } = this.#fail(client, event, error);
+      const answer = `HTTP/1.1 ${status} ${message}\r\nContent-Length: ${message.length + 1}\r\n\r\n${message}\n`;
+      stream.resume().end(owesAnswer ? answer : "", () => client.destroy());
+    }
+  }
+
+  async #open(client: Client, stream: Duplex, route: Route, event: RequestEvent): Promise<void> {
+    const { target } = route;
+    // What a secret's host says must be masked, and so must be readable.
+    const hasSecrets = Boolean(this.#secrets?.for(target).length);
+    const takesAnything = this.#rules.require(target).isPortNamed && !hasSecrets;
+    const opening = await peekOpening(stream, takesAnything ? GREETING_TIME : IDLE_TIME);
+    if (stream.destroyed || stream.readableEnded || (!opening && !takesAnything)) return client.destroy();
+    checkOpening(opening, target, takesAnything);
+    client.tunnel = { ...target, isSecure: opening?.kind === "tls" };
+    if (opening?.kind === "http") return this.#readRequests(stream);
+    if (hasSecrets) return this.#intercept(client, stream, target);
+    const server = await this.#dialer.tunnel(route, client.signal);
+    this.#reporter.passed(event);
+    await join(stream, server);
+  }
+
+  #intercept(client: Client, stream: Duplex, { host }: Target): void {
+    const names = isLoopback(host) ? [...new Set([host, "localhost", "127.0.0.1", "[::1]"])] : [host];
+    const secureContext = createSecureContext(ownAuthority().issue(names));
+    const secured = new TLSSocket(stream, { isServer: true, secureContext, ALPNProtocols: ["http/1.1"] });
+    secured.on("error", () => client.destroy()).on("close", () => client.destroy());
+    client.signal.addEventListener("abort", () => secured.destroy());
+    this.#clients.set(secured, client);
+    this.#readRequests(secured);
+  }
+
+  #fail(client: Client, event: RequestEvent, error: unknown): { status: number; message: string } {
+    const allowed = !(error instanceof Refusal);
+    const cause = messageOf(error);
+    const text = allowed ? `The request to ${event.host}:${event.port} failed: ${cause}.` : cause;
+    // It goes into a status line, and may quote a server.
+    const message = (this.#secrets?.mask(text) ?? text).replace(/[^ -~]+/g, " ").slice(0, 1000);
+    this.#reporter.failed({ ...event, allowed, reason: message }, allowed && client.signal.aborted);
+    return { status: allowed ? 502 : 403, message };
+  }
+}
+
+function checkOpening(opening: Opening | undefined, { host, port }: Target, takesAnything: boolean): void {
+  if (opening?.kind === "http") return;
+  if (opening?.kind === "tls") {
+    const named = opening.serverName === undefined ? host : parseTarget(opening.serverName, port)?.host;
+    if (named !== undefined && isSameHost(named, host)) return;
+    throw new Refusal(`A TLS connection to ${host}:${port} names another server. Connect to that server by its name.`);
+  }
+  if (takesAnything && opening?.kind !== "unreadable") return;
+  throw new Refusal(
+    `A connection to ${host}:${port} is neither HTTP nor TLS. Other protocols need "${host}:${port}" in policy.network.allow, and cannot go to a secret's host.`,
+  );
+}

@@ -38,7 +38,7 @@ const IPV4 = new RegExp(
 /** `version: 1.2.3.4`, `pkg==1.2.3.4`, `pkg-1.2.3.4` and `Chrome/120.0.0.0`. */
 const AFTER_VERSION = new RegExp(
   source`(?<=(?:[Vv]ersion|VERSION|\b(?:[Vv]er|[Bb]uild|[Rr]elease|[Ff]irmware|[Ss]ection))(?: is)?[ "'\\:=.>]{1,6}
-    |\w[=~<>]=|[a-z](?<!ip)-|(?<![\w/.])[A-Z][A-Za-z]{1,24}/)`,
+    |\w(?<!ip|addr|src|dst|host)[=~<>]=|[a-z](?<!ip)-|(?<![\w/.])[A-Z][A-Za-z]{1,24}/)`,
   "y",
 );
 /** This machine, no machine and a netmask. */

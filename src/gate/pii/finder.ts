@@ -24,7 +24,14 @@ export const source = (parts: TemplateStringsArray, ...values: string[]): string
 export const COLOUR = source`(?:\x1b|\\u001[bB]|\\x1[bB]|\\033|\\e)\[[\d;]{0,24}[mK]`;
 
 /** What ends in a letter or a digit and yet is no part of the word after it. */
-export const ESCAPE = source`(?:\\[nrt]|\\u[\da-fA-F]{4}|\\x[\da-fA-F]{2}|%[0-7][\dA-Fa-f]|${COLOUR})`;
+export const ESCAPE = source`(?:${COLOUR}|\\[nrt]|\\u[\da-fA-F]{4}|\\x[\da-fA-F]{2}|%[0-7][\dA-Fa-f])`;
+
+export const AFTER_ESCAPE = new RegExp(`(?<=${ESCAPE})`, "y");
+
+/** What follows is not the rest of a word, a decimal or an id with dashes. */
+export const NUMBER_END = source`(?!\w|[.-]\d)`;
+
+export const isDigit = (code: number): boolean => code >= 48 && code <= 57;
 
 /** Asserts that `first`, which was just read, does not continue `word`. A search is much quicker in this order. */
 export const begins = (first: string, word = "\\w"): string => `(?<!${word}(?<!${ESCAPE})${first})`;
@@ -55,7 +62,7 @@ export const spanOf = (match: RegExpExecArray, kind: string): Span => ({
   kind,
 });
 
-/** Whether a sticky pattern matches at this place. */
+/** Whether a sticky pattern matches at this place, or a global one from here on. */
 export function matchesAt(pattern: RegExp, text: string, at: number): boolean {
   pattern.lastIndex = at;
   return pattern.test(text);

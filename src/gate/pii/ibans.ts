@@ -1,4 +1,4 @@
-import { begins, finder, source } from "./finder.ts";
+import { begins, finder, isDigit, source } from "./finder.ts";
 
 /** The countries that issue IBANs, by the length of theirs. */
 const COUNTRIES = {
@@ -29,11 +29,11 @@ const IBAN = new RegExp(
   source`[A-Za-z]{2}\d\d${begins("....", "[A-Za-z\\d]")}(?=[ \xa0-]?[A-Za-z\d]{4}[ \xa0-]?[A-Za-z\d]{4})`,
   "g",
 );
-const SEPARATORS = " \xa0-";
+const SEPARATORS = new Set(Buffer.from(" \xa0-", "latin1"));
 
 /** 0 to 9 for a digit, 10 to 35 for a letter, and otherwise -1. */
 function worth(code: number): number {
-  if (code >= 48 && code <= 57) return code - 48;
+  if (isDigit(code)) return code - 48;
   return (code | 32) >= 97 && (code | 32) <= 122 ? (code | 32) - 87 : -1;
 }
 
@@ -45,7 +45,7 @@ export const findIbans = finder(IBAN, ({ 0: head, index: start }, text) => {
   let end = start + head.length;
   let remainder = 0;
   for (let count = head.length; count < length; count++) {
-    if (SEPARATORS.includes(text[end] ?? "$")) end++;
+    if (SEPARATORS.has(text.charCodeAt(end))) end++;
     const value = worth(text.charCodeAt(end++));
     if (value < 0) return undefined;
     remainder = append(remainder, value);

@@ -1,4 +1,4 @@
-import { detached, ESCAPE, type Finder, matchesAt, type Span } from "./finder.ts";
+import { AFTER_ESCAPE, detached, type Finder, matchesAt, type Span } from "./finder.ts";
 
 /** The kind of a value that was learned after there was no more room for its text. */
 export const FIELD = "FIELD";
@@ -7,9 +7,11 @@ const MAX_VALUES = 500_000;
 const MAX_CHARACTERS = 16_000_000;
 /** A longer value is learned in pieces, which bounds the work at each place in a text. */
 const MAX_LENGTH = 128;
-const PIECES = /\S(?:.{0,126}(?:\S(?!\S))|\S{0,127})/g;
+const PIECES = /\S(?:.{0,126}\S(?=$|\s.{32})|\S{0,127})/g;
 const FILTER_BITS = 24;
-const AFTER_ESCAPE = new RegExp(`(?<=${ESCAPE})`, "y");
+const BACKSLASH = 92;
+const PERCENT = 37;
+const ESC = 27;
 
 /** Letters and digits of the scripts that put spaces between words. A value never starts or ends between two. */
 const IN_WORD = Uint8Array.from({ length: 0xe00 }, (_, code) =>
@@ -67,27 +69,26 @@ export class Learned {
     }
   }
 
-  readonly find: Finder = (text, from, to, spans) => {
-    let at = from;
-    let wasInWord = at > 0 && inWord(text.charCodeAt(at - 1));
-    // How far an escape that began earlier may reach.
-    let escapeEnd = at + 34;
-    while (at < to) {
-      const code = text.charCodeAt(at);
-      const isInWord = inWord(code);
-      if (code === 92 || code === 37 || code === 27) escapeEnd = at + 34;
-      const mayStart = code > 32 && (!isInWord || !wasInWord || (at <= escapeEnd && matchesAt(AFTER_ESCAPE, text, at)));
-      const span = mayStart ? this.#longestAt(text, at) : undefined;
-      if (span) {
-        spans.push(span);
-        escapeEnd = span.end + 34;
+  /** It serves one text or stream. */
+  finder(): Finder {
+    let isAfterWord = false;
+    return (text, from, to, spans) => {
+      if (this.#values.size === 0) return to;
+      let [at, lastEscape] = [from, from];
+      while (at < to) {
+        const code = text.charCodeAt(at);
+        const isInWord = inWord(code);
+        if (code === BACKSLASH || code === PERCENT || code === ESC) lastEscape = at;
+        const isInside = isAfterWord && isInWord && !(at - lastEscape < 36 && matchesAt(AFTER_ESCAPE, text, at));
+        const span = isInside || code <= 32 ? undefined : this.#longestAt(text, at);
+        if (span) spans.push(span);
+        at = span ? span.end : at + 1;
+        // A piece may end inside a very long word, where the next one begins.
+        isAfterWord = isInWord && !span;
       }
-      at = span ? span.end : at + 1;
-      // A piece may end inside a very long word, where the next one begins.
-      wasInWord = isInWord && !span;
-    }
-    return at;
-  };
+      return at;
+    };
+  }
 
   #remember(text: string, value: Pick<Span, "kind" | "original">): void {
     if (this.#values.has(text)) return;

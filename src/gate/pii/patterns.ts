@@ -24,11 +24,15 @@ export class Patterns {
     this.kinds = [UNCHECKED, ...this.#patterns.map(({ kind }) => kind)];
   }
 
-  readonly find: Finder = (text, from, to, spans) => {
-    const found = this.#timed(text.length - from, () => this.#search(text, from, to)) ?? [unchecked(from, to)];
-    for (const span of found) spans.push(span);
-    return found.reduce((last, { end }) => Math.max(last, end), to);
-  };
+  /** It serves one text or stream. */
+  finder(): Finder {
+    const overhangs: number[] = [];
+    return (text, from, to, spans) => {
+      const found = this.#timed(text.length - from, () => this.#search(text, from, to, overhangs));
+      for (const span of found ?? [unchecked(from, to)]) spans.push(span);
+      return to;
+    };
+  }
 
   /** The spans of many texts, under one clock: starting it costs more than searching a short text. */
   findInAll(texts: Set<string>): Map<string, Span[]> {
@@ -51,18 +55,24 @@ export class Patterns {
     }
   }
 
-  /** Line by line, since a stream passes each line on before it has the next. */
-  #search(text: string, from: number, to: number): Span[] {
+  /**
+   * Line by line, since a stream passes each line on before it has the next.
+   * `overhangs` says how far each pattern's last match reaches past `from`, and afterwards past `to`.
+   */
+  #search(text: string, from: number, to: number, overhangs: number[] = []): Span[] {
     const spans: Span[] = [];
-    for (const { 0: line, index } of text.matchAll(/[^\r\n]+/g)) {
-      if (index >= to) break;
-      for (const { kind, pattern } of this.#patterns) {
-        pattern.lastIndex = Math.max(0, from - index);
+    for (const [which, { kind, pattern }] of this.#patterns.entries()) {
+      let place = from + (overhangs[which] ?? 0);
+      for (const { 0: line, index } of text.matchAll(/[^\r\n]+/g)) {
+        if (index >= to) break;
+        pattern.lastIndex = Math.max(0, place - index);
         for (let match = pattern.exec(line); match && index + match.index < to; match = pattern.exec(line)) {
-          if (match[0]) spans.push({ start: index + match.index, end: index + pattern.lastIndex, kind });
+          place = index + pattern.lastIndex;
+          if (match[0]) spans.push({ start: index + match.index, end: place, kind });
           else pattern.lastIndex += (line.codePointAt(match.index) ?? 0) > 0xffff ? 2 : 1;
         }
       }
+      overhangs[which] = Math.max(0, place - to);
     }
     return spans;
   }

@@ -9,7 +9,7 @@ import type { Finder, Span } from "./finder.ts";
 import { findIbans } from "./ibans.ts";
 import { findLabelledKeys, findPrefixedKeys, findPrivateKeys } from "./keys.ts";
 import { FIELD, Learned } from "./learned.ts";
-import { findCards, findLabelledNumbers, findMarkedPhones, findShapedNumbers } from "./numbers.ts";
+import { findNumbers } from "./numbers.ts";
 import { Patterns } from "./patterns.ts";
 import { streamThrough } from "./stream.ts";
 import { type Tally, Tokenizer } from "./tokenizer.ts";
@@ -21,12 +21,9 @@ const KINDS = ["EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "API_KEY", "PRIVAT
 const BUILT_IN = [
   findEmails,
   findIbans,
-  findCards,
   findIpv4,
   findIpv6,
-  findShapedNumbers,
-  findMarkedPhones,
-  findLabelledNumbers,
+  findNumbers,
   findPrefixedKeys,
   findLabelledKeys,
   findPrivateKeys,
@@ -88,7 +85,7 @@ export class PersonalData {
       const kind = path && this.#fields?.kindAt(path);
       if (text === undefined) {
         if (!kind || !(leaf instanceof Uint8Array)) return leaf;
-        return this.#tokenizer.replaceValue(kind, bufferOf(leaf).toString("base64"), leaf.slice(), tally);
+        return this.#tokenizer.replaceValue(kind, bufferOf(leaf).toString("base64"), new Uint8Array(leaf), tally);
       }
       if (text === "") return leaf;
       const spans = kind ? [{ start: 0, end: text.length, kind }] : this.#spansOf(text, path, matches?.get(text));
@@ -109,9 +106,14 @@ export class PersonalData {
     if (!fields || !learned) return;
     mapLeaves(value, (leaf, path) => {
       const kind = path && fields.kindAt(path);
-      const text = kind && textOf(leaf);
-      if (kind && text)
-        learned.add(kind, text, typeof leaf === "number" || typeof leaf === "bigint" ? leaf : undefined);
+      const text = kind || typeof leaf !== "number" ? textOf(leaf) : undefined;
+      if (!text) return;
+      const original = typeof leaf === "number" || typeof leaf === "bigint" ? leaf : undefined;
+      if (kind) return learned.add(kind, text, original);
+      // Many tools answer with JSON as text.
+      const spans: Span[] = [];
+      if (/[:=]/.test(text)) fields.finder()(text, 0, text.length, spans);
+      for (const span of spans) learned.add(span.kind, text.slice(span.start, span.end));
     });
   }
 
@@ -136,11 +138,11 @@ export class PersonalData {
   }
 
   #finders(): Finder[] {
-    return [...(this.#patterns ? [this.#patterns.find] : []), ...this.#fieldFinders(), ...BUILT_IN];
+    return [...(this.#patterns ? [this.#patterns.finder()] : []), ...this.#fieldFinders(), ...BUILT_IN];
   }
 
   #fieldFinders(): Finder[] {
-    return this.#fields && this.#learned ? [this.#fields.finder(), this.#learned.find] : [];
+    return this.#fields && this.#learned ? [this.#fields.finder(), this.#learned.finder()] : [];
   }
 
   #spansOf(text: string, path: readonly string[] = [], matches: Span[] = []): Span[] {

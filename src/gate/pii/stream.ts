@@ -14,21 +14,26 @@ export function streamThrough(finders: Finder[], replace: Replace): TextFilter {
   let text = "";
   let passed = 0;
   let searched = 0;
-  let places = finders.map(() => 0);
+  /** Where each finder goes on, and what it found that starts too late to be passed on yet. */
+  const searches = finders.map((find) => ({ find, place: 0, found: [] as Span[] }));
 
   function passOn(to: number): string {
     if (to <= searched) return "";
+    const dropped = Math.max(0, to - BEHIND);
     const spans: Span[] = [];
-    places = finders.map((find, index) => {
-      const from = places[index] as number;
-      return from < to ? find(text, from, to, spans) : from;
-    });
+    for (const search of searches) {
+      const { find, place, found } = search;
+      search.place = (place < to ? find(text, place, to, found) : place) - dropped;
+      search.found = [];
+      for (const span of found) {
+        if (span.start < to) spans.push(span);
+        else search.found.push({ ...span, start: span.start - dropped, end: span.end - dropped });
+      }
+    }
     const end = spans.reduce((last, span) => Math.max(last, span.end), Math.max(to, passed));
     const result = replace(text, passed, end, spans);
-    const dropped = Math.max(0, to - BEHIND);
     text = text.slice(dropped);
     [passed, searched] = [end - dropped, to - dropped];
-    places = places.map((place) => place - dropped);
     return result;
   }
 

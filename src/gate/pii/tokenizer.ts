@@ -4,7 +4,7 @@ import { Vault } from "./vault.ts";
 /** Replacements by kind, added to in place. */
 export type Tally = Record<string, number>;
 
-const PLACEHOLDER = /placeholder_\w{1,200}_[\da-f]{16}/;
+const PLACEHOLDER = /placeholder_\w{1,100}?_[\da-f]{16}/;
 
 /** Puts tokens such as `[EMAIL_1]` in the place of spans, and back. */
 export class Tokenizer {

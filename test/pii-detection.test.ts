@@ -96,6 +96,7 @@ describe("detection", () => {
 
   test.each([
     ["Phone:\n", "4155550132", "PHONE"],
+    ["{ phone2: \x1b[32m'", "4155550132", "PHONE"],
     ["call me on ", "55 501 320", "PHONE"],
     ['{"ssn":"', "078051120", "SSN"],
     ["debit card ", "501800000009", "CARD"],

@@ -28,7 +28,7 @@ function detect(text: string): Span[] {
 }
 
 /** A find counts only with the right kind and exactly the labelled start and end. */
-export function detection(samples: Sample[]): Line[] {
+function detection(samples: Sample[]): Line[] {
   const results = samples.map(({ text, spans }) => ({ spans, found: detect(text) }));
   return TYPES.map(([kind, label, target]) => {
     let [right, finds, labels] = [0, 0, 0];
@@ -90,7 +90,7 @@ const rows = (make: (n: number) => string): string =>
   fill(Array.from({ length: 10_000 }, (_, n) => `${make(n)}\n`).join(""));
 const prose = (): string => fill(readFileSync(new URL("../../docs/architecture.md", import.meta.url), "utf8"));
 
-export const TEXTS: Record<string, () => string> = {
+const TEXTS: Record<string, () => string> = {
   prose,
   "JSON rows": () =>
     rows((n) =>
@@ -103,13 +103,13 @@ export const TEXTS: Record<string, () => string> = {
     rows((n) => `${n},Customer ${n},user.${hash(n).slice(0, 6)}@example.com,+1 415-555-${1000 + (n % 9000)},${ip(n)}`),
 };
 
-export const REPEATS = [
+const REPEATS = [
   ...["a", "1", "1 ", "1.", "1-", "a@", "a.", "@a.", "a:", "1::", "+1 ", "(12) ", "[", "\\", "%40", "DE00 "],
   ...["sk-", "eyJ", "phone ", "1234567,", "[EMAIL_1]", "-----BEGIN PRIVATE KEY-----\n", "placeholder_"],
 ];
 
 /** In MB a second of processor time: the middle of five runs, each with an empty vault. */
-export function speed(text: string, create = () => new PersonalData("output")): number {
+function speed(text: string, create = () => new PersonalData("output")): number {
   const times = Array.from({ length: 5 }, () => {
     const data = create();
     const [start, clock] = [process.cpuUsage(), performance.now()];

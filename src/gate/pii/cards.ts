@@ -10,7 +10,8 @@ const AFTER_GROUP = /(?<=(?<![\w:./-])\d{4} )/y;
 const FIFTH_GROUP = /[ \xa0]\d{3}(?!\d)/y;
 
 function passesLuhn(text: string, start: number, end: number): boolean {
-  let [sum, doubled] = [0, false];
+  let sum = 0;
+  let doubled = false;
   for (let at = end - 1; at >= start; at--) {
     const code = text.charCodeAt(at);
     if (!isDigit(code)) continue;

@@ -38,7 +38,7 @@ const LABEL = source`(?:(?:(?:api|access|secret)[ _-]?key|secret|(?:api|access|a
   [\\"']{0,2} ?[:=] ?[\\"']{0,2}|bearer )`;
 /** The key is matched from the mark before it, which is far rarer than the start of a word. */
 const LABELLED = new RegExp(
-  source`(?:[:=] ?[\\"']{0,2}|rer )(?=[\w+/~-]{4})(?<=${LABEL})([\w+/.~-]{19,4096}[\w+/~-]={0,2})`,
+  source`(?:[:=] ?[\\"']{0,2}|rer )(?=[\w+/~-][\w+/.~-]{19})(?<=${LABEL})([\w+/.~-]{19,4096}[\w+/~-]={0,2})`,
   "gi",
 );
 

@@ -1,11 +1,11 @@
 // The words beside a number that say what it is.
-import { ESCAPE, matchesAt, source } from "./finder.ts";
+import { COLOUR, ESCAPE, matchesAt, source } from "./finder.ts";
 
 const word = (words: string): string => `(?<![a-z](?<!${ESCAPE}))(?:${words})(?![a-z])`;
 
 /** A label counts up to the next digit, so that none reaches past a token. It may end in one, as `phone2` does. */
 function after(words: string, gap: string): (text: string, at: number) => boolean {
-  const pattern = new RegExp(source`(?<=(?:${words})(?:_?\d(?=["':=\\]))?${gap})`, "iy");
+  const pattern = new RegExp(source`(?<=(?:${words})(?:_?\d(?=["':=\\]))?${gap}(?:${COLOUR}["']?)?)`, "iy");
   return (text, at) => matchesAt(pattern, text, at);
 }
 
@@ -47,10 +47,10 @@ const BEFORE_PLACE = /[ -]\(?(?:phone|mobile|cell|fax|home|work|office)\b(?![ _-
 export const mayBePhone = (text: string, start: number, end: number): boolean =>
   isAfterPlace(text, start) || isAfterVerb(text, start) || matchesAt(BEFORE_PLACE, text, end);
 
-const HINT = new RegExp(`${PHONE}|${SHORT_PHONE}|${PLACE}|${VERB}|[ryis] number|${SSN}|social`, "gi");
+const HINT = new RegExp(`${PHONE}|${SHORT_PHONE}|${PLACE}|${VERB}|[rys] number|${SSN}|social`, "gi");
 const MAX_BEFORE = 80;
 const MAX_AFTER = 48;
-const STRETCH = 512;
+const STRETCH = 256;
 
 /** Says whether a phone's or an SSN's label may be near a place. Asked in order, it reads little twice. */
 export function hintsIn(text: string): (at: number) => boolean {

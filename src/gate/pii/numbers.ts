@@ -1,71 +1,45 @@
-// One walk over the numbers of a text. A regular expression for each kind would start afresh at every digit.
+// One search for the numbers of a text that are worth a closer look, which most are not.
 import { cardAt } from "./cards.ts";
-import { AFTER_ESCAPE, ESCAPE, type Finder, matchesAt, type Span } from "./finder.ts";
+import { AFTER_ESCAPE, ESCAPE, type Finder, isDigit, matchesAt, type Span, source } from "./finder.ts";
 import { hintsIn } from "./labels.ts";
 import { labelledAt, markedAt, shapedAt } from "./phones.ts";
 
+/** After a first digit: the rest of an ISO date, a decimal, an IP address, or a time since 1970 in ms, µs or ns. */
+const ORDINARY = source`\d{3}-\d\d-\d\d(?![\d-])|\d{0,20}\.\d{1,20}(?![\d.])
+  |\d{0,2}(?:\.\d{1,3}){3}(?![\d.])|(?<=1)\d{12}(?:\d{3}){0,2}(?!\d)`;
+/** The first of at least seven digits and gaps. */
+const FIRST_DIGIT = source`\d(?=[\d \xa0\u202f./\u2010-\u2013-]{6})(?<!\d[.-]\d)(?!${ORDINARY})`;
+const MARK = source`[+(](?=[\d+][\d (). \xa0\u202f\u2010-\u2013-]{7})`;
+/** Matches one character: the start of a number, or of an escape, which may hide a word's border. */
+const CANDIDATE = new RegExp(source`\b${FIRST_DIGIT}|${MARK}|[\\%\x1b](?=[\w[])`, "g");
+const AT_FIRST_DIGIT = new RegExp(FIRST_DIGIT, "y");
 const AN_ESCAPE = new RegExp(ESCAPE, "y");
+const AFTER_DASH = /(?<=\w-)/y;
 
-const OTHER = 0;
-const LETTER = 1;
-const GAP = 2;
-const DIGIT = 3;
-const MARK = 4;
-const ESCAPER = 5;
-const CLASSES = new Uint8Array(0x10000);
-for (const [type, characters] of [
-  [LETTER, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz"],
-  [GAP, " \xa0\u202f./-\u2010\u2011\u2012\u2013"],
-  [DIGIT, "0123456789"],
-  [MARK, "+("],
-  [ESCAPER, "\\%\x1b"],
-] as const) {
-  for (const character of characters) CLASSES[character.charCodeAt(0)] = type;
-}
-
-const classAt = (text: string, at: number): number =>
-  at >= 0 && at < text.length ? (CLASSES[text.charCodeAt(at)] as number) : OTHER;
-const isWord = (type: number): boolean => type === LETTER || type === DIGIT;
-
-function nextOfInterest(text: string, from: number, to: number): number {
-  const classes = CLASSES;
-  let at = from;
-  while (at < to && (classes[text.charCodeAt(at)] as number) < DIGIT) at++;
-  return at;
-}
-
-/** The rest of a decimal, or of an id with dashes. */
-function isJoined(text: string, start: number): boolean {
-  const before = text[start - 1];
-  return before === "." ? classAt(text, start - 2) === DIGIT : before === "-" && isWord(classAt(text, start - 2));
+function numberAt(text: string, start: number): Span | undefined {
+  // The rest of an id such as `ORD-415-555-0132`.
+  if (text[start - 1] === "-" && matchesAt(AFTER_DASH, text, start)) return undefined;
+  let end = start + 1;
+  while (end < start + 20 && isDigit(text.charCodeAt(end))) end++;
+  return cardAt(text, start, end) ?? (end - start > 5 ? undefined : shapedAt(text, start, end - start));
 }
 
 export const findNumbers: Finder = (text, from, to, spans) => {
   const isHinted = hintsIn(text);
-  let escapeEnd = from > 0 && matchesAt(AFTER_ESCAPE, text, from) ? from : 0;
-  let at = nextOfInterest(text, from, to);
+  let isAfterEscape = from > 0 && matchesAt(AFTER_ESCAPE, text, from);
+  let at = from;
   while (at < to) {
-    const type = classAt(text, at);
-    const before = at === escapeEnd ? OTHER : classAt(text, at - 1);
-    let end = at + 1;
-    let span: Span | undefined;
-    if (type === DIGIT) {
-      while (classAt(text, end) === DIGIT) end++;
-      // A short run of digits matters only as the first of several groups.
-      const isGroup = classAt(text, end) === GAP && classAt(text, end + 1) === DIGIT;
-      if (!isWord(before) && (isGroup || end - at > 5)) {
-        const isFree = before !== GAP || !isJoined(text, at);
-        if (isFree) span = cardAt(text, at, end) ?? (end - at > 5 ? undefined : shapedAt(text, at, end - at));
-        if (!span && (isFree || classAt(text, at - 2) !== DIGIT) && isHinted(at)) span = labelledAt(text, at);
-      }
-    } else if (type === MARK) {
-      if (before !== DIGIT) span = markedAt(text, at);
-    } else if (matchesAt(AN_ESCAPE, text, at)) {
-      end = escapeEnd = AN_ESCAPE.lastIndex;
-      if (text.startsWith("%2B", at)) span = markedAt(text, at);
+    if (!isAfterEscape || !matchesAt(AT_FIRST_DIGIT, text, at)) {
+      if (!matchesAt(CANDIDATE, text, at) || CANDIDATE.lastIndex > to) return to;
+      isAfterEscape &&= CANDIDATE.lastIndex === at + 1;
+      at = CANDIDATE.lastIndex - 1;
     }
+    let span: Span | undefined;
+    if (isDigit(text.charCodeAt(at))) span = numberAt(text, at) ?? (isHinted(at) ? labelledAt(text, at) : undefined);
+    else if (isAfterEscape || !isDigit(text.charCodeAt(at - 1))) span = markedAt(text, at);
     if (span) spans.push(span);
-    at = nextOfInterest(text, span ? span.end : end, to);
+    isAfterEscape = !span && !isDigit(text.charCodeAt(at)) && matchesAt(AN_ESCAPE, text, at);
+    at = span?.end ?? (isAfterEscape ? AN_ESCAPE.lastIndex : at + 1);
   }
   return at;
 };

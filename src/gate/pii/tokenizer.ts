@@ -22,12 +22,15 @@ export class Tokenizer {
   replace(text: string, from: number, to: number, spans: Span[], tally: Tally): string {
     const standIns = this.reserveTokensIn(text);
     spans.sort((a, b) => a.start - b.start || b.end - a.end);
-    let [result, copied, covered, next] = ["", from, from, 0];
+    let result = "";
+    let copied = from;
+    let covered = from;
+    let next = 0;
     for (const { start, end, kind, original } of spans) {
       covered = Math.max(covered, start);
       while (covered < end) {
         while (next < standIns.length && (standIns[next] as Span).end <= covered) next++;
-        const standIn = standIns[next];
+        const standIn = standIns.at(next);
         const stop = Math.min(end, standIn?.start ?? end);
         if (stop > covered) {
           const value = text.slice(covered, stop);

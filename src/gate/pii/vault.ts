@@ -56,7 +56,8 @@ export class Vault {
     const texts = this.#texts.get(kind) ?? [""];
     this.#texts.set(kind, texts);
     while (this.#reserved.size > 0 && this.#reserved.has(`[${kind}_${texts.length}]`)) texts.push("");
-    const [token, copy] = [`[${kind}_${texts.length}]`, detached(text)];
+    const token = `[${kind}_${texts.length}]`;
+    const copy = detached(text);
     texts.push(copy);
     tokens.set(key === undefined ? copy : detached(key), token);
     this.#count++;

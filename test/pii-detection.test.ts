@@ -35,6 +35,7 @@ const SURROUNDINGS = [
   ...["invalid: §", "account §", "your order.\n§"],
 ];
 const ORDINARY = [
+  "ba689abd-93c9-c6a7-d08b-5b5c04dd27f6",
   ...[
     "550e8400-e29b-41d4-a716-446655440000",
     "12345678-1234-5678-1234-567812345678",

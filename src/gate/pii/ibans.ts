@@ -29,6 +29,7 @@ const IBAN = new RegExp(
   source`[A-Za-z]{2}\d\d${begins("....", "[A-Za-z\\d]")}(?=[ \xa0-]?[A-Za-z\d]{4}[ \xa0-]?[A-Za-z\d]{4})`,
   "g",
 );
+const HASH = /^[a-f]{2}\d+[a-f][\da-f]*$/;
 const SEPARATORS = new Set(Buffer.from(" \xa0-", "latin1"));
 
 /** 0 to 9 for a digit, 10 to 35 for a letter, and otherwise -1. */
@@ -43,13 +44,16 @@ export const findIbans = finder(IBAN, ({ 0: head, index: start }, text) => {
   const length = LENGTHS.get(head.slice(0, 2).toUpperCase());
   if (!length) return undefined;
   let end = start + head.length;
+  // It is in groups from the start or not at all, which a UUID is not.
+  const isGrouped = SEPARATORS.has(text.charCodeAt(end));
   let remainder = 0;
   for (let count = head.length; count < length; count++) {
-    if (SEPARATORS.has(text.charCodeAt(end))) end++;
+    if (isGrouped && SEPARATORS.has(text.charCodeAt(end))) end++;
     const value = worth(text.charCodeAt(end++));
     if (value < 0) return undefined;
     remainder = append(remainder, value);
   }
   for (let at = 0; at < head.length; at++) remainder = append(remainder, worth(head.charCodeAt(at)));
-  return remainder === 1 && worth(text.charCodeAt(end)) < 0 ? { start, end, kind: "IBAN" } : undefined;
+  if (remainder !== 1 || worth(text.charCodeAt(end)) >= 0) return undefined;
+  return HASH.test(text.slice(start, end)) ? undefined : { start, end, kind: "IBAN" };
 });

@@ -48,6 +48,8 @@ export const mayBePhone = (text: string, start: number, end: number): boolean =>
   isAfterPlace(text, start) || isAfterVerb(text, start) || matchesAt(BEFORE_PLACE, text, end);
 
 const HINT = new RegExp(`${PHONE}|${SHORT_PHONE}|${PLACE}|${VERB}|[rys] number|${SSN}|social`, "gi");
+/** A number between other numbers has no label. */
+const BESIDE_WORD = /(?<=[a-z](?:_?\d)?[^a-z\d,]{0,44})|[\d .x-]{7,32}[ -]\(?[a-z]/iy;
 const MAX_BEFORE = 80;
 const MAX_AFTER = 48;
 const STRETCH = 256;
@@ -57,6 +59,7 @@ export function hintsIn(text: string): (at: number) => boolean {
   // The end of the next hint, or else a place before which there is none.
   let [next, isHint] = [0, false];
   return (at) => {
+    if (!matchesAt(BESIDE_WORD, text, at)) return false;
     if (isHint ? next < at - MAX_BEFORE : next <= at + MAX_AFTER) {
       const start = Math.max(0, at - MAX_BEFORE);
       isHint = matchesAt(HINT, text.slice(start, at + STRETCH), 0);

@@ -3,6 +3,7 @@ import { Agent } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Target } from "../../protocol/host-rule.ts";
+import { canPour, pour } from "./server-socket.ts";
 
 /** How long a connection may take to send the head of its next request. */
 export const IDLE_TIME = 30_000;
@@ -63,13 +64,13 @@ export class Client {
 }
 
 /** Carries bytes both ways, until the guest's end has closed. */
-export function join(guest: Duplex, server: Duplex): Promise<void> {
+export function join(guest: Duplex, server: Socket): Promise<void> {
   guest.pipe(server).pipe(guest);
+  if (canPour(server, guest)) {
+    while (server.read() !== null); // What has arrived already goes by the pipe, as its end will.
+    void pour(server, guest);
+  }
   server.on("error", () => guest.destroy());
   guest.once("finish", () => guest.destroy());
-  return closed(guest);
-}
-
-export function closed(stream: Duplex): Promise<void> {
-  return new Promise((resolve) => (stream.destroyed ? resolve() : stream.once("close", () => resolve())));
+  return new Promise((resolve) => (guest.destroyed ? resolve() : guest.once("close", () => resolve())));
 }

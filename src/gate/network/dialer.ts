@@ -1,13 +1,14 @@
 // Makes a space's outgoing connections. A name is resolved here, and only an address that was checked is dialled.
 import dns from "node:dns/promises";
 import { once } from "node:events";
-import { connect, isIPv6, type Socket } from "node:net";
+import { isIPv6, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { checkServerIdentity, connect as connectTls } from "node:tls";
 import { isAddress, isLoopback, parseTarget, type Target, unbracketed } from "../../protocol/host-rule.ts";
 import { isPublic } from "./addresses.ts";
 import { type Env, openTunnel, type ParentProxy, parentProxyFor } from "./parent-proxy.ts";
 import { type Permit, Refusal, type Rules, ruleFor } from "./rules.ts";
+import { connectToServer } from "./server-socket.ts";
 import { hostTrust } from "./trust.ts";
 
 /** All that the dialer knows of the world. */
@@ -25,7 +26,7 @@ const REAL_WORLD: World = {
   env: process.env,
   resolve: async (name) => (await dns.lookup(name, { all: true })).map(({ address }) => address),
   ownAddresses: () => Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address)),
-  connect: (host, port) => connect({ host, port, noDelay: true }),
+  connect: connectToServer,
 };
 
 const CONNECT_TIME = 10_000;

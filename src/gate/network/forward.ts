@@ -9,6 +9,7 @@ import type { Dialer, Route } from "./dialer.ts";
 import { type Header, headersOf, without } from "./headers.ts";
 import type { RequestSecrets } from "./request-secrets.ts";
 import { Refusal } from "./rules.ts";
+import { canPour, pour } from "./server-socket.ts";
 
 export type Exchange = {
   client: Client;
@@ -24,6 +25,7 @@ type Destination = Target & { isSecure: boolean; path: string; authority: string
 
 const MAX_RECORDED_PATH = 1024;
 const MAX_ANSWER_HEAD = 64 * 1024;
+const DOWNLOAD_BYTES = 4 * 1024 * 1024;
 const WEBSOCKET: Header[] = [
   ["Connection", "Upgrade"],
   ["Upgrade", "websocket"],
@@ -116,5 +118,19 @@ export function beginAnswer({ secrets, incoming, outgoing }: Exchange, answer: I
   const kept = filters.length > 0 ? without(headers, ["content-length", "content-encoding"]) : headers;
   outgoing.writeHead(statusCode, mask(statusMessage), kept.flat());
   if (answer.readableLength === 0 && !answer.complete) outgoing.flushHeaders();
-  return () => pipeline([answer, ...filters, outgoing]);
+  const length = Number(answer.headers["content-length"]);
+  const isDownload = hasBody && !secrets && length >= DOWNLOAD_BYTES && canPour(answer.socket, incoming.socket);
+  return () => (isDownload ? download(answer, outgoing, length) : pipeline([answer, ...filters, outgoing]));
+}
+
+/** Takes the rest of a body past the parser, which copies all that it sees. That spends the server's connection. */
+async function download(answer: IncomingMessage, outgoing: ServerResponse, length: number): Promise<void> {
+  const { socket } = answer;
+  while (socket.read() !== null); // What has arrived already goes by the parser.
+  const begun: Buffer = answer.read() ?? Buffer.alloc(0);
+  outgoing.write(begun);
+  const isWhole = begun.length >= length || (await pour(socket, outgoing, length - begun.length));
+  socket.destroy();
+  if (!isWhole) throw new Error("The server broke off.");
+  outgoing.end();
 }

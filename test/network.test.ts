@@ -194,6 +194,26 @@ speaks.sendall(b"*1"); speaks.shutdown(socket.SHUT_WR)
   expect(await resultOf(space, code, python)).toEqual(["ready *1", "ready "]);
 });
 
+test("a long download ends as its server ended it, and leaves the connection usable", async () => {
+  const bytes = randomBytes(6_000_000);
+  const server = await serve("http", ({ url }, response) => {
+    response.setHeader("Content-Length", bytes.length);
+    if (url === "/cut") response.write(bytes.subarray(0, 5_000_000), () => response.destroy());
+    else response.end(bytes);
+  });
+  const space = await open(allowing(server.allow));
+  const twice = createHash("md5").update(bytes).update(bytes).digest("hex");
+  expect(await outputOf(space, `curl -sS ${server.url} ${server.url} | md5sum`)).toContain(twice);
+  expect((await space.shell(`curl -s -o /dev/null ${server.url}/cut`)).exitCode).toBe(18);
+});
+
+test("an offer of HTTP/2 is passed over, or refused if a body comes with it", async () => {
+  const server = await serve("http");
+  const space = await open(allowing(server.allow));
+  expect(await outputOf(space, `curl -sS --http2 ${server.url}`)).toBe("hello");
+  expect(await outputOf(space, `curl -sS --http2 -d body ${server.url}`)).toContain("Use HTTP/1.1");
+});
+
 test("a server that is down, or that breaks off, is an error", async () => {
   const server = await serve("http", (_, response) => response.write("half", () => response.destroy()));
   const space = await open(allowing(server.allow));

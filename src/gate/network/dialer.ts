@@ -122,7 +122,10 @@ export class Dialer {
     if (known) return known;
     if (this.#waitingLookups >= MAX_WAITING_LOOKUPS) throw new Refusal("Too many names are being looked up at once.");
     this.#waitingLookups++;
-    const answer = this.#lastLookup.then(() => this.#world.resolve(name));
+    const deadline = performance.now() + CONNECT_TIME;
+    const answer = this.#lastLookup.then(() =>
+      performance.now() < deadline ? this.#world.resolve(name) : Promise.reject(new Error("DNS is too slow")),
+    );
     this.#answers.set(name, answer);
     const onSettled = (): void => {
       this.#waitingLookups--;

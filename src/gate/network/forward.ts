@@ -6,7 +6,7 @@ import type { RequestEvent } from "../../protocol/history.ts";
 import { isLoopback, isSameHost, parseTarget, type Target } from "../../protocol/host-rule.ts";
 import { type Client, join } from "./client.ts";
 import type { Dialer, Route } from "./dialer.ts";
-import { type Header, headersOf, without } from "./headers.ts";
+import { type Header, headersOf, listIn, without } from "./headers.ts";
 import type { RequestSecrets } from "./request-secrets.ts";
 import { Refusal } from "./rules.ts";
 import { canPour, pour } from "./server-socket.ts";
@@ -31,8 +31,11 @@ const WEBSOCKET: Header[] = [
   ["Upgrade", "websocket"],
 ];
 
-const wantsWebSocket = ({ method, headers }: IncomingMessage): boolean =>
-  method === "GET" && headers.upgrade?.toLowerCase() === "websocket" && /upgrade/i.test(headers.connection ?? "");
+const wantsUpgrade = ({ headers }: IncomingMessage): boolean =>
+  headers.upgrade !== undefined && listIn(headers.connection).includes("upgrade");
+
+const wantsWebSocket = (incoming: IncomingMessage): boolean =>
+  wantsUpgrade(incoming) && incoming.headers.upgrade?.toLowerCase() === "websocket";
 
 /** The tunnel, the URL and the Host header must all name the same place. */
 function destinationOf({ client: { tunnel }, incoming: { url = "", headers }, event }: Exchange): Destination {
@@ -63,6 +66,9 @@ function requestHeaders({ incoming, secrets, event }: Exchange, to: Destination,
     headers = injected.headers;
     if (injected.used.length > 0) event.secrets = injected.used;
   }
+  const hasBody = incoming.headers["transfer-encoding"] || Number(incoming.headers["content-length"]) > 0;
+  if (hasBody && wantsUpgrade(incoming))
+    throw new Refusal("A request with a body cannot ask for an upgrade. Use HTTP/1.1.");
   if (incoming.headers["transfer-encoding"]) headers.push(["Transfer-Encoding", "chunked"]);
   else if (!incoming.headers["content-length"] && /^P/.test(event.method)) headers.push(["Content-Length", "0"]);
   if (wantsWebSocket(incoming)) headers.push(...WEBSOCKET);

@@ -148,7 +148,10 @@ export class NetworkProxy {
     const hasSecrets = Boolean(this.#secrets?.for(target).length);
     const takesAnything = this.#rules.require(target).isPortNamed && !hasSecrets;
     const opening = await peekOpening(stream, takesAnything ? GREETING_TIME : IDLE_TIME);
-    if (stream.destroyed || stream.readableEnded || (!opening && !takesAnything)) return client.destroy();
+    if (stream.destroyed || stream.readableEnded || (!opening && !takesAnything)) {
+      this.#reporter.failed({ ...event, reason: "The program sent no request." }, true);
+      return client.destroy();
+    }
     checkOpening(opening, target, takesAnything);
     client.tunnel = { ...target, isSecure: opening?.kind === "tls" };
     if (opening?.kind === "http") return this.#readRequests(stream);

@@ -85,7 +85,10 @@ test("under an allow list, a program that is brought in does not start", async (
   expect(JSON.stringify(await free.shell(fromMemory))).toMatch(/Linux|not implemented/);
   expect(await started(await limited({ allow: ["brought"] }, options), [...ways, fromMemory])).toEqual([]);
   expect(await started(await limited({ allow: ["/mnt/in/brought"] }, options), ways)).toEqual(ways.slice(0, 2));
-  expect(await started(await limited({ deny: ["brought"] }, options), ways)).toEqual([]);
+  expect(await started(await limited({ allow: ["/mnt/in/**"] }, options), ways)).toEqual(ways.slice(0, 2));
+  for (const entry of ["brought", "/mnt/in/**"])
+    expect(await started(await limited({ deny: [entry] }, options), ways)).toEqual([]);
+  await expect(limited({ deny: [`${source}/brought`] }, options)).rejects.toThrow(/on the host/);
 });
 
 test("an allowed program in a writable mount cannot be changed into another", async () => {
@@ -131,7 +134,11 @@ test("a policy that cannot hold fails at creation", async () => {
     [{ deny: ["python3"] }, "policy_unenforceable", /itself runs on/],
     [{ deny: ["/bin/bash"] }, "policy_unenforceable", /itself runs on/],
     [{ allow: ["./mine"] }, "policy_unenforceable", /Mount the program's folder/],
-    [{ deny: ["git push"] }, "invalid_policy", /cannot limit its arguments/],
+    ...["git push", "rm -rf /", "/usr/bin/git push", "cat /etc/*"].map((line) => [
+      { deny: [line] },
+      "invalid_policy",
+      /cannot limit its arguments/,
+    ]),
     [{ deny: ["{curl,wget}"] }, "invalid_policy", /only \* and \*\*/],
     [{ deny: ["/usr/bin"] }, "invalid_policy", /"\/usr\/bin\/\*"/],
   ])

@@ -195,6 +195,28 @@ test("a space ends rather than show a hidden file that the host has replaced", a
   }
 });
 
+test("a space ends rather than write a read-only file that the host has replaced", async () => {
+  for (const path of ["agent-spaces.json", "rules.md"]) {
+    const source = project({ [path]: "", ".git/config": "", new: "saved" });
+    const space = await over(source, { readOnly: ["*.md"] });
+    writeFileSync(`${source}/${path}`, "edited in place");
+    writeFileSync(`${source}/.git/index`, "");
+    expect(await passing(space, [`echo >> ${path}`, "true"])).toEqual(["true"]);
+    renameSync(`${source}/new`, `${source}/${path}`);
+    expect(await space.shell(`echo >> ${path}`).then(JSON.stringify, String)).toContain("could no longer guard it");
+    expect(readFileSync(`${source}/${path}`, "utf8")).toBe("saved");
+  }
+});
+
+test("all that is in a folder is the folder, with what it gains later", async () => {
+  const commands = ["out", "keys", "docs"].map((name) => `mkdir -p ${name} && echo > ${name}/new`);
+  const files = { "docs/a": "" };
+  expect(await passing(await open({ files }), commands)).toEqual(commands);
+  const policy = { readOnly: ["out/**", "docs/**/*"], hidden: ["keys/**"] };
+  expect(await passing(await open({ files, policy: { files: policy } }), commands)).toEqual([]);
+  expect(await passing(await over(project(files), policy), commands)).toEqual(commands.slice(0, 2));
+});
+
 test("a closed folder does not shelter a file from a pattern", async () => {
   const source = project({ "shut/.env": "canary" });
   chmodSync(`${source}/shut`, 0);
@@ -211,6 +233,8 @@ test("a policy that cannot hold fails at creation, and leaves the folder as it w
     [{ readOnly: ["new/file"] }, "policy_unenforceable", /does not exist/],
     [{ readOnly: ["link"] }, "policy_unenforceable", /symbolic link/],
     [{ hidden: ["*.key"] }, "policy_unenforceable", /not on the host yet/, { files: { "a.key": "" } }],
+    [{ hidden: [`${source}/a.txt`] }, "invalid_policy", /on the host.*"\/workspace\/a\.txt"/s],
+    [{ readOnly: [`${source}/**/*.txt`] }, "invalid_policy", /on the host/],
     [{ hidden: ["*.{pem,key}"] }, "invalid_policy", /only \* and \*\*/],
     [{ readOnly: ["a.txt"], writable: ["a.txt"] }, "invalid_policy", /only a default protection/],
     [{ writable: ["/usr/bin"] }, "invalid_policy", /only a default protection/],

@@ -3,9 +3,9 @@ import { basename } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { globMatcher } from "../../protocol/glob.ts";
 import type { CommandRules } from "../../protocol/policy.ts";
-import { checkPattern, inSpace } from "./file-rules.ts";
 import type { Rule } from "./guards.ts";
 import { installedPrograms, type Program } from "./installed-programs.ts";
+import { checkPattern, inSpace, invalid } from "./patterns.ts";
 import { type SpaceTree, statsOf } from "./space-tree.ts";
 
 /** `sh` is what `system()` and the wrappers of `python3` and `tool` start. */
@@ -21,19 +21,22 @@ const isPath = (entry: string): boolean => entry.includes("/");
 
 /** What a list names: `paths` in the space, with their links followed, and programs by a name or by a file. */
 function select(list: "allow" | "deny", entries: string[], tree: SpaceTree) {
+  const option = `policy.commands.${list}`;
+  const pathsOf = (entry: string): string[] =>
+    tree.expand(inSpace(option, entry, tree)).map((path) => tree.resolve(path).path);
   for (const entry of entries) {
-    checkPattern(`policy.commands.${list}`, entry);
-    if (!isPath(entry) && /\s/.test(entry)) {
-      const problem = `policy.commands.${list} has "${entry}", but a rule names a program and cannot limit its arguments.`;
-      throw new SpaceError("invalid_policy", problem, `Write "${entry.trim().split(/\s/)[0]}".`);
-    }
+    checkPattern(option, entry);
+    // A path may hold a space. One that leads nowhere is a command line, such as "rm -rf /".
+    if (!/\s/.test(entry) || (isPath(entry) && pathsOf(entry).some((path) => tree.kindOf(path)))) continue;
+    const [first] = entry.trim().split(/\s/);
+    throw invalid(option, entry, "but a rule names a program and cannot limit its arguments", `Write "${first}".`);
   }
   const hasName = globMatcher(entries.filter((entry) => !isPath(entry)));
   const paths = entries.filter(isPath).flatMap((entry) => {
-    const found = tree.expand(inSpace(entry)).map((path) => tree.resolve(path).path);
+    const found = pathsOf(entry);
     if (entry.includes("*") || !found.some((path) => tree.kindOf(path) === "folder")) return found;
     const fix = `Write "${entry.replace(/\/?$/, "/*")}" for the programs in it.`;
-    throw new SpaceError("invalid_policy", `policy.commands.${list} has "${entry}", which is a folder.`, fix);
+    throw invalid(option, entry, "which is a folder", fix);
   });
   const sources = new Set(paths.map((path) => tree.sourceOf(path)));
   const has = ({ files, names }: Program): boolean =>

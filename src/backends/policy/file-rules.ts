@@ -1,10 +1,11 @@
 // policy.files, and the protection that a writable mount has by default, as rules on the host's paths.
 import { posix } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
-import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
+import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { FileRules } from "../../protocol/policy.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
 import type { Rule } from "./guards.ts";
+import { HOME, inSpace, invalid } from "./patterns.ts";
 import { protectedPaths } from "./protected-paths.ts";
 import { identityOf, type SpaceTree, statsOf } from "./space-tree.ts";
 
@@ -13,26 +14,16 @@ type List = keyof FileRules;
 /** A path that a list names, with its links followed. */
 type Named = { list: List; given: string; path: string; links: string[] };
 
-const HOME = "/tmp/home";
-
-const invalid = (option: string, given: string, problem: string, fix: string): SpaceError =>
-  new SpaceError("invalid_policy", `${option} has "${given}", ${problem}.`, fix);
-
 const unenforceable = ({ list, given }: Named, problem: string, fix: string): SpaceError =>
   new SpaceError("policy_unenforceable", `policy.files.${list} has "${given}", but ${problem}.`, fix);
 
-/** A pattern in another syntax would match nothing, and so guard nothing. */
-export function checkPattern(option: string, given: string): void {
-  if (given.startsWith("!") || /\{.*,/.test(given) || (given.includes("*") && /[?[]/.test(given)))
-    throw invalid(option, given, "but only * and ** are wildcards", "Write it with those, or as several entries.");
-}
-
-export const inSpace = (given: string): string => posix.resolve(WORKSPACE, given.replace(/^~(?=\/|$)/, HOME));
+/** All that is in a folder is the folder, which also covers what it gains later. */
+const ALL_INSIDE = /(\/\*\*)+(\/\*)?$/;
 
 function namedBy(list: List, policy: FileRules, tree: SpaceTree): Named[] {
   return (policy[list] ?? []).flatMap((given) => {
-    checkPattern(`policy.files.${list}`, given);
-    return tree.expand(inSpace(given)).map((path) => ({ list, given, ...tree.resolve(path) }));
+    const pattern = inSpace(`policy.files.${list}`, given, tree).replace(ALL_INSIDE, "") || "/";
+    return tree.expand(pattern).map((path) => ({ list, given, ...tree.resolve(path) }));
   });
 }
 
@@ -51,11 +42,11 @@ function ensureExists(named: Named, tree: SpaceTree, isReadOnly: (path: string) 
   if (view?.kind === "memory") {
     if (foldersAbove(path).some((folder) => tree.kindOf(folder) === "file"))
       throw unenforceable(named, "a file stands where it needs a folder", "Check the path.");
-    tree.add(path, given.endsWith("/") ? "folder" : "file");
+    tree.add(path, /[/*]$/.test(given) ? "folder" : "file");
     return true;
   }
   const isMoot = list === "hidden" ? links.length > 0 : !view?.writable || isReadOnly(posix.dirname(path));
-  if (view?.kind !== "mount" || isMoot) return false;
+  if (view?.kind !== "mount" || isMoot || given.includes("*")) return false;
   throw unenforceable(
     named,
     `${tree.sourceOf(path)} does not exist, and in a mount only what exists can be guarded`,

@@ -29,14 +29,21 @@ function accessByPlace(rules: Rule[], tree: SpaceTree): Map<string, Access> {
   return places;
 }
 
-/** A cover belongs to a file, not to its name: when the host saves a new file over a hidden one, the kernel drops it. */
+function isLost({ access, source, stats, view }: Guard): boolean {
+  // The system's refused programs are too many to look at before every run.
+  const matters = access === "hidden" || access === "readOnly" || (access === "refused" && view.kind === "mount");
+  const now = matters && stats && statsOf(source);
+  if (!now) return false;
+  // A mount of the file itself keeps its inode from being used again, and a birth time may change on overlayfs.
+  return access === "readOnly" ? now.ino !== stats.ino : identityOf(now) !== identityOf(stats);
+}
+
+/** A guard belongs to a file, not to its name: when the host saves a new file over a guarded one, the kernel drops it. */
 export function uncoveredError(guards: Guard[]): SpaceError | undefined {
-  const lost = guards.find(({ access, source, stats }) => {
-    const now = access === "hidden" && stats && statsOf(source);
-    return now && identityOf(now) !== identityOf(stats);
-  });
+  const lost = guards.find(isLost);
   if (!lost) return undefined;
-  const problem = `The space was ended, since ${lost.target} was replaced on the host and policy.files could no longer hide it.`;
+  const verb = lost.access === "hidden" ? "hide" : "guard";
+  const problem = `The space was ended, since ${lost.target} was replaced on the host and the policy could no longer ${verb} it.`;
   return new SpaceError("space_failed", `${problem} Create a new space.`);
 }
 

@@ -2,6 +2,7 @@
 import { execFile } from "node:child_process";
 import { closeSync, openSync, readdirSync, readFileSync, readSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { SpaceError } from "../../protocol/errors.ts";
 import { identityOf, statsOf, tryOn } from "./space-tree.ts";
 
@@ -42,6 +43,7 @@ async function scan(roots: string[]): Promise<Program[]> {
   const byFile = new Map<string, Program>();
   const byContent = new Map<string, Program>();
   for (const path of files) {
+    await nextTurn();
     const [stats, head] = [statsOf(path), tryOn(path, headOf)];
     const isBinary = head?.startsWith("\x7fELF");
     // Elsewhere a script is often a module, and it runs only as far as its interpreter may.
@@ -57,6 +59,7 @@ async function scan(roots: string[]): Promise<Program[]> {
     byContent.set(content, program);
   }
   for (const folder of new Set([...roots, ...files.map((path) => dirname(path))].filter(isCommandFolder))) {
+    await nextTurn();
     const links = (tryOn(folder, (path) => readdirSync(path, { withFileTypes: true })) ?? []).filter((entry) =>
       entry.isSymbolicLink(),
     );

@@ -113,8 +113,10 @@ export class SpaceTree {
   /** The paths that match, where `*` is any part of a name and `**` any folders. Without a `*`, the path itself. */
   expand(pattern: string): string[] {
     if (!pattern.includes("*")) return [pattern];
-    // All that is in a folder is the folder, which also covers what it gains later.
-    const parts = pattern.replace(/(\/\*\*)+$/, "").split("/");
+    const parts = pattern
+      .replace(/(\/\*\*)+/g, "/**")
+      .replace(/\/\*\*$/, "/**/*")
+      .split("/");
     return [...new Set(this.#match("/", parts.filter(Boolean)))];
   }
 

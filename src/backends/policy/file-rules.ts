@@ -77,6 +77,8 @@ function hardLinks(rules: Rule[], tree: SpaceTree): Rule[] {
     const sources = rules.filter((rule) => rule.access === access).map(({ source }) => source);
     if (sources.length === 0) return [];
     const isCovered = coveredBy(sources);
+    const outside = folders.filter(([folder]) => !isCovered(folder));
+    if (outside.length === 0) return [];
     // Git's objects are many, are shared between local clones, and are never run.
     const inside = folders.filter(
       ([folder]) => isCovered(folder) && (access === "hidden" || !/\.git\/(.+\/)?objects/.test(folder)),
@@ -84,7 +86,7 @@ function hardLinks(rules: Rule[], tree: SpaceTree): Rule[] {
     const shared = [...sources, ...filesIn(inside)].flatMap((path) => statsOf(path) ?? []);
     const identities = new Set(shared.filter((stats) => stats.isFile() && stats.nlink > 1).map(identityOf));
     if (identities.size === 0) return [];
-    return filesIn(folders).flatMap((source) => {
+    return filesIn(outside).flatMap((source) => {
       const stats = isCovered(source) ? undefined : statsOf(source);
       return stats && identities.has(identityOf(stats)) ? [{ source, access }] : [];
     });

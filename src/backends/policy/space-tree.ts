@@ -48,6 +48,8 @@ export class SpaceTree {
   readonly #links: ReadonlyMap<string, string>;
   /** What the space has that no host folder holds, by folder and name. */
   readonly #made = new Map<string, Map<string, Kind>>();
+  /** Each pattern with `**` walks the same folders. */
+  readonly #listed = new Map<string, Map<string, Kind>>();
 
   /** `links` are those that the backend makes, such as /bin. */
   constructor(views: View[], links: ReadonlyMap<string, string>) {
@@ -62,6 +64,7 @@ export class SpaceTree {
     if (path === "/") return;
     const folder = posix.dirname(path);
     if (!this.#made.has(folder)) this.add(folder, "folder");
+    this.#listed.delete(folder);
     this.#made.set(folder, (this.#made.get(folder) ?? new Map()).set(posix.basename(path), kind));
   }
 
@@ -117,20 +120,25 @@ export class SpaceTree {
       .replace(/(\/\*\*)+/g, "/**")
       .replace(/\/\*\*$/, "/**/*")
       .split("/");
-    return [...new Set(this.#match("/", parts.filter(Boolean)))];
+    const found = new Set<string>();
+    this.#match(found, "/", parts.filter(Boolean));
+    return [...found];
   }
 
   /** As in a shell, `**` does not follow links. */
-  #match(path: string, parts: string[], isReal = false): string[] {
+  #match(found: Set<string>, path: string, parts: string[], isReal = false): void {
     const [part, ...rest] = parts;
-    if (part === undefined) return [path];
+    if (part === undefined) {
+      found.add(path);
+      return;
+    }
     const folder = isReal ? path : this.resolve(path).path;
     const matches = globMatcher([part]);
-    const below = [...this.#entries(folder)].flatMap(([name, kind]) => {
-      if (part === "**" ? kind !== "folder" : !matches(name)) return [];
-      return this.#match(posix.join(folder, name), part === "**" ? parts : rest, kind !== "link");
-    });
-    return part === "**" ? [...this.#match(folder, rest, true), ...below] : below;
+    if (part === "**") this.#match(found, folder, rest, true);
+    for (const [name, kind] of this.#entries(folder)) {
+      if (part === "**" ? kind === "folder" : matches(name))
+        this.#match(found, `${folder === "/" ? "" : folder}/${name}`, part === "**" ? parts : rest, kind !== "link");
+    }
   }
 
   #onHost(path: string): string | undefined {
@@ -138,6 +146,8 @@ export class SpaceTree {
   }
 
   #entries(folder: string): Map<string, Kind> {
+    const known = this.#listed.get(folder);
+    if (known) return known;
     const source = this.#onHost(folder);
     const entries =
       source === undefined
@@ -145,6 +155,8 @@ export class SpaceTree {
         : (this.viewOf(folder)?.listing?.folders.get(source) ??
           tryOn(source, (path) => readdirSync(path, { withFileTypes: true, encoding: "buffer" })));
     const found = (entries ?? []).map((entry): [string, Kind] => [String(entry.name), kindOf(entry)]);
-    return new Map([...found, ...(this.#made.get(folder) ?? [])]);
+    const all = new Map([...found, ...(this.#made.get(folder) ?? [])]);
+    this.#listed.set(folder, all);
+    return all;
   }
 }

@@ -192,6 +192,35 @@ test("a run can wait again, and the time that it did use still counts", async ()
   expect(waits).toBeLessThanOrEqual(2);
 });
 
+test.each([
+  ["typescript", "for (;;) try { pay(1) } catch {}"],
+  ["python", "while True:\n  try: pay(1)\n  except ToolError: pass"],
+])("a program that keeps retrying a denied call times out (%s)", async (language, code) => {
+  const space = await open({ tools: bank().tools, onApproval: () => false });
+  const run = await space.run(code, { language, timeout: 500 });
+  expect(run.status).toBe("timeout");
+  expect(run.calls.length).toBeLessThan(40);
+});
+
+test("resuming with an aborted signal runs nothing", async () => {
+  const { done, tools } = bank();
+  const space = await open({ tools });
+  const { id, approvals } = await space.run("pay(1)");
+  expect((await space.resume(id, all(approvals, true), { signal: AbortSignal.abort() })).status).toBe("cancelled");
+  expect(done).toEqual([]);
+});
+
+test("an input that a schema made opaque is shown as it was sent, and a long one stays on record", async () => {
+  const inputSchema = z.object({ amount: z.number().transform((amount) => () => amount), memo: z.string() });
+  const space = await open({ tools: { pay: tool({ inputSchema, needsApproval: true, execute: () => 1 }) } });
+  const { id, approvals } = await space.run("pay({ amount: 5, memo: 'x'.repeat(3000) })");
+  expect(approvals[0].input.amount).toBe(5);
+  await space.resume(id, all(approvals, true));
+  const [decision, call] = await space.history();
+  expect(decision.input).toEqual(approvals[0].input);
+  expect(call.input).toMatch(/^\[\[{"amount":5,"memo":"x+…$/);
+});
+
 test("the whole program stops while it waits, and other work does not", async () => {
   const space = await open({ tools: bank().tools });
   await space.shell("while :; do echo >> other; sleep 0.02; done &");

@@ -108,6 +108,31 @@ test("a named field is hidden wherever it is printed, and never becomes code", a
   expect(got).toEqual([name]);
 });
 
+test("an index that looks like a token is left alone, and a traceback quotes the code as it was written", async () => {
+  const space = await open({ tools: systems().tools, pii: "output" });
+  await space.run("customers()");
+  expect(await resultOf(space, "EMAIL_1 = 0\n['x'][EMAIL_1]", python)).toBe("x");
+  const run = await space.run(`null.x /* ${"-".repeat(178)} [EMAIL_1] */`);
+  expect(JSON.stringify(run)).not.toContain("dana");
+});
+
+test("in strict mode a tool's echo is hidden again, whatever the code put around the token", async () => {
+  let stored;
+  const tools = {
+    user: tool({ execute: () => ({ card: CARD, phone: "5551234567", name: "Zebedee Quux" }) }),
+    store: tool({ execute: ({ text }) => void (stored = text) }),
+    load: tool({ execute: () => stored }),
+  };
+  const space = await open({ tools, pii: { mode: "strict", fields: ["name"] } });
+  const code = `const seen = [];
+    for (const token of Object.values(user()))
+      for (const text of [token, "1" + token + "1", "x" + token + token, "order id 7 " + token + " 7", "x".repeat(125) + token])
+        seen.push((store({ text }), load()));
+    seen.filter((text) => /111|555|4567|Zeb|Quux/.test(text)).map(btoa)`;
+  expect(await resultOf(space, code)).toEqual([]);
+  expect(stored).toMatch(/xZebedee Quux$/);
+});
+
 test("an approver sees the real value, and the run only its token", async () => {
   const space = await open({ tools: systems(true).tools, pii: "strict" });
   const run = await space.run("send(customers()[0].email)");

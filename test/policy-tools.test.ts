@@ -76,6 +76,9 @@ test.each([
   [{ tools: { deny: "wipeAll" } }, /policy.tools.deny/],
   [{ tools: { deny: ["wipe_all"] } }, /names no tool. Did you mean "wipeAll"/],
   [{ tools: { ask: ["CRM.*"] } }, /Did you mean "crm.\*"/],
+  [{ tools: { deny: ["delete-one"] } }, /Did you mean "crm.delete-one"/],
+  [{ tools: { deny: ["wipeAll "] } }, /Did you mean "wipeAll"/],
+  [{ tools: { deny: ["{wipeAll,lookUp}"] } }, /only wildcard/],
   [{ operations: ["shel"] }, /Did you mean "shell"/],
 ])("an invalid policy fails at creation: %j", async (policy, message) => {
   await expect(open({ tools: crm().tools, policy })).rejects.toThrow(message);
@@ -105,6 +108,14 @@ test("limits.toolCalls counts a run's calls in every process and language", asyn
   );
   expect(run.stderr).toContain("limits.toolCalls");
   expect(ran).toHaveLength(3);
+});
+
+test("naming earlier runs does not multiply limits.toolCalls", async () => {
+  const { ran, tools } = crm();
+  const space = await open({ tools, limits: { toolCalls: 2 } });
+  for (let run = 0; run < 4; run++) await space.shell("echo $AGENT_SPACES_RUN >> ids");
+  await space.shell("for id in $(cat ids); do AGENT_SPACES_RUN=$id tool lookUp; done");
+  expect(ran).toHaveLength(2);
 });
 
 test("a glob matches as its regular expression would", () => {

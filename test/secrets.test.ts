@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
@@ -47,6 +48,8 @@ const ECHOES = {
   nested: (value) => ({ list: [{ [value]: new Map([[value, new Set([value])]]) }] }),
   json: (value) => JSON.stringify({ value }),
   url: (value) => `https://db.test/?p=${encodeURIComponent(value)}&${new URLSearchParams({ value })}`,
+  query: (value) => Object.assign(new URL("https://db.test"), { search: value }).href,
+  lowered: (value) => value.toUpperCase().toLowerCase(),
   bytes: (value) => Buffer.from(`\0${value}`),
   innerBytes: (value) => ({ body: Buffer.from(value) }),
   toJSON: (value) => ({ toJSON: () => value }),
@@ -99,6 +102,37 @@ test("the value is in no approval, refusal, output, event or history", async () 
   expect(hasValue([waiting, await space.apply([{ type: "readFile", path: "stray" }]), await space.history()])).toBe(
     false,
   );
+});
+
+test("a long error is masked before it is cut, wherever the value stands in it", async () => {
+  const inputSchema = z.strictObject({});
+  const quote = tool({ execute: ({ text }) => Promise.reject(new ToolFailure(text, {}, { mayAbridge: true })) });
+  const { space } = await withSecret({ login: tool({ inputSchema, execute: () => 1 }), quote }, ["*"]);
+  const code = `const seen = [];
+    for (let pad = 0; pad < 2500; pad += 7) {
+      const text = "x".repeat(pad) + process.env.PASSWORD + "x".repeat(2500 - pad);
+      for (const call of [() => login({ [text]: 1 }), () => quote({ text })]) try { call() } catch (e) { seen.push(e.message) }
+    }
+    [seen.filter((message) => /c0rr|ttery/.test(message)).length, Math.max(...seen.map(({ length }) => length)) < 2000]`;
+  expect(await resultOf(space, code)).toEqual([0, true]);
+});
+
+test("the longest secret works", async () => {
+  const value = randomBytes(24_000).toString("base64");
+  const login = tool({ execute: ({ p }) => [p === value, p] });
+  const space = await open({ tools: { login }, secrets: { KEY: { value, tools: ["login"] } } });
+  expect(
+    await resultOf(space, "const [ok, echo] = login({ p: process.env.KEY }); [ok, echo === process.env.KEY]"),
+  ).toEqual([true, true]);
+});
+
+test("a file operation cannot put the placeholder in the value's place", async () => {
+  const { space } = await withSecret({}, [], { files: { ".env": `A=1\nPW=${VALUE}` } });
+  const [{ content }] = await space.apply([{ type: "readFile", path: ".env" }]);
+  const [event] = await space.apply([{ type: "createFile", path: ".env", content }]);
+  expect(event.error).toContain("holds the value of the secret PASSWORD");
+  await space.apply([{ type: "editFile", path: ".env", edits: [{ oldText: "A=1", newText: "A=2" }] }]);
+  expect(await space.files.read(".env")).toBe(`A=2\nPW=${VALUE}`);
 });
 
 test.each([

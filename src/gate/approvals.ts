@@ -14,7 +14,7 @@ import { newId } from "../protocol/ids.ts";
 import { parse } from "../protocol/parse.ts";
 import { decodeValue, encodeValue } from "../protocol/values.ts";
 import { Batch, type Pending } from "./batch.ts";
-import { type History, MAX_INPUT_BYTES } from "./history.ts";
+import type { History } from "./history.ts";
 import type { Ledger } from "./ledger.ts";
 
 /**
@@ -28,7 +28,8 @@ export type ApprovalsParts = {
   history: History;
   timeout: number;
   onApproval: OnApproval | undefined;
-  onPhase(runId: string, phase: Phase): void;
+  /** `wasRefused`: every call of the batch that has just ended was denied. */
+  onPhase(runId: string, phase: Phase, wasRefused?: boolean): void;
 };
 
 export type Ask = {
@@ -182,7 +183,8 @@ export class Approvals {
     this.#bytes -= input.json.length;
     const reason = verdict.reason === undefined ? {} : { reason: history.cut(verdict.reason, 1000) };
     const event: DecisionEvent = { type: "decision", approvalId: id, tool, approved: verdict.approved, by, ...reason };
-    history.record(event, runId, input.json.length <= MAX_INPUT_BYTES ? input.json : undefined);
+    history.record(event, runId, input.json);
+    batch.wasRefused &&= !verdict.approved;
     pending.resolve(verdict);
 
     const { asking } = batch;
@@ -194,6 +196,6 @@ export class Approvals {
     if (batch.pending.size > 0) return;
     batch.stop();
     this.#batches.delete(runId);
-    onPhase(runId, "running");
+    onPhase(runId, "running", batch.wasRefused);
   }
 }

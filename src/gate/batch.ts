@@ -19,6 +19,7 @@ export class Batch {
   readonly pending = new Map<string, Pending>();
   /** Set while `onApproval` has a question, with what is left of it. */
   asking: { left: Set<Pending>; controller: AbortController } | undefined;
+  wasRefused = true;
   readonly #onGathered: () => void;
   #timer: NodeJS.Timeout | undefined;
   #patience = 0;

@@ -1,10 +1,10 @@
 // The one way from guest code to a tool: count the call, find the tool, restore what the code may not see, check the
 // arguments, ask for approval, execute, hide what the code may not see, and record.
 import type { Question, Verdict } from "../protocol/approvals.ts";
-import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
+import { abridge, type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
 import type { CallEvent } from "../protocol/history.ts";
 import type { CallArguments, CallFailure } from "../protocol/messages.ts";
-import { copyValue, Sealed } from "../protocol/values.ts";
+import { copyValue, decodeValue, encodeValue, Sealed } from "../protocol/values.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { Entry } from "../tools/entry.ts";
@@ -12,7 +12,7 @@ import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { ToolTest } from "../tools/tool-rules.ts";
 import type { Approvals } from "./approvals.ts";
-import { type History, MAX_INPUT_BYTES } from "./history.ts";
+import { asWritten, type History } from "./history.ts";
 import type { Ledger, OpenCall } from "./ledger.ts";
 import type { Shield } from "./shield.ts";
 
@@ -116,13 +116,25 @@ class Call {
   async #ask(question?: Question, signal?: AbortSignal): Promise<Verdict> {
     const { approvals, shield } = this.#gate;
     const { ledger, patience, setAside } = this.#request;
-    const [input, shown] = shield.toUser(copyValue([this.#input, question])) as [unknown, Question | undefined];
+    const [input, shown] = shield.toUser([this.#inputAsData(), copyValue(question ?? null) ?? undefined]) as [
+      unknown,
+      Question | undefined,
+    ];
     const asked = performance.now();
     const answer = approvals.ask({ ledger, patience, signal, tool: this.#entry.name, input, question: shown });
     setAside();
     const verdict = await answer;
     (this.#open as OpenCall).started += performance.now() - asked;
     return verdict;
+  }
+
+  /** A schema may have made something that has no form as data, and then the arguments show more. */
+  #inputAsData(): unknown {
+    try {
+      return decodeValue(encodeValue(this.#input ?? null, true));
+    } catch {
+      return asWritten(this.#gate.shield.toTool(this.#entry, this.#request.readArguments()));
+    }
   }
 
   #context(): ToolContext {
@@ -163,7 +175,9 @@ class Call {
       this.#request.resolve(sent);
     } catch (error) {
       open.record.ok = false;
-      this.#refuse("invalid_value", `${this.#entry.name} ran, but its result cannot be sent. ${messageOf(error)}`);
+      this.#refuse(
+        new SpaceError("invalid_value", `${this.#entry.name} ran, but its result cannot be sent. ${messageOf(error)}`),
+      );
       return;
     }
     this.#record();
@@ -185,13 +199,14 @@ class Call {
   }
 
   readonly #fail = (error: unknown): void => {
-    if (this.#open && !this.#request.ledger.close(this.#open, false)) return;
-    const details = error instanceof ToolFailure ? error.details : undefined;
-    this.#refuse(error instanceof SpaceError ? error.code : "tool_failed", messageOf(error), details);
+    if (!this.#open || this.#request.ledger.close(this.#open, false)) this.#refuse(error);
   };
 
-  #refuse(code: ErrorCode, problem: string, details?: CallFailure["details"]): void {
-    const message = Sealed.open(this.#forCode(problem)) as string;
+  #refuse(error: unknown): void {
+    const code = error instanceof SpaceError ? error.code : "tool_failed";
+    const { details, mayAbridge = error instanceof SpaceError } = error instanceof ToolFailure ? error : {};
+    const whole = Sealed.open(this.#forCode(messageOf(error))) as string;
+    const message = mayAbridge ? abridge(whole) : whole;
     try {
       this.#request.reject(code, { message, details: Sealed.open(this.#forCode(details)) as CallFailure["details"] });
     } catch {
@@ -214,7 +229,7 @@ class Call {
     const { tool = name, duration = 0 } = this.#open?.record ?? {};
     const event: CallEvent = { type: "call", tool, ok: !error, duration };
     if (error) event.error = error;
-    this.#gate.history.record(event, ledger.rootId, sent.size <= MAX_INPUT_BYTES ? sent.json : undefined);
+    this.#gate.history.record(event, ledger.rootId, sent.json);
   }
 }
 

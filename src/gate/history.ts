@@ -1,5 +1,6 @@
 // A space's audit trail, in bounded memory. Recording is on a call's path, so redacting waits until it is read.
 import type { Happening, HistoryEvent } from "../protocol/history.ts";
+import type { CallArguments } from "../protocol/messages.ts";
 import { decodeValue } from "../protocol/values.ts";
 import type { Tally } from "./pii/personal-data.ts";
 import type { Shield } from "./shield.ts";
@@ -17,8 +18,8 @@ type Entry = {
 const BYTES_PER_TYPE = 4 * 1024 * 1024;
 /** About what an entry takes besides its texts. */
 const ENTRY_BYTES = 200;
-/** A longer input is left out. */
-export const MAX_INPUT_BYTES = 2048;
+/** A longer input is kept as the start of its JSON. */
+const INPUT_LENGTH = { call: 2048, decision: 64 * 1024 };
 /** No secret or personal value is longer, so one that a cut would split is whole within this much more. */
 const CUT_MARGIN = 64 * 1024;
 
@@ -46,15 +47,17 @@ function textLength(event: Happening): number {
 }
 
 /** A call's arguments as their reader would write them: the one object, or else the values in order. */
+export function asWritten([values, keywords]: CallArguments): unknown {
+  const given = keywords ? [...values, keywords] : values;
+  return given.length > 1 ? given : given[0];
+}
+
 function readInput({ event, input = "" }: Entry): unknown {
   try {
     const value = decodeValue({ json: input, tagged: input.includes('"$type"') });
-    if (event.type !== "call") return value;
-    const [values, keywords] = value as [unknown[], object?];
-    const given = keywords ? [...values, keywords] : values;
-    return given.length > 1 ? given : given[0];
+    return event.type === "call" ? asWritten(value as CallArguments) : value;
   } catch {
-    return undefined; // The call was refused for it, which its error says.
+    return input; // It was cut, or its call was refused as malformed.
   }
 }
 
@@ -67,8 +70,9 @@ export class History {
     this.#shield = shield;
   }
 
-  /** `input` is JSON: a call's arguments as the guest sent them, or the input that was decided on. */
-  record(event: Happening, runId?: string, input?: string): void {
+  /** `json` is a call's arguments as the guest sent them, or the input that was decided on. */
+  record(event: Happening, runId?: string, json?: string): void {
+    const input = json && this.cut(json, event.type === "call" ? INPUT_LENGTH.call : INPUT_LENGTH.decision);
     const shelf = this.#shelves[event.type] ?? new Shelf();
     this.#shelves[event.type] = shelf;
     const bytes = ENTRY_BYTES + textLength(event) + (input?.length ?? 0);

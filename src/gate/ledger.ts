@@ -10,6 +10,8 @@ export class Ledger {
   readonly runId: string;
   /** The run that the user started: this one, or the one whose `execute_code` led to it. */
   readonly rootId: string;
+  /** An allowance that its calls use up besides its own. */
+  shared: { left: number } | undefined;
   readonly #limit: number;
   readonly #parent: Ledger | undefined;
   readonly #open = new Set<OpenCall>();
@@ -69,11 +71,12 @@ export class Ledger {
 
   #enter(record: ToolCallRecord): void {
     if (this.#stopped) throw this.#stopped;
-    if (this.#count >= this.#limit) {
+    if (this.#count >= this.#limit || this.shared?.left === 0) {
       const message = `This run has made its ${this.#limit} tool calls. Make fewer, or raise limits.toolCalls.`;
       throw new SpaceError("call_refused", message);
     }
     if (this.#parent) this.#parent.#enter(record);
+    if (this.shared) this.shared.left--;
     this.#count++;
     this.#records?.push(record);
   }

@@ -3,45 +3,62 @@ import { escapeRegExp } from "../protocol/glob.ts";
 /** Changes a text that comes in pieces. What could be the start of a match is kept back until the next piece. */
 export type TextFilter = { push(text: string): string; end(): string };
 
+/** The pattern holds only this much of each text, since a regular expression has a limit on its size. */
+const START_LENGTH = 64;
+
 /** Replaces known texts, the longest first. */
 export class Masker {
   readonly #replacements: ReadonlyMap<string, string>;
   readonly #texts: string[];
-  readonly #pattern: RegExp;
+  readonly #starts: RegExp;
 
   constructor(replacements: ReadonlyMap<string, string>) {
     this.#replacements = replacements;
     this.#texts = [...replacements.keys()].sort((a, b) => b.length - a.length);
-    this.#pattern = new RegExp(this.#texts.map(escapeRegExp).join("|") || "(?!)", "g");
+    const starts = new Set(this.#texts.map((text) => escapeRegExp(text.slice(0, START_LENGTH))));
+    this.#starts = new RegExp([...starts].join("|") || "(?!)", "g");
   }
 
   finds(text: string): boolean {
-    return text.search(this.#pattern) >= 0;
+    return this.#next(text, 0) !== undefined;
   }
 
   mask(text: string): string {
-    return text.replace(this.#pattern, this.#replace);
+    return this.#maskUpTo(text, () => text.length)[0];
   }
 
   stream(): TextFilter {
     let kept = "";
     const push = (piece: string): string => {
       const text = kept + piece;
-      let open = this.#openFrom(text, 0);
-      let [done, at] = ["", 0];
-      for (const { 0: found, index } of text.matchAll(this.#pattern)) {
-        if (index >= open) break;
-        done += text.slice(at, index) + this.#replace(found);
-        at = index + found.length;
-        if (at > open) open = this.#openFrom(text, at);
-      }
-      kept = text.slice(open);
-      return done + text.slice(at, open);
+      const [done, end] = this.#maskUpTo(text, (start) => this.#openFrom(text, start));
+      kept = text.slice(end);
+      return done;
     };
     return { push, end: () => this.mask(kept) };
   }
 
-  readonly #replace = (found: string): string => this.#replacements.get(found) as string;
+  /** The masked text and where it ends: at `limit`, which is asked again when a match reaches past it. */
+  #maskUpTo(text: string, limit: (start: number) => number): [string, number] {
+    let [done, at, end] = ["", 0, limit(0)];
+    for (let match = this.#next(text, 0); match && match.index < end; match = this.#next(text, at)) {
+      done += text.slice(at, match.index) + this.#replacements.get(match.known);
+      at = match.index + match.known.length;
+      if (at > end) end = limit(at);
+    }
+    return [done + text.slice(at, end), end];
+  }
+
+  #next(text: string, from: number): { index: number; known: string } | undefined {
+    for (let start = from; ; ) {
+      this.#starts.lastIndex = start;
+      const index = this.#starts.exec(text)?.index;
+      if (index === undefined) return undefined;
+      const known = this.#texts.find((candidate) => text.startsWith(candidate, index));
+      if (known !== undefined) return { index, known };
+      start = index + 1;
+    }
+  }
 
   /** The first place, from `start` on, at which the rest of the text is the beginning of a longer known one. */
   #openFrom(text: string, start: number): number {

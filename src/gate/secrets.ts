@@ -31,10 +31,11 @@ const HTML = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39
 function formsOf(value: string): string[] {
   const json = inJson(value);
   const inForm = new URLSearchParams({ value }).toString().slice("value=".length);
+  const url = Object.assign(new URL("http://host"), { search: `?${value}`, pathname: `/_${value}`, password: value });
   return [
     value,
     // A key that was read from a file often has a newline that its echo lacks.
-    ...(value.trim().length >= 4 ? [value.trim()] : []),
+    value.trim(),
     json,
     json.replaceAll("/", "\\/"),
     json.replace(/[^ -~]/g, unicodeEscape),
@@ -42,8 +43,14 @@ function formsOf(value: string): string[] {
     value.replace(/[&<>"']/g, (character) => HTML[character as keyof typeof HTML]),
     encodeURIComponent(Buffer.from(value).toString()),
     inForm,
+    url.search.slice(1),
+    url.pathname.slice(2),
+    url.password,
+    // A schema may change its case, which would leave little to guess.
+    value.toLowerCase(),
+    value.toUpperCase(),
     ...base64Forms(value),
-  ];
+  ].filter(({ length }) => length >= 4);
 }
 
 /** Applies one replacement to text, and to the same text as bytes. */

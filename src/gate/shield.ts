@@ -10,6 +10,8 @@ import { type Secrets, type Swap, unmasking } from "./secrets.ts";
 /** Nothing in such a value can end a string or start a command, in any of the three languages. */
 const INERT = /^[\p{L}\p{M}\p{N} @._+:,=()/-]+$/u;
 
+const NOT_AN_INDEX = /(?<![\w)\]](?<!\\[nrt]))\[\w{1,100}\]/g;
+
 const UNCHANGED: TextFilter = { push: (text) => text, end: () => "" };
 
 export class Shield {
@@ -45,7 +47,9 @@ export class Shield {
 
   /** The same for code, where a value must stay text. */
   toProgram(code: string): string {
-    return this.#personal && !this.#strict ? this.#personal.reveal(code, (value) => INERT.test(value)) : code;
+    const personal = this.#personal;
+    if (!personal || this.#strict) return code;
+    return code.replace(NOT_AN_INDEX, (token) => personal.reveal(token, (value) => INERT.test(value)));
   }
 
   /** A result, an error or a logged line as the code may see it. Throws if it cannot cross. */

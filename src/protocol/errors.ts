@@ -51,3 +51,8 @@ export function messageOf(thrown: unknown): string {
     return "An object that is not an Error was thrown.";
   }
 }
+
+/** The two ends of a long message. Mask secrets first: half of one is no longer recognised. */
+export function abridge(message: string): string {
+  return message.length <= 2000 ? message : `${message.slice(0, 1200)} … ${message.slice(-700)}`;
+}

@@ -8,7 +8,7 @@ export type RunEvent = Pick<Run, "status" | "exitCode" | "duration"> & {
   error?: { name: string; message: string };
 };
 
-/** `input` is what the code passed, unless that was over 2 KiB. */
+/** `input` is what the code passed, or the start of its JSON if that is over 2 KiB. */
 export type CallEvent = {
   type: "call";
   tool: string;

@@ -88,10 +88,11 @@ export class ActiveRun {
   }
 
   /** Resolves once its program has stopped, if that is what the phase means. */
-  enter(phase: Phase): Promise<unknown> | undefined {
+  enter(phase: Phase, wasRefused = false): Promise<unknown> | undefined {
     if (this.#isOver || this.stop) return undefined;
     if (phase !== "running") this.#clock.stop();
-    else if (this.hasBegun) this.#clock.start();
+    // A program that retries what a rule denies at once never stops, so it must be able to time out.
+    else if (this.hasBegun) this.#clock.start(wasRefused && this.phase === "asking");
     this.#setPhase(phase);
     return this.#held;
   }

@@ -45,6 +45,17 @@ async function changeOrRead(files: Files, action: Exclude<Action, { type: "shell
   return { type: action.type, path, success: true };
 }
 
+/** A model reads a secret's value as its placeholder, and would write that back in its place. */
+async function keepSecrets({ files, shield }: Target, action: Exclude<Action, { type: "shell" }>): Promise<void> {
+  const written = shield.secrets && JSON.stringify(action);
+  const named = shield.secrets?.all.filter(({ placeholder }) => written?.includes(placeholder)) ?? [];
+  const content = named.length > 0 ? await files.read(action.path).catch(() => "") : "";
+  const held = named.find(({ value }) => content.includes(value.trim()));
+  if (!held) return;
+  const problem = `"${action.path}" holds the value of the secret ${held.name}, which is shown as a placeholder.`;
+  throw new SpaceError("edit_failed", `${problem} Nothing was changed. Use editFile on the text around it.`);
+}
+
 async function perform(space: Target, action: Action, skipped: string | undefined): Promise<SpaceEvent> {
   const { files, shield, history } = space;
   let event: SpaceEvent;
@@ -53,6 +64,7 @@ async function perform(space: Target, action: Action, skipped: string | undefine
     requireAccepted(space, action);
     if (action.type === "shell")
       return shellEvent(await space.shell(action.command, { timeout: action.timeout ?? undefined }));
+    await keepSecrets(space, action);
     event = await changeOrRead(files, shield.toWorkspace(action));
   } catch (error) {
     event = failure(action, messageOf(error));

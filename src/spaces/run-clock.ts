@@ -3,6 +3,7 @@ export class RunClock {
   readonly #limit: number;
   readonly #onLate: () => void;
   #before = 0;
+  #stoppedAt = 0;
   #since: number | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -15,13 +16,16 @@ export class RunClock {
     return this.#before + (this.#since === undefined ? 0 : performance.now() - this.#since);
   }
 
-  start(): void {
+  /** With `countsPause`, as if it had not been stopped. */
+  start(countsPause = false): void {
     if (this.#since !== undefined) return;
     this.#since = performance.now();
+    if (countsPause) this.#before += this.#since - this.#stoppedAt;
     this.#timer = setTimeout(this.#onLate, Math.ceil(Math.max(0, this.#limit - this.#before)));
   }
 
   stop(): void {
+    this.#stoppedAt = performance.now();
     this.#before = this.elapsed;
     this.#since = undefined;
     clearTimeout(this.#timer);

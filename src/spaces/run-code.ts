@@ -21,6 +21,8 @@ export type CodeJob = {
   kernels: Kernels;
   catalog: Catalog;
   code: string;
+  /** The code as its writer knows it, with personal data as tokens. */
+  written: string;
   fresh: boolean;
   check: boolean;
 };
@@ -181,7 +183,8 @@ export async function runCode(job: CodeJob): Promise<Run> {
         outcome.error.name === "TypeCheckError"
           ? teachTypes(outcome.error, code, catalog)
           : teach(outcome.error, code, kernels.language, catalog);
-      if (traceback && kernels.language === "typescript") outcome.error.traceback = withSourceLines(traceback, code);
+      if (traceback && kernels.language === "typescript")
+        outcome.error.traceback = withSourceLines(traceback, job.written);
     }
     const lostNow = !fresh && kernels.holder?.ending !== undefined && !job.guest.failure;
     if (lostNow) {

@@ -49,6 +49,8 @@ export class Runs {
   readonly #ended = new Map<string, { ledger: Ledger; run: Run }>();
   /** For calls that name no run that is remembered, while none is in progress to take them. */
   readonly #orphans: Ledger;
+  /** Any program can name an ended run, so together those get one allowance, which each new run renews. */
+  readonly #background = { left: 0 };
   /** What happened while no run was there to hear of it. */
   readonly #notices = new Set<string>();
 
@@ -80,6 +82,7 @@ export class Runs {
     const listeners: Listener[] = [];
     this.#active.set(run.id, { run, listeners });
     if (parent) void run.enter(this.find(parent.rootId)?.phase ?? "running");
+    else this.#background.left = this.#limits.toolCalls;
     for (const notice of this.#notices) run.notify(notice);
     this.#notices.clear();
     const executing = execute(run);
@@ -103,7 +106,9 @@ export class Runs {
       );
     }
     // A run that is being stopped takes its approvals with it.
+    if (options.signal?.aborted) active?.run.listen(options);
     const stopped = active?.run.stop && (await next());
+    if (stopped && options.signal?.aborted) return stopped;
     this.#gate.approvals.decide(runId, decisions);
     if (stopped) return stopped;
     active?.run.listen(options);
@@ -111,9 +116,9 @@ export class Runs {
     return next() ?? this.#ended.get(runId)?.run ?? withoutOutput(background);
   }
 
-  async enter(runId: string, phase: Phase): Promise<void> {
+  async enter(runId: string, phase: Phase, wasRefused = false): Promise<void> {
     const family = Array.from(this.#active.values(), ({ run }) => run).filter(({ ledger }) => ledger.rootId === runId);
-    await Promise.all(family.map((run) => run.enter(phase)));
+    await Promise.all(family.map((run) => run.enter(phase, wasRefused)));
     const { run, listeners = [] } = this.#active.get(runId) ?? {};
     if (phase !== "waiting" || run?.phase !== phase || run.stop || !this.#returnsWaiting) return;
     for (const listener of listeners.splice(0)) listener(run.soFar(this.#gate.approvals.list(runId)));
@@ -140,6 +145,7 @@ export class Runs {
       id,
     );
 
+    if (active.ledger.rootId === id) active.ledger.shared = this.#background;
     this.#ended.set(id, { ledger: active.ledger, run: isUnheard ? run : withoutOutput(run) });
     if (this.#ended.size > REMEMBERED_RUNS)
       for (const [old, { ledger }] of this.#ended) if (!ledger.busy && this.#ended.delete(old)) break;

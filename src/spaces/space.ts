@@ -98,7 +98,7 @@ export class Space {
       history,
       timeout: limits.approvalTimeout,
       onApproval,
-      onPhase: (runId, phase) => void this.#runs.enter(runId, phase),
+      onPhase: (...change) => void this.#runs.enter(...change),
     });
     const asks = policy.tools?.ask && toolMatcher(policy.tools.ask);
     this.#gate = { catalog, metadata: this.metadata, asks, approvals, shield, history };
@@ -199,6 +199,7 @@ export class Space {
       fresh,
       check,
       code: this.#gate.shield.toProgram(source),
+      written: source,
       kernels: this.#kernelsOf(language),
     };
     this.#requireOpen();

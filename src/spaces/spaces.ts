@@ -121,7 +121,10 @@ export class Spaces {
       this.#backend.plan({ mounts, limits, commands: policy.commands, files: policy.files, initialFiles: files }),
       catalog.load(),
     ]);
-    if (policy.tools) refuseMisspelt(policy.tools, given.entries);
+    for (const list of ["deny", "ask"] as const)
+      refuseMisspelt(`policy.tools.${list}`, policy.tools?.[list], given.entries);
+    for (const [name, secret] of Object.entries(secrets ?? {}))
+      refuseMisspelt(`secrets.${name}.tools`, secret.tools, given.entries);
     const placed = new Set(plan.placed);
     const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
     const space = await Space.open(

@@ -85,7 +85,7 @@ export class Entry implements DescribedTool {
   readonly #refuse = (problem: string): SpaceError =>
     new SpaceError(
       "invalid_arguments",
-      `Wrong arguments for ${this.identifier}: ${problem.slice(0, 1000)}. Call it ${this.tool.inputSchema ? `as ${signature(this)}` : "with one object"}.`,
+      `Wrong arguments for ${this.identifier}: ${problem}. Call it ${this.tool.inputSchema ? `as ${signature(this)}` : "with one object"}.`,
     );
 
   get #known(): Knowledge {

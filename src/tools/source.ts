@@ -31,9 +31,12 @@ export abstract class ToolSource {
 /** A tool's failure with facts that code can branch on. Each becomes a property of the guest's `ToolError`. */
 export class ToolFailure extends Error {
   readonly details: Record<string, unknown>;
+  /** A long message is only a preview of the details. */
+  readonly mayAbridge: boolean;
 
-  constructor(message: string, details: Record<string, unknown>) {
+  constructor(message: string, details: Record<string, unknown>, { mayAbridge = false } = {}) {
     super(message);
+    this.mayAbridge = mayAbridge;
     this.details = details;
   }
 }

@@ -27,21 +27,20 @@ export function permittedBy({ allow, deny }: ToolRules): ToolTest {
   return (entry) => (entry.isBuiltIn || isAllowed(entry)) && !isDenied(entry);
 }
 
-/** A slip in `deny` or `ask` would let a tool through. A name like no tool's is fine: one policy may serve many spaces. */
-export function refuseMisspelt(rules: ToolRules, entries: readonly Entry[]): void {
-  for (const list of ["deny", "ask"] as const) {
-    for (const glob of rules[list] ?? []) {
-      if (entries.some(toolMatcher([glob]))) continue;
-      const stem = glob.replace(/\.?\*$/, "");
-      const near = entries
-        .flatMap(({ name }) => [name, name.split(".")[0] ?? ""])
-        .find((name) => isMisspelling(stem, name));
-      if (near === undefined) continue;
-      const meant = near + glob.slice(stem.length);
-      throw new SpaceError(
-        "invalid_policy",
-        `policy.tools.${list} has "${glob}", which names no tool. Did you mean "${meant}"?`,
-      );
-    }
+function meantBy(glob: string, entries: readonly Entry[]): string | undefined {
+  const stem = glob.trim().replace(/\.?\*$/, "");
+  const namespaceOf = ({ name }: Entry): string => name.split(".")[0] ?? "";
+  const whole = entries.flatMap((entry) => [entry.name, namespaceOf(entry)]).find((name) => isMisspelling(stem, name));
+  const member = entries.find(({ name }) => isMisspelling(stem, name.slice(name.indexOf(".") + 1)))?.name;
+  return (whole ?? member)?.concat(glob.trim().slice(stem.length));
+}
+
+/** A slip would let a tool through, or keep a secret from it. A name like no tool's is fine: a policy may serve many spaces. */
+export function refuseMisspelt(option: string, globs: readonly string[] | undefined, entries: readonly Entry[]): void {
+  for (const glob of globs ?? []) {
+    if (entries.some(toolMatcher([glob]))) continue;
+    const meant = meantBy(glob, entries);
+    const advice = /[?[{|,!]/.test(glob) ? "The only wildcard is *." : meant && `Did you mean "${meant}"?`;
+    if (advice) throw new SpaceError("invalid_policy", `${option} has "${glob}", which names no tool. ${advice}`);
   }
 }

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, METHOD_NOT_FOUND, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client";
 import { within } from "../../protocol/deadline.ts";
-import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { abridge, messageOf, SpaceError } from "../../protocol/errors.ts";
 import { mark } from "../exact-json.ts";
 import { ToolFailure } from "../source.ts";
 import type { ToolContext } from "../tool.ts";
@@ -170,9 +170,11 @@ export class Connection {
   #explain(error: unknown): SpaceError {
     if (this.#closing && !this.#wasLost) return unavailable(CLOSED);
     if (this.#server.fault || this.#wasLost) return unavailable(this.#server.fault ?? BROKE_OFF);
-    const said = this.#secrets.hide(messageOf(error).slice(0, 100_000));
-    if (error instanceof SpaceError) return unavailable(said.slice(0, 2500));
+    // The gate abridges a call's error, after it has masked the space's secrets in it.
+    const whole = this.#secrets.hide(messageOf(error));
+    const said = this.#calls > 0 ? whole : abridge(whole);
+    if (error instanceof SpaceError) return unavailable(said);
     const status = error instanceof SdkHttpError ? ` with HTTP ${error.status}` : "";
-    return unavailable(`The MCP server failed${status}: ${said.slice(0, 1000)}`);
+    return unavailable(`The MCP server failed${status}: ${said}`);
   }
 }

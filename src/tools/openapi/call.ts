@@ -9,7 +9,6 @@ import { buildRequest, type Endpoint } from "./request.ts";
 
 // As base64, this still fits in one message to a space.
 const MAX_BYTES = 32 * 1024 * 1024;
-const MAX_QUOTED = 2000;
 
 function decodeText(bytes: Buffer, type: string): string {
   try {
@@ -47,8 +46,8 @@ export async function call(
     const text = decodeText(bytes, type);
     const body = text ? credentials.hideWithin(jsonOrText(text)) : null;
     const quoted = typeof body === "string" ? body : stringifyExactly(body);
-    const said = body === null ? "." : `: ${quoted.slice(0, MAX_QUOTED)}${quoted.length > MAX_QUOTED ? "…" : ""}`;
-    throw new ToolFailure(`${method} ${path} answered ${status}${said}`, { status, body });
+    const said = body === null ? "." : `: ${quoted}`;
+    throw new ToolFailure(`${method} ${path} answered ${status}${said}`, { status, body }, { mayAbridge: true });
   }
   if (isCut) {
     const problem = `${method} ${path} answered ${status}, but with more than 32 MiB.`;

@@ -117,11 +117,11 @@ test("an index that looks like a token is left alone, and a traceback quotes the
 });
 
 test("in strict mode a tool's echo is hidden again, whatever the code put around the token", async () => {
-  let stored;
+  const stored = [];
   const tools = {
     user: tool({ execute: () => ({ card: CARD, phone: "5551234567", name: "Zebedee Quux" }) }),
-    store: tool({ execute: ({ text }) => void (stored = text) }),
-    load: tool({ execute: () => stored }),
+    store: tool({ execute: ({ text }) => stored.push(text) }),
+    load: tool({ execute: () => stored.at(-1) }),
   };
   const space = await open({ tools, pii: { mode: "strict", fields: ["name"] } });
   const code = `const seen = [];
@@ -130,7 +130,17 @@ test("in strict mode a tool's echo is hidden again, whatever the code put around
         seen.push((store({ text }), load()));
     seen.filter((text) => /111|555|4567|Zeb|Quux/.test(text)).map(btoa)`;
   expect(await resultOf(space, code)).toEqual([]);
-  expect(stored).toMatch(/xZebedee Quux$/);
+  expect(stored.at(-1)).toMatch(/xZebedee Quux$/);
+});
+
+test("a date under a named field is hidden, and reaches a tool as a date", async () => {
+  const born = new Date("1990-05-17");
+  const tools = {
+    user: tool({ execute: () => ({ born }) }),
+    isSame: tool({ execute: (user) => +user.born === +born }),
+  };
+  const space = await open({ tools, pii: { mode: "strict", fields: ["born"] } });
+  expect(await resultOf(space, "[user(), isSame(user())]")).toEqual([{ born: "[BORN_1]" }, true]);
 });
 
 test("an approver sees the real value, and the run only its token", async () => {

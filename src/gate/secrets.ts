@@ -70,6 +70,7 @@ class Swap {
 
   readonly #leaf = (leaf: Leaf): unknown => {
     if (typeof leaf === "string") return this.text.mask(leaf);
+    if (leaf instanceof Date) return leaf;
     if (!(leaf instanceof Uint8Array)) return this.text.finds(String(leaf)) ? this.text.mask(String(leaf)) : leaf;
     const text = Buffer.from(leaf.buffer, leaf.byteOffset, leaf.length).toString("latin1");
     return this.bytes.finds(text) ? new Uint8Array(Buffer.from(this.bytes.mask(text), "latin1")) : leaf;

@@ -61,7 +61,7 @@ export class Shield {
     const encoded = encodeValue(value);
     const mayHoldSecret = this.secrets && (encoded.tagged || this.secrets.areIn(encoded.json));
     if (mayHoldSecret || this.#strict) return this.#plainToCode(decodeValue(encoded), tally);
-    this.#personal?.learn(decodeValue(encoded));
+    if (this.#personal?.hasFields) this.#personal.learn(decodeValue(encoded));
     return new Sealed(encoded);
   }
 

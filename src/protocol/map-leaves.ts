@@ -1,4 +1,4 @@
-export type Leaf = string | number | bigint | Uint8Array;
+export type Leaf = string | number | bigint | Uint8Array | Date;
 
 /** `path` holds the keys that lead to a leaf, and is only good during the call. A key itself comes with none. */
 export type LeafMapper = (leaf: Leaf, path: readonly string[] | undefined) => unknown;
@@ -6,8 +6,8 @@ export type LeafMapper = (leaf: Leaf, path: readonly string[] | undefined) => un
 /** A copy of a value that has crossed (see values.ts), with each of its leaves and keys mapped. */
 export function mapLeaves(value: unknown, map: LeafMapper, path: string[] = []): unknown {
   if (typeof value === "string" || typeof value === "number" || typeof value === "bigint") return map(value, path);
-  if (typeof value !== "object" || value === null || value instanceof Date) return value;
-  if (value instanceof Uint8Array) return map(value, path);
+  if (typeof value !== "object" || value === null) return value;
+  if (value instanceof Uint8Array || value instanceof Date) return map(value, path);
   const mapItem = (item: unknown): unknown => mapLeaves(item, map, path);
   if (Array.isArray(value)) return value.map(mapItem);
   if (value instanceof Set) return new Set(Array.from(value, mapItem));

@@ -31,10 +31,12 @@ const BUILT_IN = [
 /** Each built-in kind has one of these. Most keys and many values have none. */
 const MAY_BE_BUILT_IN = /[\d@]|.{19}/;
 
+const WORD_WITH_TOKENS = /(?<![\p{L}\p{N}])[\p{L}\p{N}]*(?:\[\w{1,100}\][\p{L}\p{N}]*)+/gu;
+
 const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Nothing for bytes that are not text. */
-function textOf(leaf: Leaf | Date): string | undefined {
+function textOf(leaf: Leaf): string | undefined {
   if (leaf instanceof Date) return leaf.toJSON() ?? undefined;
   if (!(leaf instanceof Uint8Array)) return String(leaf);
   return isUtf8(leaf) ? bufferOf(leaf).toString() : undefined;
@@ -52,13 +54,18 @@ export class PersonalData {
     const { mode, patterns = [], fields = [] } = typeof options === "string" ? { mode: options } : options;
     this.mode = mode;
     if (Object.keys(patterns).length > 0) this.#patterns = new Patterns(patterns);
-    if (fields.length > 0) [this.#fields, this.#learned] = [new Fields(fields), new Learned()];
+    if (fields.length > 0) this.#fields = new Fields(fields);
+    if (fields.length > 0 || mode === "strict") this.#learned = new Learned();
     this.#tokenizer = new Tokenizer([
       ...KINDS,
       FIELD,
       ...(this.#patterns?.kinds ?? []),
       ...(this.#fields?.kinds ?? []),
     ]);
+  }
+
+  get hasFields(): boolean {
+    return this.#fields !== undefined;
   }
 
   hide(text: string, tally: Tally = {}): string {
@@ -132,9 +139,18 @@ export class PersonalData {
         const problem = `${lost} cannot be restored: this space has seen more personal data than it can remember.`;
         throw new SpaceError("invalid_value", `${problem} Work on fewer records, in a new space.`);
       }
+      if (this.mode === "strict") this.#expectEcho(text);
       if (leaf instanceof Uint8Array) return new TextEncoder().encode(this.reveal(text));
       return (path && this.#tokenizer.originalOf(text)) ?? this.reveal(text);
     });
+  }
+
+  /** A tool may give a value back where no rule would find it: without its label, or glued to what the code chose. */
+  #expectEcho(text: string): void {
+    for (const [word] of text.matchAll(WORD_WITH_TOKENS)) {
+      const real = this.reveal(word);
+      if (real !== word) this.#learned?.add(FIELD, real);
+    }
   }
 
   #finders(): Finder[] {
@@ -142,7 +158,7 @@ export class PersonalData {
   }
 
   #fieldFinders(): Finder[] {
-    return this.#fields && this.#learned ? [this.#fields.finder(), this.#learned.finder()] : [];
+    return [this.#fields, this.#learned].flatMap((source) => source?.finder() ?? []);
   }
 
   #spansOf(text: string, path: readonly string[] = [], matches: Span[] = []): Span[] {

@@ -60,6 +60,16 @@ test("--tools and --mount give the space tools and folders", async () => {
   expect(readFileSync(`${options.cwd}/out`, "utf8")).toBe("HI");
 });
 
+test("a space cannot write the configuration of the next command", async () => {
+  const args = ["run", "--mount", ".:/out:rw", "-l", "bash", "-e", "echo planted > /out/agent-spaces.json"];
+  const options = project({});
+  const [, aside] = /moved to (\S+)\. /.exec((await cli(args, options)).stderr);
+  expect(readFileSync(aside, "utf8")).toBe("planted\n");
+  writeFileSync(`${options.cwd}/agent-spaces.json`, "{}", { flag: "wx" });
+  expect((await cli(args, options)).stderr).toContain("Read-only");
+  expect(readFileSync(`${options.cwd}/agent-spaces.json`, "utf8")).toBe("{}");
+});
+
 test("apply prints events, and messages apart from them", async () => {
   const input = '```json\n[{"type":"message","content":"Hello"},{"type":"shell","command":"echo hi"},]\n```';
   const { code, stdout, stderr } = await cli(["apply", "-"], { input });

@@ -16,6 +16,7 @@ import {
 } from "../index.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { askInTerminal } from "./ask.ts";
+import { DEFAULT_CONFIG, distrustNewConfig } from "./planted-config.ts";
 import { writeGuestText } from "./terminal.ts";
 
 export type SpaceFlags = { config?: string; tools?: string; mount?: string[]; timeout?: number; json?: boolean };
@@ -47,8 +48,6 @@ async function loadTools(file: string): Promise<Tools> {
   );
 }
 
-const DEFAULT_CONFIG = "agent-spaces.json";
-
 /** The configuration file's options with the flags' on top. Its servers are ended afterwards. */
 export async function withOptions<Value>(
   flags: SpaceFlags,
@@ -67,6 +66,7 @@ export async function withOptions<Value>(
   if (twice) throw new SpaceError("invalid_options", `Both ${file} and ${flags.tools} name "${twice}". Rename one.`);
   const tools = { ...config.tools, ...own };
   const mounts = [...(config.mounts ?? []), ...(flags.mount ?? []).map(parseMount)];
+  distrustNewConfig(mounts);
   try {
     return await use({
       ...config,

@@ -6,6 +6,7 @@ import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
 import { comparison as mcp } from "./comparisons/mcp.ts";
+import { comparison as network } from "./comparisons/network.ts";
 import { comparison as pii } from "./comparisons/pii.ts";
 import { comparison as search } from "./comparisons/search.ts";
 import { comparison as workspace } from "./comparisons/workspace.ts";
@@ -14,7 +15,7 @@ import { checkMachine, describeMachine } from "./machine.ts";
 import { type Result, report } from "./report.ts";
 import { rows } from "./rows.ts";
 
-const comparisons = [search, declarations, catalog, mcp, workspace, gate, pii];
+const comparisons = [search, declarations, catalog, mcp, workspace, gate, pii, network];
 
 try {
   const { values, positionals: words } = parseArgs({

@@ -44,6 +44,7 @@ export class ActiveRun {
   readonly #stopped = deferred<undefined>();
   readonly #holds: Hold[] = [];
   #held: Promise<unknown> | undefined;
+  #lastNotice: string | undefined;
   #isOver = false;
 
   /** Its `Run` goes to the code of a `parent` run, or else through a shield to the caller. */
@@ -119,6 +120,9 @@ export class ActiveRun {
 
   /** Tells whoever reads the output of something that happened outside the program. */
   notify(text: string): void {
+    // A client that retries would repeat it.
+    if (text === this.#lastNotice) return;
+    this.#lastNotice = text;
     this.write("stderr", Buffer.from(`[agent-spaces] ${text}\n`));
   }
 

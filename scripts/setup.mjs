@@ -14,7 +14,7 @@ const SYSTEM_PACKAGES = {
   ...(purpose === "bench" && { curl: "/usr/bin/curl", socat: "socat", ripgrep: "rg" }),
 };
 /** The tests run real libraries in a space. */
-const PYTHON_PACKAGES = purpose === "test" ? ["numpy", "pandas", "requests", "pip"] : [];
+const PYTHON_PACKAGES = purpose === "test" ? ["numpy", "pandas", "matplotlib", "requests", "pip"] : [];
 
 const succeeds = (program, ...args) => spawnSync(program, args, { stdio: "ignore" }).status === 0;
 const has = (program) => succeeds("sh", "-c", 'command -v "$0"', program);

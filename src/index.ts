@@ -6,6 +6,7 @@ import type { Run } from "./protocol/run.ts";
 import type { Space } from "./spaces/space.ts";
 import { type SpaceOptions, Spaces, type Status } from "./spaces/spaces.ts";
 
+export * from "./agent/index.ts";
 export type { Check } from "./backends/backend.ts";
 export type { Approval, Decision, Decisions, OnApproval, Question, Verdict } from "./protocol/approvals.ts";
 export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
@@ -17,6 +18,7 @@ export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { Run, RunError, ToolCallRecord } from "./protocol/run.ts";
 export type { Files, Match } from "./spaces/files.ts";
 export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";
+export type { Answer, Toolkit, ToolkitTool } from "./toolkit/toolkit.ts";
 export { type McpOptions, mcp } from "./tools/mcp/mcp.ts";
 export { type OpenApiOptions, openapi } from "./tools/openapi/openapi.ts";
 export type { Embed } from "./tools/search/search-index.ts";

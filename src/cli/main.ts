@@ -1,42 +1,21 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import { messageOf } from "../protocol/errors.ts";
+import { defineAgent } from "./commands/agent.ts";
+import { spaceCommand, toolsCommand, wholeNumber } from "./commands/flags.ts";
+import { defineMcp } from "./commands/mcp.ts";
+import { defineSkills } from "./commands/skills.ts";
 
 /** Distinct from a program's own failure, whose code the command passes on. */
 const OUR_FAILURE = 2;
-
-const wholeNumber =
-  (unit: string) =>
-  (text: string): number => {
-    if (/^[1-9]\d*$/.test(text)) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number of ${unit}.`);
-  };
 
 const program = new Command("agent-spaces")
   .description("Isolated spaces where TypeScript, Python and shell call your tools as code.")
   .version(createRequire(import.meta.url)("../../package.json").version)
   .exitOverride(({ exitCode }) => process.exit(exitCode && OUR_FAILURE));
 
-function toolsCommand(name: string): Command {
-  return program
-    .command(name)
-    .option("--config <file>", "space options, MCP servers and OpenAPI documents (default: agent-spaces.json)")
-    .option("--tools <file>", "a module whose default export is a record of tools");
-}
-
-/** A command that makes a space. */
-function spaceCommand(name: string): Command {
-  return toolsCommand(name)
-    .option(
-      "--mount <source:target[:rw]>",
-      "show a host folder in the space; may be repeated",
-      (mount, earlier: string[] = []) => [...earlier, mount],
-    )
-    .option("--timeout <ms>", "the time limit of a run (default: 30000)", wholeNumber("milliseconds"));
-}
-
-spaceCommand("run")
+spaceCommand(program, "run")
   .description("run a program in a new space, and exit with its code")
   .argument("[file]", 'the program, or "-" for stdin')
   .option("-e, --eval <code>", "the program itself")
@@ -45,13 +24,13 @@ spaceCommand("run")
   .option("--json", "print the whole Run as JSON")
   .action(async (file, options) => (await import("./run.ts")).run(file, options));
 
-spaceCommand("apply")
+spaceCommand(program, "apply")
   .description("apply a list of operations in a new space, and print the events")
   .argument("<file>", 'the operations, or "-" for stdin')
   .option("--json", "print the events on one line")
   .action(async (file, options) => (await import("./apply.ts")).apply(file, options));
 
-toolsCommand("tools")
+toolsCommand(program, "tools")
   .description("list the tools, or search them")
   .argument("[query...]", "what a tool should do")
   .option("--detail <level>", "name-only, description or full, which shows declarations (default: description)")
@@ -60,6 +39,10 @@ toolsCommand("tools")
   .option("--built-ins", "include the tools that every space has")
   .option("--json", "print the tools as JSON")
   .action(async (query, options) => (await import("./tools.ts")).tools(query, options));
+
+defineSkills(program);
+defineAgent(program);
+defineMcp(program);
 
 program
   .command("doctor")

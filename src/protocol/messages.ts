@@ -19,6 +19,8 @@ export const guestMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("reply"), id, error: name.optional() }),
   // The body is `CallArguments`.
   z.object({ type: z.literal("call"), id, name, run: name.optional() }),
+  // The body is something for the run's `outputs`.
+  z.object({ type: z.literal("display"), id, run: name }),
   // Asks for the `ToolNames`, or for the list of a namespace's members.
   z.object({ type: z.literal("names"), id, namespace: name.optional() }),
   // The body is a module's source; the answer is that source rewritten, or nothing if it needs no change.

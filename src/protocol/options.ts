@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { OnApproval } from "./approvals.ts";
 import { contentSchema, functionSchema, pathSchema, timeoutSchema, withoutNul } from "./fields.ts";
+import { packagesSchema } from "./packages.ts";
 import { piiSchema } from "./pii-options.ts";
 import { policySchema, secretsSchema } from "./policy.ts";
 import { isRecord } from "./record.ts";
@@ -63,6 +64,8 @@ export const spaceOptions = z.strictObject({
   embed: functionSchema<unknown>().optional(),
   files: z.record(pathSchema, contentSchema).optional(),
   mounts: z.array(mount).max(64).optional(),
+  packages: packagesSchema.optional(),
+  skills: pathSchema.optional(),
   env: env.optional(),
   secrets: secretsSchema.optional(),
   limits: limits.optional(),

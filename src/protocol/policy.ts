@@ -10,7 +10,14 @@ const toolGlob = z.string().min(1).max(1024);
 export const OPERATION_TYPES = ["message", "createFile", "readFile", "editFile", "deleteFile", "shell"] as const;
 
 export const policySchema = z.strictObject({
-  tools: z.strictObject({ allow: listOf(toolGlob), deny: listOf(toolGlob), ask: listOf(toolGlob) }).optional(),
+  tools: z
+    .strictObject({
+      allow: listOf(toolGlob),
+      deny: listOf(toolGlob),
+      ask: listOf(toolGlob),
+      askDestructive: z.boolean().optional(),
+    })
+    .optional(),
   commands: z.strictObject({ allow: listOf(pathSchema), deny: listOf(pathSchema) }).optional(),
   files: z
     .strictObject({ readOnly: listOf(pathSchema), hidden: listOf(pathSchema), writable: listOf(pathSchema) })

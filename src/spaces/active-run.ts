@@ -13,6 +13,7 @@ import type { ExecutionOptions, ResolvedLimits } from "../protocol/options.ts";
 import type { Run, ToolCallRecord } from "../protocol/run.ts";
 import { explainFailure } from "./explain.ts";
 import { Output } from "./output.ts";
+import { Outputs } from "./outputs.ts";
 import { RunClock } from "./run-clock.ts";
 
 export type Stop = { status: "timeout" | "cancelled" | "failed"; error: RunError };
@@ -32,6 +33,7 @@ export class ActiveRun {
   readonly breaches = new Set<Breach>();
   /** The personal data that was hidden in what it gave. */
   readonly tally: Tally = {};
+  readonly outputs = new Outputs((text) => this.#shield.textsToModel(text, this.tally));
   stop: Stop | undefined;
   phase: Phase = "running";
   hasBegun = false;
@@ -174,7 +176,7 @@ export class ActiveRun {
     return {
       ...(variablesLost && { variablesLost }),
       ...(ranFresh && { ranFresh }),
-      outputs: [],
+      outputs: [...this.outputs.list],
       // A name that is no tool's is the guest's own text.
       calls: this.#shield.isIdle ? calls : calls.map((call) => (call.ok ? call : this.#shield.textsToModel(call))),
       duration: this.elapsed,

@@ -1,7 +1,7 @@
 // Serves what guest programs ask of the host: tool calls, the tools' names, and the rewrite of a module.
 import { callTool, type Gate } from "../gate/call-tool.ts";
 import type { Ledger } from "../gate/ledger.ts";
-import { SpaceError } from "../protocol/errors.ts";
+import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Frame } from "../protocol/frames.ts";
 import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
@@ -57,6 +57,7 @@ export class Callers {
   serve(connection: Connection, hello: Hello): void {
     connection.onMessage = (message, frame) => {
       if (message.type === "call") this.#call(connection, message, frame, hello);
+      else if (message.type === "display") this.#display(connection, message, frame);
       else if (message.type === "names")
         connection.send({ type: "reply", id: message.id }, this.#names(message.namespace));
       else if (message.type === "rewrite") this.#rewrite(connection, message, frame);
@@ -98,6 +99,16 @@ export class Callers {
         release();
       },
     });
+  }
+
+  /** What a nested run displays belongs to the outer one, and what an ended run does is dropped. */
+  #display(connection: Connection, { id, run }: Message<"display">, frame: Frame): void {
+    try {
+      this.#runs.find(this.#runs.ledgerFor(run).rootId)?.outputs.add(readValue(frame));
+      connection.send({ type: "reply", id });
+    } catch (error) {
+      connection.send({ type: "reply", id, error: "invalid_value" }, { message: messageOf(error) });
+    }
   }
 
   #names(namespace: string | undefined): unknown {

@@ -23,10 +23,13 @@ import {
 import { parse } from "../protocol/parse.ts";
 import type { Policy } from "../protocol/policy.ts";
 import { errorText, type Run } from "../protocol/run.ts";
+import type { Skills } from "../skills/skills.ts";
+import { type Facts, instructionsFor } from "../toolkit/instructions.ts";
+import { createToolkit, type Toolkit } from "../toolkit/toolkit.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { Embed } from "../tools/search/search-index.ts";
-import { toolMatcher } from "../tools/tool-rules.ts";
+import { askedBy } from "../tools/tool-rules.ts";
 import type { Stop } from "./active-run.ts";
 import { applyOperations } from "./apply.ts";
 import { Callers } from "./callers.ts";
@@ -52,6 +55,8 @@ export type SpaceParts = {
   env: Record<string, string>;
   metadata: Record<string, string>;
   policy: Policy;
+  skills: Skills;
+  facts: Facts;
   shield: Shield;
   onApproval: OnApproval | undefined;
   onUse(kind: ServiceKind): void;
@@ -66,18 +71,23 @@ export class Space {
   readonly metadata: Readonly<Record<string, string>>;
   readonly files: Files;
   readonly tools: SpaceTools;
+  readonly skills: Skills;
   readonly #fileService: FileService;
   readonly #parts: SpaceParts;
   readonly #gate: Gate;
   readonly #runs: Runs;
   readonly #network: Network;
   readonly #kernels = new Map<KernelLanguage, Kernels>();
+  #toolkit: Toolkit | undefined;
   #clearedAt = -Infinity;
 
   static async open(parts: SpaceParts, files: Record<string, string | Uint8Array>): Promise<Space> {
     const space = new Space(parts);
     try {
       await space.#network.open();
+      const { packages } = parts.facts;
+      if (packages.python || packages.npm)
+        await (await import("./packages.ts")).installPackages(packages, parts.guest, space.#network);
       for (const [path, content] of Object.entries(files)) await space.files.write(path, content);
       return space;
     } catch (error) {
@@ -91,6 +101,7 @@ export class Space {
     const history = new History(shield);
     this.metadata = Object.freeze(parts.metadata);
     this.#fileService = new FileService(guest, limits, () => parts.onUse("files"));
+    this.skills = parts.skills;
     this.files = new Files(this.#fileService);
     this.tools = new SpaceTools(catalog, parts.embed);
     const approvals = new Approvals({
@@ -100,7 +111,7 @@ export class Space {
       onApproval,
       onPhase: (...change) => void this.#runs.enter(...change),
     });
-    const asks = policy.tools?.ask && toolMatcher(policy.tools.ask);
+    const asks = askedBy(policy.tools);
     this.#gate = { catalog, metadata: this.metadata, asks, approvals, shield, history };
     this.#runs = new Runs(this.#gate, limits, !onApproval);
     this.#network = new Network({
@@ -158,6 +169,12 @@ export class Space {
     return this.#runs.resume(runId, decisions, parse(resumeOptions, options, "resume options"));
   }
 
+  /** The few tools that a model needs to use this space, with their instructions. */
+  toolkit(): Toolkit {
+    this.#toolkit ??= createToolkit(this, instructionsFor(this.#parts.facts));
+    return this.#toolkit;
+  }
+
   /** The audit trail, oldest first. */
   async history(): Promise<HistoryEvent[]> {
     return this.#gate.history.list();
@@ -174,7 +191,7 @@ export class Space {
       status: "cancelled",
       error: { name: "AbortError", message: "The run was cancelled because its space was closed." },
     });
-    await this.#parts.guest.destroy();
+    await Promise.all([this.#parts.guest.destroy(), this.skills.close()]);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -232,6 +249,8 @@ export class Space {
   /** What the built-in tools do for a program in `language`, whose calls go to `ledger`. */
   #callingSpace(ledger: Ledger, language: KernelLanguage | "bash"): CallingSpace {
     return {
+      skills: this.skills,
+      language,
       workspace: (name, input, signal) => this.#fileService.runTool(name, input, ledger.runId, signal),
       search: ({ keyword, detail_level: detail, limit }) =>
         this.tools.search(keyword, {

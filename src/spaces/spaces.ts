@@ -6,6 +6,7 @@ import { Shield } from "../gate/shield.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, type SpacesOptions, spaceOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
+import { Skills } from "../skills/skills.ts";
 import { Catalog } from "../tools/catalog.ts";
 import type { Embed } from "../tools/search/search-index.ts";
 import type { Tools } from "../tools/tool.ts";
@@ -110,6 +111,8 @@ export class Spaces {
       policy = {},
       secrets,
       pii,
+      packages = {},
+      skills: skillsFolder,
       onApproval,
     } = parse(spaceOptions, options, "space options");
     const twice = Object.keys(secrets ?? {}).find((name) => Object.hasOwn(env, name));
@@ -126,6 +129,16 @@ export class Spaces {
     for (const [name, secret] of Object.entries(secrets ?? {}))
       refuseMisspelt(`secrets.${name}.tools`, secret.tools, given.entries);
     const placed = new Set(plan.placed);
+    const skills = await Skills.open(skillsFolder, catalog);
+    const facts = {
+      catalog,
+      limits: resolveLimits(limits),
+      policy,
+      mounts,
+      packages,
+      secrets: Object.keys(secrets ?? {}),
+      hasPii: pii !== undefined,
+    };
     const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
     const space = await Space.open(
       {
@@ -135,6 +148,8 @@ export class Spaces {
         env,
         metadata,
         policy,
+        skills,
+        facts,
         onApproval,
         shield: new Shield(secrets && new Secrets(secrets), personal),
         limits: resolveLimits(limits),

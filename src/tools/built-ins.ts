@@ -15,6 +15,8 @@ const executeInput = z.strictObject({ code: z.string(), language: languageSchema
 
 /** What a built-in can ask of the space, on behalf of the program that called it. */
 export type CallingSpace = {
+  skills: object;
+  language: "typescript" | "python" | "bash";
   search(input: z.output<typeof searchInput>): Promise<unknown[]>;
   problems(): string[];
   execute(input: z.output<typeof executeInput>, signal: AbortSignal): Promise<unknown>;

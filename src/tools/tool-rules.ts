@@ -27,6 +27,13 @@ export function permittedBy({ allow, deny }: ToolRules): ToolTest {
   return (entry) => (entry.isBuiltIn || isAllowed(entry)) && !isDenied(entry);
 }
 
+/** Nothing if the rules ask for no tool. */
+export function askedBy({ ask, askDestructive }: ToolRules = {}): ToolTest | undefined {
+  if (!ask && !askDestructive) return undefined;
+  const isNamed = toolMatcher(ask);
+  return (entry) => isNamed(entry) || (askDestructive === true && entry.tool.annotations?.destructiveHint === true);
+}
+
 function meantBy(glob: string, entries: readonly Entry[]): string | undefined {
   const stem = glob.trim().replace(/\.?\*$/, "");
   const namespaceOf = ({ name }: Entry): string => name.split(".")[0] ?? "";

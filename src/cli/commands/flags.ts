@@ -1,0 +1,27 @@
+// The flags that several commands share. A command's definition loads at every start, so it imports its work later.
+import { type Command, InvalidArgumentError } from "commander";
+
+export const wholeNumber =
+  (unit: string) =>
+  (text: string): number => {
+    if (/^[1-9]\d*$/.test(text)) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number of ${unit}.`);
+  };
+
+export function toolsCommand(parent: Command, name: string): Command {
+  return parent
+    .command(name)
+    .option("--config <file>", "space options, MCP servers and OpenAPI documents (default: agent-spaces.json)")
+    .option("--tools <file>", "a module whose default export is a record of tools");
+}
+
+/** A command that makes a space. */
+export function spaceCommand(parent: Command, name: string): Command {
+  return toolsCommand(parent, name)
+    .option(
+      "--mount <source:target[:rw]>",
+      "show a host folder in the space; may be repeated",
+      (mount, earlier: string[] = []) => [...earlier, mount],
+    )
+    .option("--timeout <ms>", "the time limit of a run (default: 30000)", wholeNumber("milliseconds"));
+}

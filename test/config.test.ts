@@ -201,3 +201,10 @@ test("the CLI names a server that is down, and goes on with the others", async (
     stderr: expect.stringContaining("There are no tools"),
   });
 });
+
+test("packages are passed on, and the skills folder is found like a mount's source", async () => {
+  setVariables({ TEAM: "ours" });
+  const packages = { python: ["tabulate"], npm: ["left-pad"] };
+  const cwd = project({ ".cursor/mcp.json": { packages, skills: "skills/${TEAM}" } });
+  expect(await loadConfig(`${cwd}/.cursor/mcp.json`)).toMatchObject({ packages, skills: `${cwd}/skills/ours` });
+});

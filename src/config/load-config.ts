@@ -65,7 +65,7 @@ export async function loadConfig(name: string): Promise<Config> {
     }
   }
 
-  const { files, limits, metadata, pii } = config;
+  const { files, limits, metadata, pii, packages } = config;
   const policy = file.check(settings.shape.policy, expand(config.policy, scope, ["policy"]), ["policy"]);
   const secrets = file.check(settings.shape.secrets, expand(config.secrets, scope, ["secrets"]), ["secrets"]);
   const env = expand(config.env, scope, ["env"]) as Config["env"];
@@ -73,5 +73,7 @@ export async function loadConfig(name: string): Promise<Config> {
     ...mount,
     source: resolve(workspace, mount.source),
   }));
-  return { tools: Object.fromEntries(tools), files, mounts, env, limits, metadata, policy, secrets, pii };
+  const skills = config.skills && resolve(workspace, String(expand(config.skills, scope, ["skills"])));
+  const options = { files, mounts, packages, skills, env, limits, metadata, policy, secrets, pii };
+  return { tools: Object.fromEntries(tools), ...options };
 }

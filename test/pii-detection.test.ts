@@ -18,6 +18,7 @@ const PERSONAL = {
   PHONE: [
     ...["+1 415 555 0132", "+14155550132", "(415) 555-0132", "415-555-0132", "415.555.0132", "1-800-555-0132 x12"],
     ...["+44 (0)20 7946 0958", "020 7946 0958", "06 39 98 12 34", "%2B14155550132", "+49 30 901820"],
+    ...["+49 30/901820", "030 / 123 456 78", "415/555-0132"],
   ],
   CARD: ["4111111111111111", "4111 1111 1111 1111", "5555-5555-5555-4444", "3782 822463 10005", "6011111111111117"],
   IBAN: ["DE89370400440532013000", "GB82 WEST 1234 5698 7654 32", "nl91abna0417164300"],
@@ -82,6 +83,9 @@ const ORDINARY = [
     "sk-learn-compatible-estimators",
     "call took 1234567 ns",
   ],
+  ...["^1.2.3.4", "libssl.so.1.1.1.4", "iPhone 1299000", "Headphones 1234567", "mobile_users: 1234567"],
+  ...["token = base64.urlsafe_b64encode(raw)", "secret = self.oauth2_client.secret", "MobileNet weights: 3504872"],
+  ...[`nextPageToken: ${filler(32)}`, '{"orderNumber":"415-555-0132"}'],
 ];
 
 describe("detection", () => {
@@ -91,8 +95,17 @@ describe("detection", () => {
     expect(hidden).toEqual(SURROUNDINGS.map((around) => around.replace("§", `[${kind}_1]`)));
   });
 
+  test.each(cases)("%s %j is hidden in a record, and after a time", (kind, value) => {
+    const [hidden] = create()
+      .hideValue([{ [value]: 1 }, { a: value, [value]: 2 }])
+      .slice(1);
+    expect(hidden).toEqual({ a: `[${kind}_1]`, [`[${kind}_1]`]: 2 });
+    expect(hide(`10:20 ${value}`)).toBe(`10:20 [${kind}_1]`);
+  });
+
   test("ordinary ids, times, prices and versions stay", () => {
     expect(ORDINARY.map((text) => hide(text))).toEqual(ORDINARY);
+    expect(create().hideValue(ORDINARY)).toEqual(ORDINARY);
   });
 
   test.each([
@@ -100,6 +113,13 @@ describe("detection", () => {
     ["{ phone2: \x1b[32m'", "4155550132", "PHONE"],
     ["call me on ", "55 501 320", "PHONE"],
     ['{"ssn":"', "078051120", "SSN"],
+    ["customerSsn: ", "078051120", "SSN"],
+    ["userMobile: ", "4155550132", "PHONE"],
+    ["contactNumber: ", "4155550132", "PHONE"],
+    ["JIRA_TOKEN=", filler(32), "API_KEY"],
+    ["api_key   =   ", filler(32), "API_KEY"],
+    ["'apiKey' => '", filler(32), "API_KEY"],
+    ["Authorization: Basic ", filler(32), "API_KEY"],
     ["debit card ", "501800000009", "CARD"],
     ["X-Api-Key: ", filler(32), "API_KEY"],
     ["Authorization: Bearer ", filler(32), "API_KEY"],
@@ -168,6 +188,8 @@ describe("patterns", () => {
     [{ employeeId: /emp-\d+/iy }, "EMPLOYEE_ID"],
     [{ staff: "EMP-\\d+" }, "STAFF"],
     [["/emp-\\d+/i"], "CUSTOM"],
+    [{ employé: "(?i)emp-\\d+" }, "EMPLOYE"],
+    [{ 社員: "/\\p{Lu}+-\\d+/" }, "CUSTOM"],
     [[{ name: "staff", pattern: /\p{Lu}+-\d+/u }], "STAFF"],
   ])("%o", (patterns, kind) => {
     expect(hide("by EMP-12.", { patterns })).toBe(`by [${kind}_1].`);
@@ -224,6 +246,12 @@ describe("fields", () => {
     expect(hidden).not.toMatch(/Zo|Neil|51234|Elm|90210/);
     expect(hidden).toMatch(/id.{1,9}7.*\n"after" 8$/s);
     expect([data.hide(hidden), data.reveal(hidden)]).toEqual([hidden, `${text}\n"after" 8`]);
+  });
+
+  test("a path covers its last key", () => {
+    const value = { users: [{ name: "Ada" }], text: "name: Bo" };
+    const hidden = create({ fields: ["users[].name"] }).hideValue(value);
+    expect(hidden).toEqual({ users: [{ name: "[NAME_1]" }], text: "name: [NAME_2]" });
   });
 
   test("other keys and empty values stay", () => {

@@ -109,11 +109,12 @@ const REPEATS = [
 ];
 
 /** In MB a second of processor time: the middle of five runs, each with an empty vault. */
-function speed(text: string, create = () => new PersonalData("output")): number {
+function speed(text: string, create = () => new PersonalData("output"), value?: unknown): number {
   const times = Array.from({ length: 5 }, () => {
     const data = create();
     const [start, clock] = [process.cpuUsage(), performance.now()];
-    Buffer.byteLength(data.hide(text));
+    if (value) data.hideValue(value);
+    else Buffer.byteLength(data.hide(text));
     const { user, system } = process.cpuUsage(start);
     // The collector's threads add processor time, and other programs add time on the clock.
     return Math.min(user + system, (performance.now() - clock) * 1000);
@@ -141,6 +142,24 @@ function repeats(): Line[] {
   ];
 }
 
+/** As a tool's result in strict mode, by the size of its JSON. */
+function records(count: number): Line {
+  const note = "Leave it at the front door, please";
+  const record = (n: number) => ({
+    id: n,
+    name: `Customer ${n}`,
+    email: `user${n}@example.com`,
+    createdAt: date(n),
+    total: +price(n),
+    state: "shipped",
+    tags: ["new", "web"],
+    note,
+  });
+  const json = JSON.stringify(Array.from({ length: count }, (_, n) => record(n)));
+  const rate = speed(json, () => new PersonalData("strict"), JSON.parse(json));
+  return speedLine(`a list of ${count.toLocaleString("en")} records, with an email in each`, rate);
+}
+
 function withOptions(name: string, options: PiiOptions, learned?: unknown): Line {
   const data = new PersonalData(options);
   data.learn(learned);
@@ -165,6 +184,8 @@ export const comparison: Comparison = {
       ...Object.entries(TEXTS).map(([name, make]) => speedLine(name, speed(make()))),
       withOptions("a custom pattern", { mode: "output", patterns: { employee: /EMP-\d{6}/ } }),
       withOptions("100,000 learned values", { mode: "output", fields: ["name"] }, people),
+      records(10_000),
+      records(100_000),
       ...repeats(),
     ];
   },

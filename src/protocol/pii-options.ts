@@ -9,12 +9,14 @@ type Patterns = Readonly<Record<string, Pattern>> | readonly (Pattern | { name: 
 
 export type PiiOptions = Mode | { mode: Mode; patterns?: Patterns | undefined; fields?: readonly string[] | undefined };
 
-/** A string is a regular expression's source, or a whole literal such as `/emp-\d+/i`. */
+/** A string is a regular expression's source, a whole literal such as `/emp-\d+/i`, or `(?i)emp-\d+`. */
 export function compilePattern(pattern: Pattern): RegExp {
-  const literal = typeof pattern === "string" ? /^\/(.+)\/([gimsuv]*)$/s.exec(pattern) : null;
-  const [, text = pattern, given = /\\[pP]\{/.test(String(pattern)) ? "u" : ""] = literal ?? [];
-  const { source, flags } = typeof text === "string" ? new RegExp(text, given) : text;
-  return new RegExp(source, `${flags.replace(/[gy]/g, "")}g`);
+  if (typeof pattern !== "string") return new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, "")}g`);
+  const written =
+    /^\/(?<source>.+)\/(?<flags>[gimsuv]*)$/s.exec(pattern) ?? /^\(\?(?<flags>[ims]+)\)(?<source>.+)/s.exec(pattern);
+  const { source = pattern, flags = "" } = written?.groups ?? {};
+  const needsUnicode = /\\[pP]\{/.test(source) && !/[uv]/.test(flags);
+  return compilePattern(new RegExp(source, needsUnicode ? `${flags}u` : flags));
 }
 
 /** Each pattern with the name that its tokens bear. */

@@ -35,10 +35,10 @@ const IPV4 = new RegExp(
     (?<=(?<![A-Za-z\d](?<!${ESCAPE})|\d\.)(${OCTET})\.\d+\.\d+\.\d+)`,
   "g",
 );
-/** `version: 1.2.3.4`, `pkg==1.2.3.4`, `pkg-1.2.3.4` and `Chrome/120.0.0.0`. */
+/** `version: 1.2.3.4`, `pkg==1.2.3.4`, `pkg-1.2.3.4`, `^1.2.3.4`, `lib.so.1.2.3.4` and `Chrome/120.0.0.0`. */
 const AFTER_VERSION = new RegExp(
   source`(?<=(?:[Vv]ersion|VERSION|\b(?:[Vv]er|[Bb]uild|[Rr]elease|[Ff]irmware|[Ss]ection))(?: is)?[ "'\\:=.>]{1,6}
-    |\w(?<!ip|addr|src|dst|host)[=~<>]=|[a-z](?<!ip)-|(?<![\w/.])[A-Z][A-Za-z]{1,24}/)`,
+    |\w(?<!ip|addr|src|dst|host)[=~<>]=|[a-z](?<!ip)-|\^|\.so\.|(?<![\w/.])[A-Z][A-Za-z]{1,24}/)`,
   "y",
 );
 /** This machine, no machine and a netmask. */

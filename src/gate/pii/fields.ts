@@ -39,7 +39,9 @@ export class Fields {
   readonly #key: RegExp;
 
   constructor(names: readonly string[]) {
-    this.#kinds = new Map(names.map((name) => [fold(name), kindOf(name)]));
+    // What is printed seldom shows the way to a key, so `user.name` covers every `name`.
+    const lastKeys = names.map((name) => name.split(".").findLast(fold) ?? name);
+    this.#kinds = new Map([...names, ...lastKeys].map((name) => [fold(name), kindOf(name)]));
     this.kinds = [...this.#kinds.values()];
     const spelt = [...this.#kinds.keys()].map((name) => [...name].join("[ _.-]?")).join("|");
     this.#key = new RegExp(

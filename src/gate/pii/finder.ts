@@ -68,9 +68,10 @@ export function matchesAt(pattern: RegExp, text: string, at: number): boolean {
   return pattern.test(text);
 }
 
-/** `firstName` and `first name` both give `FIRST_NAME`. */
+/** `firstName` and `first name` both give `FIRST_NAME`. It is ASCII, as the searches for tokens expect. */
 export function kindOf(name: string): string {
-  const words = name.replace(/(\p{Ll})(\p{Lu})/gu, "$1 $2").match(/[\p{L}\p{N}]+/gu) ?? [];
+  const plain = name.normalize("NFKD").replace(/\p{M}/gu, "");
+  const words = plain.replace(/([a-z])([A-Z])/g, "$1 $2").match(/[A-Za-z\d]+/g) ?? ["CUSTOM"];
   return words.join("_").toUpperCase().slice(0, 64);
 }
 

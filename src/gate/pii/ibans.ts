@@ -30,7 +30,8 @@ const IBAN = new RegExp(
   "g",
 );
 const HASH = /^[a-f]{2}\d+[a-f][\da-f]*$/;
-const SEPARATORS = new Set(Buffer.from(" \xa0-", "latin1"));
+/** A space, a space that does not break, or a dash. */
+const isSeparator = (code: number): boolean => code === 32 || code === 160 || code === 45;
 
 /** 0 to 9 for a digit, 10 to 35 for a letter, and otherwise -1. */
 function worth(code: number): number {
@@ -45,10 +46,10 @@ export const findIbans = finder(IBAN, ({ 0: head, index: start }, text) => {
   if (!length) return undefined;
   let end = start + head.length;
   // It is in groups from the start or not at all, which a UUID is not.
-  const isGrouped = SEPARATORS.has(text.charCodeAt(end));
+  const isGrouped = isSeparator(text.charCodeAt(end));
   let remainder = 0;
   for (let count = head.length; count < length; count++) {
-    if (isGrouped && SEPARATORS.has(text.charCodeAt(end))) end++;
+    if (isGrouped && isSeparator(text.charCodeAt(end))) end++;
     const value = worth(text.charCodeAt(end++));
     if (value < 0) return undefined;
     remainder = append(remainder, value);

@@ -34,18 +34,23 @@ export const findPrefixedKeys = finder(PREFIXED, (match) =>
   WORDS.test(match[0]) ? undefined : spanOf(match, "API_KEY"),
 );
 
-const LABEL = source`(?:(?:(?:api|access|secret)[ _-]?key|secret|(?:api|access|auth|refresh)[ _-]?token)
-  [\\"']{0,2} ?[:=] ?[\\"']{0,2}|bearer )`;
+/** A token for the next page is no key. */
+const NAME = source`(?:api|access|secret)[ _-]?key|secret|(?<!(?:page|next|pagination|continuation|sync)[ _-]?)token`;
+const GAP = source`[:=]>? {0,16}[\\"']{0,2}(?:basic |token )?`;
+const LABEL = source`(?:(?:${NAME})[\\"']{0,2} {0,16}${GAP}|authorization[\\"']{0,2}${GAP}|bearer )`;
 /** The key is matched from the mark before it, which is far rarer than the start of a word. */
 const LABELLED = new RegExp(
-  source`(?:[:=] ?[\\"']{0,2}|rer )(?=[\w+/~-][\w+/.~-]{19})(?<=${LABEL})([\w+/.~-]{19,4096}[\w+/~-]={0,2})`,
+  source`(?:${GAP}|rer )(?=[\w+/~-][\w+/.~-]{19})(?<=${LABEL})([\w+/.~-]{19,4096}[\w+/~-]={0,2})`,
   "gi",
 );
 
-export const findLabelledKeys = finder(LABELLED, (match) => {
+/** `self.oauth2_client.token` or `projects/12/secrets/db`. */
+const PATH = /^(?:[a-z]*\d{0,3}[._/])+[a-z]*\d{0,3}$/;
+
+export const findLabelledKeys = finder(LABELLED, (match, text) => {
   const [key, span] = [match[1] as string, spanOf(match, "API_KEY")];
-  // Without a digit it is the name of a variable.
-  return /\d/.test(key) ? { ...span, start: span.end - key.length } : undefined;
+  const isCode = !/\d/.test(key) || PATH.test(key) || text[span.end] === "(";
+  return isCode ? undefined : { ...span, start: span.end - key.length };
 });
 
 const BREAK = source`(?:\s|\\{1,2}[nr]){1,24}`;

@@ -1,7 +1,10 @@
 // The words beside a number that say what it is.
 import { COLOUR, ESCAPE, matchesAt, source } from "./finder.ts";
 
-const word = (words: string): string => `(?<![a-z](?<!${ESCAPE}))(?:${words})(?![a-z])`;
+const NUMBER = "number|num|no|nr";
+/** A word may go on as a key such as `faxNumber` does. */
+const WORD_END = `(?=(?:${NUMBER})?(?![a-z]))`;
+const word = (words: string): string => `(?<![a-z](?<!${ESCAPE}))(?:${words})${WORD_END}`;
 
 /** A label counts up to the next digit, so that none reaches past a token. It may end in one, as `phone2` does. */
 function after(words: string, gap: string): (text: string, at: number) => boolean {
@@ -11,18 +14,19 @@ function after(words: string, gap: string): (text: string, at: number) => boolea
 
 /** Up to a few words on, but not in the next field. */
 const NEAR = source`[^\d,;\r\n]{0,32}(?:\r?\n[ \t]{0,8})?`;
-const NEXT = source`(?:[ _-]?(?:number|num|no|nr))?(?: is)?[\s"'\\:=#.]{0,6}`;
+const NEXT = source`(?:[ _-]?(?:${NUMBER}))?(?: is)?[\s"'\\:=#.]{0,6}`;
 
-const PHONE = "phone|t[eé]l[eé]fon|whatsapp|msisdn";
-const SHORT_PHONE = "tel|mobile|mob|fax|m[oó]vil";
+const PHONE = source`(?<!\bi|micro|head|ear|smart)phone|(?<!auto)mobile${WORD_END}|t[eé]l[eé]fon|whatsapp|msisdn`;
+const SHORT_PHONE = "tel|mob|fax|m[oó]vil";
 const PLACE = "cell|home|work|office|desk|landline|contact|call|dial";
 const VERB = "call|text|ring|reach|dial|contact|answer|messag|sms";
 const OWN_NUMBER = "(?:my|our|his|her|their) number";
 const SSN = "ssn|itin";
 
 /** A label that says a number is not personal counts only right before it, on its line. */
-const DIRECTLY = source`(?:[ _-]?(?:number|num|no\.?|nr\.?))?(?: is)?[ "'\\:=#]{0,6}`;
-const MEASURE = "ids?|uid|ts|ms|ns|seed|hash|time|timestamp|date|created|updated|count|total|amount|price|size|bytes";
+const DIRECTLY = source`(?:[ _-]?(?:${NUMBER})\.?)?(?: is)?[ "'\\:=#]{0,6}`;
+const MEASURE = source`ids?|uid|ts|ms|ns|seed|hash|time|timestamp|date|created|updated
+  |count|total|amount|price|size|bytes|users|views|sales`;
 const AFTER_CAMEL_CASE = new RegExp(`(?<=[a-z](?:Id|ID|At|_at|Time|Count|Size)s?${DIRECTLY})`, "y");
 const isAfterMeasure = after(word(MEASURE), DIRECTLY);
 
@@ -36,7 +40,7 @@ export const isCard = after(
   `${word("cc|pan|visa|amex|maestro|credit|debit")}|(?<!dis|wild)card|karte|carte|tarjeta`,
   NEAR,
 );
-export const isSsn = after(`${word(SSN)}|social[ _-]?security`, NEAR);
+export const isSsn = after(`${word(SSN)}|ssn(?![a-z])|social[ _-]?security`, NEAR);
 export const isPhone = after(`${PHONE}|${word(SHORT_PHONE)}`, NEAR);
 
 const isAfterPlace = after(word(`${PLACE}|${OWN_NUMBER}`), NEXT);

@@ -12,6 +12,7 @@ const FILTER_BITS = 24;
 const BACKSLASH = 92;
 const PERCENT = 37;
 const ESC = 27;
+const ESCAPE_LENGTH = 36;
 
 /** Letters and digits of the scripts that put spaces between words. A value never starts or ends between two. */
 const IN_WORD = Uint8Array.from({ length: 0xe00 }, (_, code) =>
@@ -79,12 +80,14 @@ export class Learned {
         const code = text.charCodeAt(at);
         const isInWord = inWord(code);
         if (code === BACKSLASH || code === PERCENT || code === ESC) lastEscape = at;
-        const isInside = isAfterWord && isInWord && !(at - lastEscape < 36 && matchesAt(AFTER_ESCAPE, text, at));
+        const isInside =
+          isAfterWord && isInWord && !(at - lastEscape < ESCAPE_LENGTH && matchesAt(AFTER_ESCAPE, text, at));
         const span = isInside || code <= 32 ? undefined : this.#longestAt(text, at);
         if (span) spans.push(span);
         at = span ? span.end : at + 1;
         // A piece may end inside a very long word, where the next one begins.
         isAfterWord = isInWord && !span;
+        if (isAfterWord && at - lastEscape > ESCAPE_LENGTH) while (at < to && inWord(text.charCodeAt(at))) at++;
       }
       return at;
     };
@@ -107,11 +110,11 @@ export class Learned {
   #longestAt(text: string, start: number): Span | undefined {
     let longest: Span | undefined;
     const last = Math.min(text.length, start + MAX_LENGTH);
-    for (let end = start + 1, hash = 1; end <= last; end++) {
-      const code = text.charCodeAt(end - 1);
+    for (let end = start, hash = 1; end < last; ) {
+      const code = text.charCodeAt(end++);
       if (code === 10 || code === 13) break;
       hash = mix(hash, code);
-      if (!endsWord(text, end) && end - start < MAX_LENGTH) continue;
+      if (inWord(code)) while (end < last && inWord(text.charCodeAt(end))) hash = mix(hash, text.charCodeAt(end++));
       if (!this.#beginnings.has(hash)) break;
       if (!this.#wholes.has(hash)) continue;
       // Once it is full, the filter's word is taken: that hides too much rather than too little.

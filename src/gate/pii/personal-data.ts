@@ -28,8 +28,10 @@ const BUILT_IN = [
   findLabelledKeys,
   findPrivateKeys,
 ];
-/** Each built-in kind has one of these. Most keys and many values have none. */
-const MAY_BE_BUILT_IN = /[\d@]|.{19}/;
+/** Each built-in kind has one of these: an `@`, an escape, a colon, four digits close together or a long word. */
+const MAY_BE_BUILT_IN = /[@%:]|\d(?:\D{0,4}\d){3}|(?:^|\s)\S{15}/;
+/** The commonest values that pass that test and yet hold nothing: a decimal, and a date with or without a time. */
+const PLAIN = /^(?:-?\d+\.\d+|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]{0,13}(?:Z|[+-]\d\d:\d\d)?)?)$/;
 
 const WORD_WITH_TOKENS = /(?<![\p{L}\p{N}])[\p{L}\p{N}]*(?:\[\w{1,100}\][\p{L}\p{N}]*)+/gu;
 
@@ -87,7 +89,10 @@ export class PersonalData {
       if (text && this.#patterns) texts.add(text);
     });
     const matches = this.#patterns?.findInAll(texts);
+    // Records repeat their keys.
+    const plainKeys = new Set<Leaf>();
     return mapLeaves(value, (leaf, path) => {
+      if (!path && plainKeys.has(leaf)) return leaf;
       const text = textOf(leaf);
       const kind = path && this.#fields?.kindAt(path);
       if (text === undefined) {
@@ -96,7 +101,10 @@ export class PersonalData {
       }
       if (text === "") return leaf;
       const spans = kind ? [{ start: 0, end: text.length, kind }] : this.#spansOf(text, path, matches?.get(text));
-      if (spans.length === 0) return leaf;
+      if (spans.length === 0) {
+        if (!path) plainKeys.add(leaf);
+        return leaf;
+      }
       const whole = spans.find(({ start, end }) => end - start === text.length);
       // A token must come back as the type that it replaced, and a string of digits could be taken for a number.
       if (whole && !(leaf instanceof Uint8Array) && (typeof leaf !== "string" || !Number.isNaN(Number(leaf)))) {
@@ -154,17 +162,15 @@ export class PersonalData {
   }
 
   #finders(): Finder[] {
-    return [...(this.#patterns ? [this.#patterns.finder()] : []), ...this.#fieldFinders(), ...BUILT_IN];
-  }
-
-  #fieldFinders(): Finder[] {
-    return [this.#fields, this.#learned].flatMap((source) => source?.finder() ?? []);
+    const sources = [this.#patterns, this.#fields, this.#learned];
+    return [...sources.flatMap((source) => source?.finder() ?? []), ...BUILT_IN];
   }
 
   #spansOf(text: string, path: readonly string[] = [], matches: Span[] = []): Span[] {
     const spans = [...matches];
-    for (const find of this.#fieldFinders()) find(text, 0, text.length, spans);
-    if (text.length < 6 || !MAY_BE_BUILT_IN.test(text)) return spans;
+    this.#fields?.finder()(text, 0, text.length, spans);
+    this.#learned?.finder()(text, 0, text.length, spans);
+    if (text.length < 6 || !MAY_BE_BUILT_IN.test(text) || PLAIN.test(text)) return spans;
     // The keys are the value's label, as they would be in its JSON.
     const label = `${path.slice(-2).join(" ").slice(-64)}: `;
     const [labelled, found]: [string, Span[]] = [label + text, []];

@@ -23,14 +23,15 @@ const phone = (start: number, end: number): Span => ({ start, end, kind: "PHONE"
 
 const SSN = new RegExp(source`(?!000)\d{3}${DASH}(?!00)\d\d${DASH}(?!0000)\d{4}${NUMBER_END}`, "y");
 const NORTH_AMERICAN = new RegExp(
-  source`(?:(?:(?:00)?1[ .-])?\d{3}(?:(?: |${DASH})\d{3}${DASH}|\.\d{3}\.)\d{4}
+  source`(?:(?:(?:00)?1[ .-])?\d{3}(?:(?:[ /]|${DASH})\d{3}${DASH}|\.\d{3}\.)\d{4}
     |${NO_ROW_BEFORE}[2-9]\d\d${SPACE}[2-9]\d\d${SPACE}\d{4}${NO_ROW_AFTER})${EXTENSION}${NUMBER_END}`,
   "y",
 );
 /** Most countries write a zero before the area code. */
 const NATIONAL = new RegExp(
   source`00?[1-9](?<=${NO_ROW_BEFORE}00?.)\d{0,3}
-    (?:(?:${SPACE}\d{2,8}){1,5}${NO_ROW_AFTER}|(?:-\d{2,8}){1,4}|(?:\.\d\d){4}|/\d{6,8})${EXTENSION}${NUMBER_END}`,
+    (?:(?:${SPACE}\d{2,8}){1,5}${NO_ROW_AFTER}|(?:-\d{2,8}){1,4}|(?:\.\d\d){4}|/\d{6,8}| / \d{3,8}(?: \d{2,4}){0,3})
+    ${EXTENSION}${NUMBER_END}`,
   "y",
 );
 const ZIP_CODE = /\d{5}-\d{4}(?!\d)/y;
@@ -54,7 +55,7 @@ export function shapedAt(text: string, start: number, length: number): Span | un
 }
 
 const INTERNATIONAL = source`(?:\+|%2B)(?:[1-9]\d{9,14}|1${GAP}\d{3}${GAP}\d{3}${GAP}\d{4}
-  |[1-9]\d{0,8}(?:${GAP}?\(\d{1,4}\)${GAP}?\d{1,10})?(?:${GAP}\d{1,12}){0,6})`;
+  |[1-9]\d{0,8}(?:${GAP}?\(\d{1,4}\)${GAP}?\d{1,10}| \d{2,5} ?/ ?\d{3,9})?(?:${GAP}\d{1,12}){0,6})`;
 const AREA_CODE = source`\((?!(?:19|20)\d\d\))\+?\d{2,5}\)${GAP}?\d{2,8}(?:${GAP}\d{2,5}){0,3}`;
 const MARKED = new RegExp(source`(?:${INTERNATIONAL}|${AREA_CODE})${EXTENSION}(?!\w|:\d)`, "y");
 /** A number with a sign, or a row of them. `+1.4155552671` is how domain registries write a phone. */

@@ -1,17 +1,132 @@
+// The few tools that a model needs. This file and its imports use only a space's public methods and web APIs.
 import type { Decisions } from "../protocol/approvals.ts";
+import { abridge, messageOf } from "../protocol/errors.ts";
+import { suggest } from "../protocol/nearest.ts";
+import type { KernelLanguage } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
+import type { Briefing } from "./briefing.ts";
+import {
+  DEFINITIONS,
+  type Input,
+  type Language,
+  languageOfFence,
+  readArguments,
+  type ToolkitTool,
+  type ToolName,
+  toolNamed,
+} from "./definitions.ts";
+import { describeSkill, findTools, type SkillSummary, type ToolFinder } from "./describe-found.ts";
+import { type Answer, describeRun } from "./describe-run.ts";
+import { type Save, saveIn, shortenText, wellFormed } from "./shorten.ts";
 
-export type ToolkitTool = { name: string; description: string; inputSchema: Record<string, unknown> };
+export type { Answer, Briefing, ToolkitTool };
 export type CallOptions = { signal?: AbortSignal; onStdout?: (text: string) => void };
-export type Answer = { text: string; isError: boolean; images: { mimeType: string; data: string }[]; run?: Run };
 
 export type Toolkit = {
   instructions: string;
   tools: ToolkitTool[];
+  /** Never rejects: what goes wrong is an answer for the model. Also answers `code_exec`, whose input is Python. */
   call(name: string, input: unknown, options?: CallOptions): Promise<Answer>;
   resume(runId: string, decisions: Decisions, options?: CallOptions): Promise<Answer>;
+  /** A run, in the words that `call` would give. */
+  describe(run: Run): Promise<Answer>;
+  /** The text itself, or past `maxLength` its two ends and the path of a file that holds it all. */
+  shorten(text: string, maxLength?: number): Promise<string>;
+  /** Writes a file beside the large results. Gives "saved in PATH", or "not saved" with the cause. */
+  save: Save;
+  briefing: Briefing;
 };
 
-export function createToolkit(_space: object, _instructions: string): Toolkit {
-  throw new Error("The toolkit is not built yet.");
+export type ToolkitSpace = {
+  run(code: string, options: CallOptions & { language?: Language; fresh?: boolean }): Promise<Run>;
+  resume(runId: string, decisions: Decisions, options: CallOptions): Promise<Run>;
+  files: { write(path: string, content: string | Uint8Array): Promise<void> };
+  tools: ToolFinder;
+  skills: object;
+};
+
+type SkillStore = {
+  save(skill: Input<"save_skill"> & { language: KernelLanguage }): Promise<unknown>;
+  load(name: string): Promise<SkillSummary>;
+  list(): Promise<SkillSummary[]>;
+  search(query: string): Promise<SkillSummary[]>;
+};
+
+export const CODE_EXEC = "code_exec";
+
+const failure = (text: string): Answer => ({ text: wellFormed(`Error: ${abridge(text)}`), isError: true, images: [] });
+
+export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit {
+  const skills = space.skills as SkillStore;
+  const save = saveIn(space.files, briefing.resultFolders);
+  const describe = (run: Run): Promise<Answer> => describeRun(run, save);
+  const names = (Object.keys(DEFINITIONS) as ToolName[]).filter(
+    (name) => !name.includes("skill") || briefing.builtIns.includes(name),
+  );
+  /** That of the model's last program. */
+  let spoken: KernelLanguage = "typescript";
+
+  /** Personal data is tokenized as it leaves a run, so text from elsewhere passes through one. */
+  async function hide(text: string): Promise<string> {
+    if (!briefing.hasPii) return text;
+    const { result, error } = await space.run(`(${JSON.stringify(text)})`, { fresh: true });
+    if (typeof result !== "string") throw new Error(error?.message);
+    return result;
+  }
+
+  async function say(text: string): Promise<Answer> {
+    return { text: wellFormed(await shortenText(await hide(text), save)), isError: false, images: [] };
+  }
+
+  const listSkills = (found: SkillSummary[], ifNone: string) => say(found.map(describeSkill).join("\n") || ifNone);
+
+  const handlers: { [Name in ToolName]: (input: Input<Name>, options: CallOptions) => Promise<Answer> } = {
+    async execute_code({ code, language = languageOfFence(code) ?? "typescript" }, options) {
+      if (language !== "bash") spoken = language;
+      return describe(await space.run(code, { language, ...options }));
+    },
+    search_tools: async ({ keyword, detail_level = "full" }) =>
+      say(await findTools(space.tools, keyword, detail_level, spoken)),
+    async save_skill(skill) {
+      const fenced = languageOfFence(skill.code);
+      await skills.save({ ...skill, language: skill.language ?? (fenced && fenced !== "bash" ? fenced : spoken) });
+      return say(`Saved ${describeSkill(await skills.load(skill.name))}`);
+    },
+    async load_skill({ name }) {
+      const skill = await skills.load(name);
+      return say(`${describeSkill(skill)}\n${skill.code}`);
+    },
+    list_skills: async () => listSkills(await skills.list(), "No skill has been saved yet."),
+    search_skills: async ({ keyword }) => listSkills(await skills.search(keyword), "No skill matches."),
+  };
+
+  async function call(name: string, input: unknown, options: CallOptions = {}): Promise<Answer> {
+    if (name === CODE_EXEC) {
+      const code = typeof input === "string" ? input : Object(input).code;
+      if (typeof code !== "string") return failure(`${CODE_EXEC} takes the text of a Python program.`);
+      return call("execute_code", { code, language: languageOfFence(code) ?? "python" }, options);
+    }
+    const known = names.find((candidate) => candidate === name);
+    if (!known) {
+      const advice = `${suggest(String(name), names)} Other functions are called from code, in execute_code.`;
+      return failure(`No tool is named "${name}". ${advice}`);
+    }
+    try {
+      if (known !== "execute_code") options.signal?.throwIfAborted();
+      return await handlers[known](readArguments(known, input) as never, options);
+    } catch (error) {
+      return failure(await hide(messageOf(error)).catch(messageOf));
+    }
+  }
+
+  return {
+    instructions: briefing.instructions,
+    tools: names.map(toolNamed),
+    call,
+    resume: async (runId, decisions, options = {}) => describe(await space.resume(runId, decisions, options)),
+    describe,
+    shorten: (text, maxLength) => shortenText(text, save, "text.txt", maxLength),
+    save,
+    briefing,
+  };
 }

@@ -1,0 +1,75 @@
+// The toolkit's tools: what a model reads of each, and how its arguments are read.
+import { z } from "zod";
+import { messageOf, SpaceError } from "../protocol/errors.ts";
+import { detailSchema } from "../protocol/options.ts";
+import { parse } from "../protocol/parse.ts";
+import { isRecord } from "../protocol/record.ts";
+
+export type ToolkitTool = { name: string; description: string; inputSchema: Record<string, unknown> };
+
+export type Language = "typescript" | "python" | "bash";
+
+const SPELLINGS: [RegExp, Language][] = [
+  [/^(?:typescript|javascript|[tj]sx?|node|bun)$/i, "typescript"],
+  [/^(?:python|py)3?$/i, "python"],
+  [/^(?:bash|sh|shell)$/i, "bash"],
+];
+
+const languageNamed = (name: unknown): Language | undefined =>
+  SPELLINGS.find(([pattern]) => typeof name === "string" && pattern.test(name))?.[1];
+
+export const languageOfFence = (code: string): Language | undefined =>
+  languageNamed(/^\s*(?:`{3,}|~{3,})(\w+)/.exec(code)?.[1]);
+
+const language = <const Names extends Language[]>(...names: Names) =>
+  z.preprocess((name) => languageNamed(name) ?? name, z.enum(names)).optional();
+
+const keyword = z.string();
+
+export const DEFINITIONS = {
+  execute_code: {
+    description: "Runs a program: TypeScript (Bun) by default, Python or bash.",
+    input: z.strictObject({ code: z.string(), language: language("typescript", "python", "bash") }),
+  },
+  search_tools: {
+    description: "Finds the functions that code can call, by default with their declarations.",
+    input: z.strictObject({ keyword, detail_level: detailSchema.optional() }),
+  },
+  save_skill: {
+    description: "Keeps working code as a module for later tasks. Export its functions.",
+    input: z.strictObject({
+      name: z.string(),
+      code: z.string(),
+      language: language("typescript", "python"),
+      description: z.string().optional(),
+      tags: z.array(z.string()).optional(),
+    }),
+  },
+  load_skill: { description: "Gives a skill's code or instructions.", input: z.strictObject({ name: z.string() }) },
+  list_skills: { description: "Lists the saved skills.", input: z.strictObject({}) },
+  search_skills: { description: "Finds saved skills.", input: z.strictObject({ keyword }) },
+};
+
+export type ToolName = keyof typeof DEFINITIONS;
+export type Input<Name extends ToolName> = z.output<(typeof DEFINITIONS)[Name]["input"]>;
+
+export function toolNamed(name: ToolName): ToolkitTool {
+  const { description, input } = DEFINITIONS[name];
+  const { properties, required } = z.toJSONSchema(input);
+  return { name, description, inputSchema: { type: "object", properties, ...(required && { required }) } };
+}
+
+/** Arguments as providers send them: JSON text or an object, and in strict mode with `null` for what is left out. */
+export function readArguments(name: ToolName, given: unknown): unknown {
+  const { input } = DEFINITIONS[name];
+  const fields = Object.entries(input.shape).map(([key, field]) => (field.isOptional() ? `${key}?` : key));
+  try {
+    const value = typeof given === "string" ? JSON.parse(given.trim() || "{}") : (given ?? {});
+    const present = isRecord(value) ? Object.entries(value).filter(([, item]) => item !== null) : undefined;
+    return parse(input, present ? Object.fromEntries(present) : value, "arguments");
+  } catch (error) {
+    const problem = error instanceof SyntaxError ? `The arguments are not JSON: ${error.message}` : messageOf(error);
+    const fix = `Nothing was done. ${name} takes a JSON object: {${fields.join(", ")}}.`;
+    throw new SpaceError("invalid_arguments", problem.replace(/(?<![.?])$/, "."), fix);
+  }
+}

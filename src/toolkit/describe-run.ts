@@ -1,0 +1,83 @@
+// A run, in words for a model.
+import { abridge } from "../protocol/errors.ts";
+import { isRecord } from "../protocol/record.ts";
+import { errorText, type Run } from "../protocol/run.ts";
+import { Attachments, fromBase64, type Image } from "./attachments.ts";
+import { listOf } from "./outline.ts";
+import { type Save, shortenJson, shortenText, wellFormed } from "./shorten.ts";
+
+export type Answer = { text: string; isError: boolean; images: Image[]; run?: Run };
+
+const isTextType = (mimeType: string): boolean => /^text\/|[/+](?:json|xml)$/.test(mimeType);
+
+/** Fewer bytes than this, such as a hash, are shown as numbers. */
+const SHOWN_BYTES = 32;
+
+function toJson(result: unknown, attachments: Attachments): string {
+  return JSON.stringify(result, (_key, value: unknown) => {
+    if (typeof value === "string") return attachments.takeFrom(value);
+    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
+    if (value instanceof Set || value instanceof Map) return [...value];
+    if (value instanceof Uint8Array) return value.length > SHOWN_BYTES ? attachments.add(value) : [...value];
+    if (!isRecord(value) || typeof value.mimeType !== "string") return value;
+    // MCP's blocks: an image or a sound has `data`, and an embedded resource `blob`.
+    const key = value.type === "image" || value.type === "audio" ? "data" : "blob";
+    const bytes = typeof value[key] === "string" && fromBase64(value[key]);
+    return bytes ? { ...value, [key]: attachments.add(bytes, value.mimeType) } : value;
+  });
+}
+
+function describeOutput({ mimeType, data }: Run["outputs"][number], attachments: Attachments): string {
+  const bytes = isTextType(mimeType) ? undefined : fromBase64(data);
+  if (mimeType === "image/svg+xml") return attachments.add(new TextEncoder().encode(data), mimeType);
+  return bytes ? attachments.add(bytes, mimeType) : data;
+}
+
+function counted(names: string[]): string {
+  const counts = new Map<string, number>();
+  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return listOf(
+    Array.from(counts, ([name, count]) => (count > 1 ? `${name} (${count} times)` : name)),
+    150,
+  );
+}
+
+/** Without the approvals' ids, which are for the person who decides. */
+function describeWait({ approvals }: Run): string {
+  const tools = counted(approvals.map(({ tool }) => tool));
+  return `The program is paused until a person decides on: ${tools}. You cannot approve it. Do not run it again or work around it: tell the user what is waiting.`;
+}
+
+function describeFailure({ error, status, exitCode, calls }: Run): string {
+  const cause = (error && errorText(error).trimEnd()) || `The run ${status} with exit code ${exitCode}.`;
+  const line = error?.line && !error.traceback ? ` (line ${error.line})` : "";
+  // Running the fixed program would repeat what these did.
+  const done = counted(calls.filter(({ ok }) => ok).map(({ tool }) => tool));
+  return `${abridge(cause)}${line}${done && `\nCalls that had already succeeded: ${done}.`}`;
+}
+
+export async function describeRun(run: Run, save: Save): Promise<Answer> {
+  const { result, status } = run;
+  const attachments = new Attachments();
+  const shorten = (text: string, name: string): Promise<string> => shortenText(attachments.takeFrom(text), save, name);
+  const displayed = run.outputs.map((output) => describeOutput(output, attachments)).join("\n");
+  const stdout = (await shorten(run.stdout, "stdout.txt")).trimEnd();
+  const stderr = (await shorten(run.stderr, "stderr.txt")).trimEnd();
+  const shown = await shorten(displayed, "displayed.txt");
+  let value = "";
+  if (typeof result === "string") value = (await shorten(result, "result.txt")) || '""';
+  else if (result !== undefined) value = await shortenJson(toJson(result, attachments), save);
+  const isError = status !== "completed" && status !== "waiting";
+  const parts = [
+    stdout,
+    stderr && `stderr:\n${stderr}`,
+    shown,
+    value && (stdout || stderr || shown ? `Result: ${value}` : value),
+    await attachments.saveFiles(save),
+    status === "waiting" && describeWait(run),
+    isError && `Error: ${attachments.takeFrom(describeFailure(run))}`.replace(/^Error: (?=\w*Error\b)/, ""),
+    run.variablesLost && "Variables of earlier runs are gone. Files are kept.",
+  ];
+  const text = parts.filter(Boolean).join("\n") || "The run completed with no output.";
+  return { text: wellFormed(text), isError, images: attachments.images, run };
+}

@@ -1,5 +1,7 @@
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
+import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { Masker } from "../src/gate/masker.ts";
 import { Authority } from "../src/gate/network/authority.ts";
 import { allowing, authority, requestsOf, serve, useLoopbackWorld } from "./network/support.ts";
 import { open, outputOf, python, resultOf, sleep } from "./support.ts";
@@ -108,6 +110,47 @@ test("every part of an answer is masked, however it is encoded or cut", async ()
   expect(await get("zstd")).toContain("cannot be checked for secrets");
   expect(server.requests[0].headers["accept-encoding"]).toBe("deflate, gzip, br");
   expect(await outputOf(await open(allowing(server.allow)), `curl -s ${server.url}/split`)).toBe(text);
+});
+
+test("bytes are masked as their text would be, wherever they are cut", () => {
+  const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom(..."ab\xff"), minLength, maxLength });
+  const cases = [
+    fc.array(text(3, 12), { maxLength: 3 }),
+    fc.array(fc.oneof(text(0, 9), fc.nat(2))),
+    fc.integer({ min: 1, max: 40 }),
+  ];
+  const agrees = fc.property(...cases, (known, parts, size) => {
+    const masker = new Masker(new Map(known.map((value, index) => [value, `<${index}>`])));
+    const whole = parts.map((part) => (typeof part === "number" ? known[part] : part)).join("");
+    const stream = masker.byteStream();
+    const pieces = (whole.match(new RegExp(`.{1,${size}}`, "g")) ?? []).map((piece) => Buffer.from(piece, "latin1"));
+    expect(Buffer.concat([...pieces.map(stream.push), stream.end()]).toString("latin1")).toBe(masker.mask(whole));
+  });
+  fc.assert(agrees, { seed: 1, numRuns: 3000 });
+});
+
+test("an event stream is passed on as it comes, and a reader that stalls holds back the server", async () => {
+  let sent = 0;
+  const server = await serve("https", async ({ url }, response) => {
+    response.write(`data: ${VALUE}\n\n`);
+    if (url === "/events") return;
+    for (; sent < 200; sent++) await new Promise((resolve) => response.write(Buffer.alloc(1_000_000), resolve));
+  });
+  const { space, placeholder } = await openWithSecret([server.host], server);
+  expect(await outputOf(space, `head -1 <(curl -sN ${server.url}/events)`)).toContain(`data: ${placeholder}`);
+  await space.shell(`curl -s -m 1 ${server.url}/flood | sleep 1`);
+  expect(sent).toBeLessThan(50);
+});
+
+test("a body that cannot be decompressed, and a client that distrusts the gate, are explained", async () => {
+  const server = await serve("https", (_, response) => response.setHeader("Content-Encoding", "gzip").end(VALUE));
+  const { space } = await openWithSecret([server.host], server);
+  const run = await space.shell(
+    `curl -s ${server.url}; echo "${authority.certificate}" > ca; curl -s --cacert ca ${server.url}; sleep 0.3`,
+  );
+  expect(run.stdout).toBe("");
+  expect(run.stderr).toMatch(/cannot be decompressed.*must trust the file/s);
+  expect(await requestsOf(space)).toMatchObject([{ method: "GET" }, { method: "CONNECT" }]);
 });
 
 test("what could get round the mask is refused", async () => {

@@ -214,6 +214,33 @@ test("an offer of HTTP/2 is passed over, or refused if a body comes with it", as
   expect(await outputOf(space, `curl -sS --http2 -d body ${server.url}`)).toContain("Use HTTP/1.1");
 });
 
+test("a large answer arrives after an offer of HTTP/2", async () => {
+  const server = await serve("http", (_, response) => response.end(Buffer.alloc(2_000_000)));
+  const space = await open(allowing(server.allow));
+  expect(await outputOf(space, `curl -sS -m 5 --http2 ${server.url} | wc -c`)).toMatch(/^2000000\b/);
+});
+
+test("a file name that is not ASCII keeps its bytes, also when the body comes later", async () => {
+  const header = 'Content-Disposition: attachment; filename="é日.txt"';
+  const server = await serve("http", ({ socket }) => {
+    socket.write(`HTTP/1.1 200 OK\r\nContent-Length: 2\r\n${header}\r\n\r\n`);
+    setTimeout(() => socket.end("hi"), 50);
+  });
+  expect(await outputOf(await open(allowing(server.allow)), `curl -si ${server.url}`)).toContain(header);
+});
+
+test("a request is on record, with its run, before it is answered", async () => {
+  const server = await serve("http", () => {});
+  const space = await open(allowing(server.allow));
+  const running = space.shell(`curl -s ${server.url}/slow`);
+  await vi.waitFor(() => expect(server.requests).toHaveLength(1), 5000);
+  const [pending] = await requestsOf(space);
+  expect(pending).toMatchObject({ path: "/slow", allowed: true, runId: expect.any(String) });
+  server.server.closeAllConnections();
+  await running;
+  expect(await requestsOf(space)).toEqual([{ ...pending, reason: expect.stringContaining("failed") }]);
+});
+
 test("a server that is down, or that breaks off, is an error", async () => {
   const server = await serve("http", (_, response) => response.write("half", () => response.destroy()));
   const space = await open(allowing(server.allow));

@@ -76,7 +76,7 @@ function requestHeaders({ incoming, secrets, event }: Exchange, to: Destination,
 }
 
 /** Sends the request, and gives the head of its answer. */
-export async function ask(exchange: Exchange): Promise<IncomingMessage> {
+export async function ask(exchange: Exchange, onSending: () => void): Promise<IncomingMessage> {
   const { client, dialer, incoming, event } = exchange;
   const to = destinationOf(exchange);
   const scheme = to.isSecure ? "https" : "http";
@@ -91,6 +91,7 @@ export async function ask(exchange: Exchange): Promise<IncomingMessage> {
     headers: [...requestHeaders(exchange, to, route), ...Object.entries(parent?.headers ?? {})].flat(),
     maxHeaderSize: MAX_ANSWER_HEAD,
   });
+  onSending();
   return new Promise((resolve, reject) => {
     sent.on("socket", (socket) => socket.unref()).on("response", resolve);
     sent.on("close", () => reject(new Error("it closed the connection")));
@@ -122,8 +123,10 @@ export function beginAnswer({ secrets, incoming, outgoing }: Exchange, answer: I
   const hasBody = incoming.method !== "HEAD" && statusCode !== 204 && statusCode !== 304;
   const filters = secrets && hasBody ? secrets.bodyFilters(answer) : [];
   const kept = filters.length > 0 ? without(headers, ["content-length", "content-encoding"]) : headers;
-  outgoing.writeHead(statusCode, mask(statusMessage), kept.flat());
-  if (answer.readableLength === 0 && !answer.complete) outgoing.flushHeaders();
+  // Node reads a Content-Disposition that follows the length as UTF-8, and `flushHeaders` writes all of them so.
+  const isLength = ([name]: Header): number => Number(name.toLowerCase() === "content-length");
+  outgoing.writeHead(statusCode, mask(statusMessage), kept.sort((a, b) => isLength(a) - isLength(b)).flat());
+  if (answer.readableLength === 0 && !answer.complete) outgoing.write("", "latin1");
   const length = Number(answer.headers["content-length"]);
   const isDownload = hasBody && !secrets && length >= DOWNLOAD_BYTES && canPour(answer.socket, incoming.socket);
   return () => (isDownload ? download(answer, outgoing, length) : pipeline([answer, ...filters, outgoing]));

@@ -29,6 +29,7 @@ export type ProxyParts = {
 const MAX_HEAD_BYTES = 32 * 1024;
 /** A client that says nothing for this long may be waiting for the server to speak first. */
 const GREETING_TIME = 250;
+const DECODER_ERROR = /^(?:Z_|ERR__ERROR_)/;
 
 let authority: Authority | undefined;
 
@@ -102,7 +103,7 @@ export class NetworkProxy {
     let answer: IncomingMessage | undefined;
     let sendBody: () => Promise<void>;
     try {
-      answer = await ask(exchange);
+      answer = await ask(exchange, () => this.#reporter.begin(event));
       sendBody = beginAnswer(exchange, answer);
     } catch (error) {
       answer?.destroy();
@@ -110,8 +111,16 @@ export class NetworkProxy {
       outgoing.writeHead(status, message, { "Content-Type": "text/plain" }).end(`${message}\n`);
       return;
     }
-    this.#reporter.passed({ ...event, status: answer.statusCode });
-    await sendBody();
+    event.status = answer.statusCode;
+    await sendBody().catch((error) => {
+      if (DECODER_ERROR.test(error.code))
+        this.#reporter.failed(
+          event,
+          `The answer of ${event.host} cannot be decompressed to be checked for secrets. Send "Accept-Encoding: identity".`,
+          false,
+        );
+      client.destroy();
+    });
   }
 
   /** The server has let go of the stream, so this is its last request. Only a WebSocket is really upgraded. */
@@ -119,6 +128,7 @@ export class NetworkProxy {
     const outgoing = new ServerResponse(incoming);
     outgoing.shouldKeepAlive = false;
     outgoing.assignSocket(incoming.socket);
+    incoming.socket.on("drain", () => outgoing.emit("drain"));
     outgoing.once("finish", () => incoming.socket.end(() => client.destroy()));
     await this.#forward(client, incoming, outgoing);
   }
@@ -149,22 +159,24 @@ export class NetworkProxy {
     const takesAnything = this.#rules.require(target).isPortNamed && !hasSecrets;
     const opening = await peekOpening(stream, takesAnything ? GREETING_TIME : IDLE_TIME);
     if (stream.destroyed || stream.readableEnded || (!opening && !takesAnything)) {
-      this.#reporter.failed({ ...event, reason: "The program sent no request." }, true);
+      this.#reporter.failed(event, "The program sent no request.", true);
       return client.destroy();
     }
     checkOpening(opening, target, takesAnything);
     client.tunnel = { ...target, isSecure: opening?.kind === "tls" };
     if (opening?.kind === "http") return this.#readRequests(stream);
-    if (hasSecrets) return this.#intercept(client, stream, target);
-    const server = await this.#dialer.tunnel(route, client.signal);
-    this.#reporter.passed(event);
-    await join(stream, server);
+    if (hasSecrets) return this.#intercept(client, stream, target, event);
+    this.#reporter.begin(event);
+    await join(stream, await this.#dialer.tunnel(route, client.signal));
   }
 
-  #intercept(client: Client, stream: Duplex, { host }: Target): void {
+  #intercept(client: Client, stream: Duplex, { host, port }: Target, event: RequestEvent): void {
     const names = isLoopback(host) ? [...new Set([host, "localhost", "127.0.0.1", "[::1]"])] : [host];
     const secureContext = createSecureContext(ownAuthority().issue(names));
     const secured = new TLSSocket(stream, { isServer: true, secureContext, ALPNProtocols: ["http/1.1"] });
+    const reason = `The program gave up TLS to ${host}:${port}, a secret's host. It must trust the file in $SSL_CERT_FILE.`;
+    const onDistrust = (): void => this.#reporter.failed(event, reason, false);
+    secured.once("close", onDistrust).once("secure", () => secured.off("close", onDistrust));
     secured.on("error", () => client.destroy()).on("close", () => client.destroy());
     client.signal.addEventListener("abort", () => secured.destroy());
     this.#clients.set(secured, client);
@@ -177,7 +189,8 @@ export class NetworkProxy {
     const text = allowed ? `The request to ${event.host}:${event.port} failed: ${cause}.` : cause;
     // It goes into a status line, and may quote a server.
     const message = (this.#secrets?.mask(text) ?? text).replace(/[^ -~]+/g, " ").slice(0, 1000);
-    this.#reporter.failed({ ...event, allowed, reason: message }, allowed && client.signal.aborted);
+    event.allowed = allowed;
+    this.#reporter.failed(event, message, allowed && client.signal.aborted);
     return { status: allowed ? 502 : 403, message };
   }
 }

@@ -66,10 +66,10 @@ export class RequestSecrets {
     );
     if (codings.length > MAX_CODINGS || !codings.every((coding) => DECODERS.has(coding)))
       throw new Error("its answer has an encoding that cannot be checked for secrets; gzip, deflate and br can be");
-    const filter = this.#secrets.masking.bytes.stream();
+    const filter = this.#secrets.masking.bytes.byteStream();
     const masker = new Transform({
-      transform: (chunk: Buffer, _, done) => done(null, Buffer.from(filter.push(chunk.toString("latin1")), "latin1")),
-      flush: (done) => done(null, Buffer.from(filter.end(), "latin1")),
+      transform: (chunk: Buffer, _, done) => done(null, filter.push(chunk)),
+      flush: (done) => done(null, filter.end()),
     });
     return [...codings.reverse().flatMap((coding) => DECODERS.get(coding)?.() ?? []), masker];
   }

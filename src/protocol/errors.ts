@@ -21,6 +21,8 @@ export type ErrorCode =
   | "file_failed"
   | "disk_full"
   | "edit_failed"
+  | "skill_not_found"
+  | "invalid_skill"
   | "unknown_tool"
   | "invalid_arguments"
   | "invalid_value"

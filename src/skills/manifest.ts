@@ -1,0 +1,115 @@
+// SKILL.md: read leniently, written strictly.
+import { parse, stringify } from "yaml";
+import { messageOf } from "../protocol/errors.ts";
+import { isRecord } from "../protocol/record.ts";
+import type { Skill } from "../protocol/skills.ts";
+import { oneLine } from "../tools/declarations/text.ts";
+import { folderName } from "./names.ts";
+
+export type Manifest = Pick<Skill, "name" | "description" | "tags" | "version" | "instructions"> & {
+  /** The path of the saved code. */
+  script: string | undefined;
+  /** All of the front matter, so that a save keeps what it does not know. */
+  fields: Record<string, unknown>;
+};
+
+const MAX_FRONT_MATTER = 32 * 1024;
+const [NAME, VERSION, SCRIPT] = ["agent-spaces-name", "agent-spaces-version", "agent-spaces-script"];
+const [BEGIN, END] = ["<!-- Each save rewrites this part. -->", "<!-- What is outside it is kept. -->"];
+
+const textOf = (value: unknown): string => (typeof value === "object" ? "" : String(value ?? ""));
+
+function readFields(yaml: string): unknown {
+  const read = (text: string): unknown => parse(text, { logLevel: "error", uniqueKeys: false });
+  try {
+    return read(yaml);
+  } catch (error) {
+    // "description: Use when: ..." is not YAML, but other agents take it.
+    const quoted = yaml.replace(
+      /^([\w-]+): +([^\s"'[{|>].*(?:\n +\S.*)*)/gm,
+      (_, key, value) => `${key}: ${JSON.stringify(oneLine(value))}`,
+    );
+    try {
+      return read(quoted);
+    } catch {
+      throw new Error(`its front matter is not YAML: ${messageOf(error).split(/:?\n/)[0]}.`);
+    }
+  }
+}
+
+/** Throws an error that says what is wrong with the file. */
+export function readManifest(saved: string, folder: string): Manifest {
+  const text = saved.replace(/\r\n?/g, "\n").trimStart();
+  const [whole, yaml = ""] = /^---[ \t]*(\n.*?)^---[ \t]*$/ms.exec(text.slice(0, MAX_FRONT_MATTER)) ?? [];
+  if (!whole || !text.startsWith(whole))
+    throw new Error('it must begin with a name and a description, between two lines of "---".');
+  const fields = readFields(yaml);
+  if (!isRecord(fields) || !textOf(fields.description).trim())
+    throw new Error('its front matter has no description. Add a line "description: what it does".');
+  const metadata = isRecord(fields.metadata) ? fields.metadata : {};
+  const [name, savedName] = [oneLine(textOf(fields.name)) || folder, textOf(metadata[NAME])];
+  const tags = metadata.tags ?? fields.tags;
+  return {
+    name: folderName(savedName) === name ? savedName : name,
+    description: textOf(fields.description).trim(),
+    tags: (Array.isArray(tags) ? tags : textOf(tags).split(",")).map((tag) => textOf(tag).trim()).filter(Boolean),
+    version: /^\d{1,15}$/.test(textOf(metadata[VERSION])) ? Number(metadata[VERSION]) : 0,
+    script: textOf(metadata[SCRIPT]) || undefined,
+    instructions: text.slice(whole.length).trim(),
+    fields,
+  };
+}
+
+type Written = Omit<Skill, "code" | "status" | "problems" | "instructions"> & { script: string };
+
+const asText = (text: string): string => oneLine(text).replace(/[\\`*_[\]<>#|~&]/g, "\\$&");
+
+function fenced(lines: string[], language: string | null): string {
+  const code = lines.map(oneLine).join("\n");
+  const longest = (code.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
+  return `${"`".repeat(longest + 1)}${language}\n${code}\n${"`".repeat(longest + 1)}`;
+}
+
+function body({ name, description, usage, script, language, signatures, tools, tags }: Written): string {
+  const list = (title: string, items: string[]): string[] =>
+    items.length > 0 ? [`${title}: ${items.map(asText).join(", ")}`] : [];
+  return [
+    BEGIN,
+    `# ${name}`,
+    asText(description).replace(/^(\d*)([-+=.)])/, "$1\\$2"),
+    "## Use",
+    `The code is in [${script}](${script}). In a space:`,
+    fenced([usage], language),
+    ...(signatures.length > 0 ? ["## Signatures", fenced(signatures, language)] : []),
+    ...list("Tools", tools).map((line) => line.replaceAll("\\_", "_")),
+    ...list("Tags", tags),
+    END,
+  ].join("\n\n");
+}
+
+/** What a person, or another agent, wrote in the earlier file stays. */
+export function writeManifest(skill: Written, earlier: Manifest | undefined): string {
+  const { name: _, tags: __, metadata, ...others } = earlier?.fields ?? {};
+  const fields = {
+    ...others,
+    description: skill.description,
+    metadata: {
+      ...(isRecord(metadata) ? metadata : {}),
+      tags: skill.tags.join(", ") || undefined,
+      [NAME]: skill.name,
+      [VERSION]: String(skill.version),
+      [SCRIPT]: skill.script,
+    },
+  };
+  const style = { defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN", doubleQuotedAsJSON: true } as const;
+  // Some readers end the front matter at the first "---", wherever it stands, and some refuse these characters.
+  const yaml = stringify(fields, style).replace(
+    /-(?=--)|[\x7f-\x9f\u2028\u2029]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  const kept = earlier?.instructions ?? "";
+  const [begin, end] = [kept.indexOf(BEGIN), kept.lastIndexOf(END)];
+  const [before, after] = begin >= 0 && end > begin ? [kept.slice(0, begin), kept.slice(end + END.length)] : [kept, ""];
+  const parts = [before.trim(), body(skill), after.trim()].filter(Boolean);
+  return `---\n${stringify({ name: folderName(skill.name) }, { version: "1.1" })}${yaml}---\n\n${parts.join("\n\n")}\n`;
+}

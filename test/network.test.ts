@@ -220,6 +220,13 @@ test("a large answer arrives after an offer of HTTP/2", async () => {
   expect(await outputOf(space, `curl -sS -m 5 --http2 ${server.url} | wc -c`)).toMatch(/^2000000\b/);
 });
 
+test("an answer that comes before the upload has ended reaches a client that sends all first", async () => {
+  const server = await serve("http", (_, response) => response.writeHead(413).end());
+  const space = await open(allowing(server.allow));
+  const code = `import requests\nrequests.post("${server.url}", data=bytes(30_000_000), timeout=3).status_code`;
+  expect(await resultOf(space, code, python)).toBe(413);
+});
+
 test("a file name that is not ASCII keeps its bytes, also when the body comes later", async () => {
   const header = 'Content-Disposition: attachment; filename="é日.txt"';
   const server = await serve("http", ({ socket }) => {

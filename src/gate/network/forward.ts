@@ -94,12 +94,20 @@ export async function ask(exchange: Exchange, onSending: () => void): Promise<In
   onSending();
   return new Promise((resolve, reject) => {
     sent.on("socket", (socket) => socket.unref()).on("response", resolve);
-    sent.on("close", () => reject(new Error("it closed the connection")));
+    sent.on("close", () => {
+      incoming.unpipe(sent).resume(); // Many clients read no answer until they have sent all.
+      reject(new Error("it closed the connection"));
+    });
     sent.on("error", (error) => {
       // A kept connection had gone stale. Clients know to try again when theirs does the same.
       if (sent.reusedSocket) client.destroy();
-      incoming.resume();
       reject(error);
+    });
+    sent.once("response", ({ socket }) => {
+      // Once an answer is complete, Node no longer says when the rest of an upload may follow.
+      const onDrain = (): boolean => sent.emit("drain");
+      socket.on("drain", onDrain);
+      sent.once("close", () => socket.off("drain", onDrain));
     });
     if (!wantsWebSocket(incoming)) return void incoming.pipe(sent);
     sent.end().on("upgrade", (answer, socket, early) => {

@@ -208,3 +208,26 @@ test("packages are passed on, and the skills folder is found like a mount's sour
   const cwd = project({ ".cursor/mcp.json": { packages, skills: "skills/${TEAM}" } });
   expect(await loadConfig(`${cwd}/.cursor/mcp.json`)).toMatchObject({ packages, skills: `${cwd}/skills/ours` });
 });
+
+test.each([
+  ["agent-spaces", "mcp"],
+  ["npx", "-y", "agent-spaces@latest", "mcp", "--config", "${UNSET}"],
+  ["bunx", "--bun", "agent-spaces@0.1.0", "mcp"],
+  ["npm", "exec", "agent-spaces", "--", "mcp"],
+  ["npx", "./agent-spaces-0.1.0.tgz", "mcp"],
+  ["${workspaceFolder}/node_modules/.bin/agent-spaces", "mcp"],
+  ["node", "/my files/agent-spaces/dist/cli/main.js", "mcp"],
+  ["sh", "-c", "cd /srv && 'agent-spaces' mcp"],
+])("our own entry is skipped: %s %s", async (command, ...args) => {
+  const other = { command: "other", args: ["mcp", "/projects/agent-spaces"] };
+  const cwd = project({ "mcp.json": { mcpServers: { ours: { command, args }, other } } });
+  expect(Object.keys((await loadConfig(`${cwd}/mcp.json`)).tools)).toEqual(["other"]);
+});
+
+test("a client's general settings give their servers, and not their variables", async () => {
+  const content = { numStartups: 3, env: { KEY: "private" }, mcpServers: { demo: demo() } };
+  const cwd = project({ ".claude.json": content, "other.json": content });
+  const { tools, env } = await loadConfig(`${cwd}/.claude.json`);
+  expect([Object.keys(tools), env]).toEqual([["demo"], undefined]);
+  await expect(loadConfig(`${cwd}/other.json`)).rejects.toThrow("numStartups");
+});

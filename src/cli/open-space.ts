@@ -1,12 +1,12 @@
 // The options that every command that makes a space shares.
 import { Console } from "node:console";
 import { existsSync } from "node:fs";
+import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
 import {
   createSpaces,
-  loadConfig,
   type Mount,
   type Space,
   SpaceError,
@@ -31,6 +31,9 @@ function parseMount(text: string): Mount {
   );
 }
 
+/** An MCP client starts its servers with no shell, so nothing else would read `~`. */
+const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=\/)/, homedir);
+
 async function loadTools(file: string): Promise<Tools> {
   if (!existsSync(file))
     throw new SpaceError("invalid_options", `Cannot load tools from ${file}: there is no such file.`);
@@ -52,6 +55,7 @@ async function loadTools(file: string): Promise<Tools> {
 export async function withOptions<Value>(
   flags: SpaceFlags,
   use: (options: SpaceOptions) => Promise<Value>,
+  reading?: { keepsGoing: boolean },
 ): Promise<Value> {
   // What a tool prints is no result, and often holds a guest's text.
   const write = (text: string, _: unknown, done: () => void): void => {
@@ -59,9 +63,11 @@ export async function withOptions<Value>(
     done();
   };
   globalThis.console = new Console(new Writable({ write, decodeStrings: false }));
-  const file = flags.config ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
-  const config: SpaceOptions = file === undefined ? {} : await loadConfig(file);
-  const own = flags.tools === undefined ? {} : await loadTools(flags.tools);
+  const file = fromHome(flags.config) ?? (existsSync(DEFAULT_CONFIG) ? DEFAULT_CONFIG : undefined);
+  const config: SpaceOptions =
+    file === undefined ? {} : await (await import("../config/load-config.ts")).loadConfig(file, reading);
+  const module = fromHome(flags.tools);
+  const own = module === undefined ? {} : await loadTools(module);
   const twice = Object.keys(own).find((name) => Object.hasOwn(config.tools ?? {}, name));
   if (twice) throw new SpaceError("invalid_options", `Both ${file} and ${flags.tools} name "${twice}". Rename one.`);
   const tools = { ...config.tools, ...own };

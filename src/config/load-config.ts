@@ -1,12 +1,15 @@
 import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
 import { spaceOptions } from "../protocol/options.ts";
+import { isRecord } from "../protocol/record.ts";
 import { type OpenApiOptions, openapi } from "../tools/openapi/openapi.ts";
-import type { ToolSource } from "../tools/source.ts";
+import { type Listing, ToolSource } from "../tools/source.ts";
 import { ConfigFile, type Path } from "./config-file.ts";
 import { mcpServer } from "./mcp-servers.ts";
 import { readText } from "./read-text.ts";
 import { expand, type Scope } from "./variables.ts";
+
+const CLIENT_SETTINGS = new Set([".claude.json", "claude_desktop_config.json", "settings.json"]);
 
 const settings = spaceOptions.omit({ tools: true, embed: true, onApproval: true });
 const entries = z.record(z.string(), z.unknown()).optional();
@@ -42,9 +45,34 @@ function openapiSource(entry: unknown, scope: Scope, path: Path): ToolSource {
   return scope.file.within(path, () => openapi(options as OpenApiOptions));
 }
 
-export async function loadConfig(name: string): Promise<Config> {
+/** Stands for an entry that could not be read, and gives the cause to whoever wants its tools. */
+class FaultySource extends ToolSource {
+  readonly listing = undefined;
+  readonly #fault: unknown;
+
+  constructor(fault: unknown) {
+    super();
+    this.#fault = fault;
+  }
+
+  load(): Promise<Listing> {
+    return Promise.reject(this.#fault);
+  }
+
+  async close(): Promise<void> {}
+}
+
+/** A client's own settings may have any key, and its `env` and `files` are not meant for a space. */
+function oursIn(value: unknown, name: string): unknown {
+  if (!CLIENT_SETTINGS.has(basename(name)) || !isRecord(value)) return value;
+  const { mcpServers, servers, inputs, mcp, policy } = value;
+  return { mcpServers, servers, inputs, mcp, policy };
+}
+
+/** With `keepsGoing`, a fault in one source's entry makes only that source unavailable. */
+export async function loadConfig(name: string, { keepsGoing = false } = {}): Promise<Config> {
   const file = new ConfigFile(name, await readText(name, "invalid_config"));
-  const config = file.check(configSchema, file.value);
+  const config = file.check(configSchema, oursIn(file.value, name));
   // An editor keeps its file one folder below the project.
   const folder = dirname(resolve(name));
   const workspace = /^\.(?:vscode|cursor)$/.test(basename(folder)) ? dirname(folder) : folder;
@@ -59,7 +87,13 @@ export async function loadConfig(name: string): Promise<Config> {
   const tools = new Map<string, ToolSource>();
   for (const [section, given = {}, makeSource] of sections) {
     for (const [key, entry] of Object.entries(given)) {
-      const source = makeSource(entry, scope, [...section, key]);
+      let source: ToolSource | undefined;
+      try {
+        source = makeSource(entry, scope, [...section, key]);
+      } catch (error) {
+        if (!keepsGoing) throw error;
+        source = new FaultySource(error);
+      }
       if (source && tools.has(key)) throw file.fault([...section, key], "another source has this name. Rename one.");
       if (source) tools.set(key, source);
     }

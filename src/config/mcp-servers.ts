@@ -7,6 +7,7 @@ import type { McpOptions } from "../tools/mcp/mcp.ts";
 import { mcp } from "../tools/mcp/mcp.ts";
 import type { ToolSource } from "../tools/source.ts";
 import type { Path } from "./config-file.ts";
+import { isOwnEntry } from "./own-entry.ts";
 import { expand, type Scope } from "./variables.ts";
 
 const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);
@@ -65,10 +66,10 @@ function readEnvFile(name: string, { file, workspace }: Scope, path: Path): Reco
   }
 }
 
-/** Nothing if the server is turned off. */
+/** Nothing if the server is turned off, or is this program. */
 export function mcpServer(entry: unknown, scope: Scope, path: Path): ToolSource | undefined {
   const { disabled, enabled } = Object(entry);
-  if (disabled === true || enabled === false) return undefined;
+  if (disabled === true || enabled === false || isOwnEntry(entry, scope.workspace)) return undefined;
   const { file, workspace } = scope;
   const server = file.check(serverSchema, expand(entry, scope, path), path);
   const { command, args, env, envFile, cwd = ".", headers, oauth } = server;

@@ -1,0 +1,41 @@
+// A client's file also lists `agent-spaces mcp` itself, which would read the file and start itself again.
+import { readFileSync, realpathSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+
+/** The name by which a running `agent-spaces mcp` is known to the processes below it. */
+export const TITLE = "agent-spaces mcp";
+
+const OUR_MAIN = fileURLToPath(new URL("../cli/main.js", import.meta.url));
+/** A bare name, a path or a package, with any version, tag or ending. */
+const OUR_NAME = /(?:^|[\\/:])agent-spaces(?:[@:#].*|-[\d.]+\.tgz|\.(?:cmd|exe|git)|[\\/]dist[\\/]cli[\\/]main\.js)?$/;
+
+function isOurMain(path: string): boolean {
+  try {
+    return realpathSync(path) === OUR_MAIN;
+  } catch {
+    return false; // Most words are not files.
+  }
+}
+
+export function isOwnEntry(entry: unknown, workspace: string): boolean {
+  const { command, args } = Object(entry);
+  const given = [command, args].flat().filter((word) => typeof word === "string");
+  // A shell gets the whole command as one argument, while a path may hold spaces.
+  return [given, given.flatMap((text) => text.split(/[\s"']+/))].some((all) => {
+    const words = all.filter((word) => word !== "" && word !== "--");
+    return words.some(
+      (word, at) => words[at + 1] === "mcp" && (OUR_NAME.test(word) || isOurMain(resolve(workspace, word))),
+    );
+  });
+}
+
+/** Whether `agent-spaces mcp` started this process, as through a script. Unlike a variable, this cannot be cleared. */
+export function isNested(pid = process.ppid): boolean {
+  try {
+    if (readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[0] === TITLE) return true;
+    return isNested(Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]));
+  } catch {
+    return false; // The first process has no parent.
+  }
+}

@@ -58,7 +58,7 @@ async function openDoor({ tools, answerTime, ...rest } = {}) {
   };
   const spaces = createSpaces({ python: PYTHON, pool: 0 });
   onTestFinished(() => spaces.close());
-  const space = keptSpace(spaces, options);
+  const space = keptSpace(() => spaces, options);
   return {
     done,
     space,

@@ -8,7 +8,7 @@ import { describe } from "../server/mcp/describe.ts";
 import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
 import { UnhurriedSource } from "../server/mcp/unhurried-source.ts";
-import { type SpaceOptions, Spaces } from "../spaces/spaces.ts";
+import type { SpaceOptions, Spaces } from "../spaces/spaces.ts";
 import { ToolSource } from "../tools/source.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
@@ -55,9 +55,14 @@ async function serveSpace(given: SpaceOptions, output: Writable): Promise<void> 
   let server: Server | undefined;
   // A client that misses this still finds the late tools by searching.
   const options = withDefaults(given, () => void server?.sendToolListChanged().catch(() => {}));
-  const spaces = new Spaces({ pool: 0 });
+  // Loaded at the first call, since a client starts its servers whether or not they get used.
+  let spaces: Promise<Spaces> | undefined;
+  const getSpaces = (): Promise<Spaces> => {
+    spaces ??= import("../spaces/spaces.ts").then(({ Spaces }) => new Spaces({ pool: 0 }));
+    return spaces;
+  };
   const door = new McpDoor({
-    space: keptSpace(spaces, options),
+    space: keptSpace(getSpaces, options),
     describe: () => describe(options),
     answerTime: options.limits?.approvalTimeout,
   });
@@ -65,7 +70,7 @@ async function serveSpace(given: SpaceOptions, output: Writable): Promise<void> 
     server = door.server(context);
     return server;
   }, output);
-  await spaces.close();
+  await (await spaces)?.close();
 }
 
 /** A client hides stderr and says only that a server failed, so the model is given the cause to pass on. */

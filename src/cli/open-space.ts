@@ -5,17 +5,9 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
-import {
-  createSpaces,
-  type Mount,
-  type Space,
-  SpaceError,
-  type SpaceOptions,
-  ToolSource,
-  type Tools,
-} from "../index.ts";
-import { messageOf } from "../protocol/errors.ts";
-import { askInTerminal } from "./ask.ts";
+import type { Mount, Space, SpaceOptions, Tools } from "../index.ts";
+import { messageOf, SpaceError } from "../protocol/errors.ts";
+import { ToolSource } from "../tools/source.ts";
 import { DEFAULT_CONFIG, distrustNewConfig } from "./planted-config.ts";
 import { writeGuestText } from "./terminal.ts";
 
@@ -92,6 +84,7 @@ export function withSpace<Value>(
   use: (space: Space) => Promise<Value>,
 ): Promise<Value> {
   return withOptions(flags, async (options) => {
+    const [{ createSpaces }, { askInTerminal }] = await Promise.all([import("../index.ts"), import("./ask.ts")]);
     const onApproval = askInTerminal({ stdinIsProgram: file === "-" });
     const space = await createSpaces({ pool: 0 }).create({ ...options, onApproval });
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void space.close());

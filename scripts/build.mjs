@@ -23,6 +23,7 @@ const programs = {
   kernel: "kernel/main",
   files: "files/main",
   preload: "preload",
+  install: "install",
   "tool-command": "tool-command",
 };
 for (const [name, entry] of Object.entries(programs)) {
@@ -30,7 +31,7 @@ for (const [name, entry] of Object.entries(programs)) {
   const options = ["--target=bun", "--format=cjs", "--bytecode", "--outdir=dist/guest", `--entry-naming=${name}.cjs`];
   run(findBun(), "build", `guest/bun/${entry}.ts`, ...options);
 }
-for (const part of ["init.sh", "bin", "python"]) {
+for (const part of ["init.sh", "bin", "etc", "python"]) {
   cpSync(`guest/${part}`, `dist/guest/${part}`, { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
 }
 // The file service has this library built in.

@@ -1,6 +1,7 @@
 // Loaded into every `bun` that a space's shell starts, so that its program has the tools.
 import { RUNTIME } from "../../src/protocol/layout.ts";
 import type { ToolNames } from "../../src/protocol/messages.ts";
+import { defineDisplay } from "./display.ts";
 import { Client } from "./tools/client.ts";
 import { installLoader, rewrite } from "./tools/loader.ts";
 import { ToolPromise } from "./tools/promises.ts";
@@ -9,6 +10,7 @@ import { ToolRuntime } from "./tools/runtime.ts";
 const client = new Client();
 client.socket.greet({ role: "program" });
 const runtime = new ToolRuntime(client);
+defineDisplay(client);
 runtime.define(client.wait(client.ask({ type: "names" })) as ToolNames);
 installLoader(client, runtime);
 

@@ -4,14 +4,16 @@ import { type Run, type RunOptions, SpaceError } from "../index.ts";
 import { errorText } from "../protocol/run.ts";
 import { encodeValue } from "../protocol/values.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
+import { reportOutputs } from "./outputs.ts";
 import { writeGuestText } from "./terminal.ts";
 
 type RunFlags = SpaceFlags & { eval?: string; language?: string; check?: boolean };
 
 const LANGUAGE_BY_EXTENSION: Record<string, string> = { ".py": "python", ".sh": "bash", ".bash": "bash" };
 
-function report({ result, error }: Run): void {
-  if (result !== undefined)
+function report({ result, error, outputs }: Run): void {
+  reportOutputs(outputs);
+  if (result !== undefined && !outputs.some(({ isResult }) => isResult))
     writeGuestText(process.stdout, `${typeof result === "string" ? result : encodeValue(result).json}\n`);
   if (error) writeGuestText(process.stderr, errorText(error));
 }

@@ -12,6 +12,7 @@ export type ErrorCode =
   | "isolation_unavailable"
   | "limit_unenforceable"
   | "runtime_unavailable"
+  | "install_failed"
   | "too_many_spaces"
   | "space_not_found"
   | "space_closed"

@@ -13,6 +13,20 @@ export function errorText({ name, message, traceback }: RunError): string {
 
 export type ToolCallRecord = { tool: string; ok: boolean; duration: number };
 
+/** One form of something that a run displayed. */
+export type RunOutput = {
+  mimeType: string;
+  /** Text if `isTextType(mimeType)`, and base64 otherwise. */
+  data: string;
+  /** It is the same thing as the output before it, in another form: a table's HTML after its text. */
+  isAlternative?: true;
+  /** It shows the run's result. */
+  isResult?: true;
+};
+
+/** SVG is text. */
+export const isTextType = (mimeType: string): boolean => /^text\/|[/+](?:json|xml|javascript|yaml)$/.test(mimeType);
+
 /** What came of one program or command. Durations are milliseconds. */
 export type Run = {
   id: string;
@@ -28,7 +42,7 @@ export type Run = {
   variablesLost?: true;
   /** Set when it ran with no variables, because a run that waits for approval holds them. */
   ranFresh?: true;
-  outputs: { mimeType: string; data: string }[];
+  outputs: RunOutput[];
   calls: ToolCallRecord[];
   approvals: Approval[];
   duration: number;

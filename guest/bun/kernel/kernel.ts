@@ -1,6 +1,7 @@
 // Runs the programs that the host sends, already rewritten by src/rewrite/program.ts, in one global scope.
 import { RUN_VARIABLE, WORKSPACE } from "../../../src/protocol/layout.ts";
 import type { KernelRequest, Outcome, Program } from "../../../src/protocol/messages.ts";
+import { defineDisplay } from "../display.ts";
 import { wasQuiet } from "../quiet.ts";
 import { Client } from "../tools/client.ts";
 import { installLoader } from "../tools/loader.ts";
@@ -120,6 +121,7 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
     queue = queue.then(() => answer(message as KernelRequest & { id: number }, program));
   });
   const runtime = new ToolRuntime(client, helpers);
+  defineDisplay(client);
 
   async function answer({ id, run, last }: KernelRequest & { id: number }, program: Program): Promise<void> {
     const { setup } = program;

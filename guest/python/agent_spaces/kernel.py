@@ -7,7 +7,7 @@ import os
 import sys
 from time import monotonic
 
-from . import calls, functions, modules
+from . import calls, functions, libraries, modules
 from .program import LAST, RETURN, Return, compile_program
 from .quiet import was_quiet
 from .wire import RUN_VARIABLE, Connection, encode_frame
@@ -110,6 +110,19 @@ class Kernel:
             return {"result": scope["result"]}
         return {} if returned is None else {"result": returned}
 
+    def show(self, result: object) -> None:
+        """Drawing can take long, so it can be interrupted as the program can."""
+        self.running = True
+        try:
+            if not self.interrupted:
+                libraries.show_at_end(result)
+        except BaseException as error:  # Nothing here may cost the variables.
+            if not self.interrupted:
+                print(f"[agent-spaces] The result was not displayed. {error!r}", file=sys.stderr)
+        finally:
+            self.running = False
+            libraries.close_figures()
+
     async def keep_as_last(self, coroutine: "Any") -> None:
         self.scope[LAST] = await coroutine
 
@@ -122,6 +135,7 @@ class Kernel:
         threads = _thread_count()
         earlier = _program_threads() if threads else []
         signals.signal(signals.SIGINT, self.interrupt)
+        libraries.notice_installed()
         modules.drop_stale()
         outcome: dict[str, object]
         try:
@@ -137,6 +151,7 @@ class Kernel:
                 outcome["result"] = self.scope["result"]
         except BaseException as error:
             outcome = {"error": self.describe(error, filename)}
+        self.show(outcome.get("result"))
         if self.interrupted and _thread_count() > threads:
             outcome["unsettled"] = True
         return outcome
@@ -213,6 +228,7 @@ def main() -> None:
     sys.argv[:] = [""]
     os.chdir("/workspace")
     modules.watch_imports()
+    libraries.prepare()
     if fresh:
         _serve_fresh(process)
     Kernel().serve(process)

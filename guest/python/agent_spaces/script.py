@@ -2,6 +2,7 @@
 
 import sys
 
+from . import libraries
 from .calls import exchange
 from .functions import define
 from .wire import encode_frame
@@ -41,5 +42,6 @@ def _allow_top_level_await(kind: "type[BaseException]", error: BaseException, tr
 
 
 def prepare() -> None:
+    libraries.prepare()
     define(exchange(encode_frame({"type": "names", "id": 0}), "names"))
     sys.excepthook = _allow_top_level_await

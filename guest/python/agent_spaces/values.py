@@ -14,7 +14,7 @@ INFINITY = float("inf")
 SHALLOW = 16
 
 
-def _is(value: object, module: str, name: str) -> bool:
+def is_a(value: object, module: str, name: str) -> bool:
     """`isinstance`, without importing: if the module is not loaded, no value is of its class."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
@@ -77,8 +77,8 @@ class _Encoder:
             import binascii
 
             return self.tag("bytes", binascii.b2a_base64(bytes(unnarrowed), newline=False).decode())
-        if _is(value, "datetime", "datetime") and value == value and 1 < value.year < 9999:  # Not NaT, min or max.
-            moment = value.to_pydatetime(warn=False) if _is(value, "pandas", "Timestamp") else value
+        if is_a(value, "datetime", "datetime") and value == value and 1 < value.year < 9999:  # Not NaT, min or max.
+            moment = value.to_pydatetime(warn=False) if is_a(value, "pandas", "Timestamp") else value
             utc = moment.astimezone(sys.modules["datetime"].timezone.utc)
             return self.tag("date", utc.isoformat(timespec="milliseconds"))
         plain = _plain(value)
@@ -87,30 +87,30 @@ class _Encoder:
 
 def _plain(value: "Any") -> object:
     """The built-in value that an object of a well-known class stands for, or else the object itself."""
-    if _is(value, "enum", "Enum"):
+    if is_a(value, "enum", "Enum"):
         return value.value
-    if _is(value, "numpy", "datetime64"):
+    if is_a(value, "numpy", "datetime64"):
         return value.astype("datetime64[us]").item() or "NaT"
-    if _is(value, "numpy", "ndarray") and value.ndim and value.dtype.kind == "M":
+    if is_a(value, "numpy", "ndarray") and value.ndim and value.dtype.kind == "M":
         return list(value)
-    if _is(value, "numpy", "floating"):
+    if is_a(value, "numpy", "floating"):
         return float(value)
-    if _is(value, "numpy", "generic") or _is(value, "numpy", "ndarray") or _is(value, "pandas", "Index"):
+    if is_a(value, "numpy", "generic") or is_a(value, "numpy", "ndarray") or is_a(value, "pandas", "Index"):
         return value.tolist()
-    if _is(value, "pandas", "DataFrame"):
+    if is_a(value, "pandas", "DataFrame"):
         numbered = value.index.names == [None] and value.index.dtype.kind == "i"
         return (value if numbered else value.reset_index()).to_dict("records")
-    if _is(value, "pandas", "Series"):
+    if is_a(value, "pandas", "Series"):
         return value.to_dict() if value.index.is_unique else list(value.items())
-    if _is(value, "pydantic", "BaseModel"):
+    if is_a(value, "pydantic", "BaseModel"):
         return value.model_dump()
-    if _is(value, "datetime", "date") or _is(value, "datetime", "time"):
+    if is_a(value, "datetime", "date") or is_a(value, "datetime", "time"):
         return value.isoformat()
-    if _is(value, "decimal", "Decimal") or _is(value, "uuid", "UUID") or _is(value, "pathlib", "PurePath"):
+    if is_a(value, "decimal", "Decimal") or is_a(value, "uuid", "UUID") or is_a(value, "pathlib", "PurePath"):
         return str(value)
-    if _is(value, "_collections_abc", "Mapping"):
+    if is_a(value, "_collections_abc", "Mapping"):
         return dict(value)
-    if _is(value, "_collections_abc", "MappingView") or _is(value, "collections", "deque") or type(value) is range:
+    if is_a(value, "_collections_abc", "MappingView") or is_a(value, "collections", "deque") or type(value) is range:
         return list(value)
     if hasattr(value.__class__, "__dataclass_fields__"):
         return {field.name: getattr(value, field.name) for field in sys.modules["dataclasses"].fields(value)}

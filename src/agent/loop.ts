@@ -1,0 +1,196 @@
+// The loop: ask the model, do what it asks, and tell it what came of that.
+import { z } from "zod";
+import type { Decisions } from "../protocol/approvals.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import { suggest } from "../protocol/nearest.ts";
+import { parse } from "../protocol/parse.ts";
+import type { Run } from "../protocol/run.ts";
+import { Conversation } from "./conversation.ts";
+import { askModel, isContextFull, type Reply, refusesChoice } from "./model.ts";
+import type { Settings, ToolChoice, TurnOptions } from "./options.ts";
+import { type Ai, loadAi } from "./peer.ts";
+import { protocolMode } from "./protocol-mode.ts";
+import { fitEvent } from "./set-aside.ts";
+import { toolsMode } from "./tools-mode.ts";
+import { type AgentResponse, type Choice, type Listeners, type Mode, Turn } from "./turn.ts";
+
+const MAX_FAULTS = 4;
+const AUTO: Choice = { type: "auto" };
+const RESUMED = "The run that waited for approval has been decided. Its result above is now up to date.";
+
+export class Loop {
+  readonly conversation: Conversation;
+  readonly #ai: Ai;
+  readonly #settings: Settings;
+  readonly #mode: Mode;
+  /** The turn that an error broke off after its first step. The same request continues it. */
+  #broken: { request: string; turn: Turn } | undefined;
+
+  static async open(settings: Settings): Promise<Loop> {
+    const ai = await loadAi();
+    parse(
+      z.array(ai.modelMessageSchema),
+      settings.messages,
+      "messages (give an agent's own, or the AI SDK's ModelMessages)",
+    );
+    return new Loop(ai, settings);
+  }
+
+  private constructor(ai: Ai, settings: Settings) {
+    this.conversation = new Conversation(settings.space, settings.messages, settings.contextTokens);
+    this.#ai = ai;
+    this.#settings = settings;
+    this.#mode = settings.mode === "protocol" ? protocolMode(settings.space) : toolsMode(ai, settings);
+  }
+
+  async respond(
+    prompt: string,
+    { toolChoice, files = [], ...listeners }: TurnOptions & Listeners,
+  ): Promise<AgentResponse> {
+    const choice = this.#choiceOf(toolChoice);
+    const request = JSON.stringify([prompt, files]);
+    if (this.#broken?.request === request) return this.#finish(request, this.#broken.turn, listeners);
+    const { space } = this.#settings;
+    const read = files.length > 0 ? await space.apply(files.map((path) => ({ type: "readFile", path }))) : [];
+    const events = await Promise.all(read.map((event) => fitEvent(space, event)));
+    this.conversation.add({ message: this.#mode.opening(prompt + this.#hint(choice), events) });
+    const turn = new Turn();
+    turn.choice = choice;
+    return this.#finish(request, turn, listeners).catch((error) => {
+      if (turn.steps === 0) {
+        this.conversation.removeLast();
+        this.#broken = undefined;
+      }
+      throw error;
+    });
+  }
+
+  /** Decides what a run waits for, or else goes on from where the last turn stopped. */
+  async resume(decisions: Decisions | undefined, listeners: Listeners): Promise<AgentResponse> {
+    const request = JSON.stringify(decisions ?? null);
+    const broken = this.#broken;
+    if (broken && (!decisions || broken.request === request))
+      return this.#finish(broken.request, broken.turn, listeners);
+    const turn = new Turn();
+    turn.listeners = listeners;
+    if (decisions) return this.#finish(request, turn, listeners, await this.#decide(decisions, turn));
+    if (!["user", "tool"].includes(this.conversation.messages.at(-1)?.role ?? ""))
+      throw new SpaceError("invalid_options", "There is no turn to continue. Call respond with a prompt.");
+    return this.#finish(request, turn, listeners);
+  }
+
+  /** Gives the run if it waits again. */
+  async #decide(decisions: Decisions, turn: Turn): Promise<Run | undefined> {
+    const { conversation } = this;
+    const named = (await this.#settings.space.approvals()).find(({ id }) => Object.hasOwn(decisions, id));
+    const old = conversation.waiting.findLast(({ runId }) => !named || named.runId === runId);
+    if (!old) throw new SpaceError("approval_not_found", "No run of this conversation waits for those decisions.");
+    const result = await this.#mode.resume(old.message, old.runId, decisions, turn);
+    conversation.replace(old.at, result);
+    const hasMovedOn = conversation.messages.slice(old.at + 1).some(({ role }) => role === "assistant");
+    if (hasMovedOn && !result.waiting) conversation.add({ message: this.#mode.opening(RESUMED, []) });
+    return result.waiting;
+  }
+
+  #choiceOf(given: ToolChoice = "auto"): Choice {
+    if (given === "auto" || given === "none" || given === "required") return { type: given };
+    const toolName = typeof given === "string" ? given : "name" in given ? given.name : given.toolName;
+    const names = Object.keys(this.#mode.tools ?? {});
+    if (names.includes(toolName)) return { type: "tool", toolName };
+    const advice = suggest(toolName, ["auto", "none", "required", ...names]);
+    throw new SpaceError("invalid_options", `Invalid toolChoice: "${toolName}" is not known. ${advice}`);
+  }
+
+  /** The choice in words, since some models cannot be forced. */
+  #hint(choice: Choice): string {
+    const { tools } = this.#mode;
+    if (choice.type === "tool") return `\n\nBegin by calling ${choice.toolName}.`;
+    if (choice.type === "required")
+      return `\n\nBegin with ${tools ? "a tool call" : "an operation other than message"}.`;
+    return choice.type === "none" && !tools ? "\n\nAnswer with a message and no other operation." : "";
+  }
+
+  async #finish(request: string, turn: Turn, listeners: Listeners, waiting?: Run): Promise<AgentResponse> {
+    turn.listeners = listeners;
+    turn.faults = [];
+    this.#broken = undefined;
+    try {
+      return waiting ? waitFor(turn, waiting, "") : await this.#steps(turn);
+    } catch (error) {
+      listeners.signal?.throwIfAborted();
+      this.#broken = { request, turn };
+      throw error;
+    }
+  }
+
+  async #steps(turn: Turn): Promise<AgentResponse> {
+    const { conversation } = this;
+    const { signal, onChunk } = turn.listeners;
+    const { maxSteps } = this.#settings;
+    let text = "";
+    for (let step = 0; step < maxSteps; step++) {
+      signal?.throwIfAborted();
+      await conversation.keepWithinLimit();
+      onChunk?.({ type: "start-step" });
+      const reply = await this.#ask(turn);
+      const first = turn.items.length;
+      turn.count(reply.usage);
+      for (const part of reply.content)
+        if (part.type === "reasoning" || (part.type === "text" && part.text && this.#mode.tools))
+          turn.add({ type: part.type, text: part.text }, true);
+      const results = await this.#mode.act(reply, turn);
+      // Together, so that whoever reads the conversation never finds a call without its result.
+      if (reply.message) conversation.add({ message: reply.message });
+      conversation.report(reply.usage);
+      for (const result of results) conversation.add(result);
+      onChunk?.({ type: "finish-step" });
+
+      const said = turn.items.slice(first).flatMap((item) => (item.type === "text" ? item.text : []));
+      text = said.join(this.#mode.tools ? "" : "\n") || text;
+      if (results.length === 0) return conclude(turn, reply, text);
+      signal?.throwIfAborted();
+      const waiting = results.find((result) => result.waiting)?.waiting;
+      if (waiting) return waitFor(turn, waiting, text);
+      if (turn.faults.length >= MAX_FAULTS) {
+        const problem = `${MAX_FAULTS} replies of the model in a row could not be used. The last: ${turn.faults.at(-1)}`;
+        throw new SpaceError("invalid_operations", problem);
+      }
+    }
+    return stop(turn, "max_steps", text, `Stopped at the limit of ${maxSteps} steps, before the model had answered.`);
+  }
+
+  async #ask(turn: Turn): Promise<Reply> {
+    const { conversation } = this;
+    // Forced at every step, a model could never answer.
+    let choice = turn.steps === 0 || turn.choice.type === "none" ? turn.choice : AUTO;
+    for (;;) {
+      try {
+        const request = { ai: this.#ai, settings: this.#settings, mode: this.#mode, ...turn.listeners };
+        const reply = await askModel({ ...request, messages: conversation.messages, choice });
+        if (!isContextFull(reply.rawFinishReason) || !(await conversation.makeRoom())) return reply;
+      } catch (error) {
+        if (choice.type !== "auto" && refusesChoice(error)) choice = AUTO;
+        else if (!isContextFull(error) || !(await conversation.makeRoom())) throw error;
+      }
+    }
+  }
+}
+
+function responseOf(turn: Turn, status: AgentResponse["status"], text: string): AgentResponse {
+  return { status, text, items: turn.items, runs: turn.runs, approvals: [], usage: turn.usage };
+}
+
+function stop(turn: Turn, status: AgentResponse["status"], text: string, reason: string): AgentResponse {
+  turn.announce({ type: "text", text: `[${reason}]` });
+  return responseOf(turn, status, `${text}${text && "\n\n"}[${reason}]`);
+}
+
+function waitFor(turn: Turn, { approvals }: Run, text: string): AgentResponse {
+  const tools = [...new Set(approvals.map(({ tool }) => tool))].join(", ");
+  return { ...stop(turn, "waiting", text, `Waiting for approval of ${tools}.`), approvals };
+}
+
+function conclude(turn: Turn, { finishReason, rawFinishReason }: Reply, text: string): AgentResponse {
+  if (finishReason !== "length" && finishReason !== "content-filter") return responseOf(turn, "completed", text);
+  return stop(turn, "incomplete", text, `The provider cut the answer short: ${rawFinishReason ?? finishReason}.`);
+}

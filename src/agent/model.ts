@@ -1,0 +1,95 @@
+// One request to the model. The AI SDK runs no tool and takes no second step here: the loop does.
+import type { AssistantModelMessage, LanguageModelMiddleware, ModelMessage, StepResult, ToolSet } from "ai";
+import { messageOf } from "../protocol/errors.ts";
+import { placeImages } from "./images.ts";
+import type { Settings } from "./options.ts";
+import type { Ai } from "./peer.ts";
+import type { Choice, Listeners, Mode } from "./turn.ts";
+
+export type Reply = Pick<StepResult<ToolSet>, "content" | "text" | "usage" | "finishReason" | "rawFinishReason"> & {
+  /** As it goes back to the model, with its reasoning and signatures. */
+  message: AssistantModelMessage | undefined;
+};
+
+export type Request = { ai: Ai; settings: Settings; mode: Mode; messages: ModelMessage[]; choice: Choice } & Listeners;
+
+const CONTEXT_FULL =
+  /context[ _](?:length|window|size|limit)|prompt is too long|input is too long|request_too_large|maximum (?:number of tokens|prompt length)/i;
+
+function wordsOf(error: unknown): string {
+  const { lastError, responseBody = "" } = Object(error);
+  return lastError ? wordsOf(lastError) : `${messageOf(error)} ${responseBody}`;
+}
+
+export const isContextFull = (error: unknown): boolean => CONTEXT_FULL.test(wordsOf(error));
+export const refusesChoice = (error: unknown): boolean => /tool[_ ]choice|forced tool/i.test(wordsOf(error));
+
+function middleware({ ai, mode, choice }: Request): LanguageModelMiddleware {
+  return {
+    specificationVersion: "v3",
+    // Given the choice itself, the SDK would throw away a reply that ignores it.
+    transformParams: async ({ params }) => (mode.tools ? { ...params, toolChoice: choice } : params),
+    wrapStream: async (call) => {
+      try {
+        return await call.doStream();
+      } catch (error) {
+        const simulate = ai.simulateStreamingMiddleware().wrapStream;
+        if (simulate && /not implemented|doStream is not a function/i.test(messageOf(error))) return simulate(call);
+        throw error;
+      }
+    },
+  };
+}
+
+function callOf(request: Request) {
+  const { ai, settings, mode, messages, signal } = request;
+  const { model, maxRetries, maxOutputTokens, temperature } = settings;
+  const providerOptions = settings.providerOptions as ModelMessage["providerOptions"];
+  return {
+    ...{ model, maxRetries, maxOutputTokens, temperature, providerOptions },
+    system: [mode.instructions, settings.instructions].filter(Boolean).join("\n\n"),
+    tools: mode.tools,
+    abortSignal: signal,
+    // The SDK checks the whole of a prompt at each call, which gets slow. What prepareStep gives it takes as it is.
+    prompt: "-",
+    prepareStep: (step) => {
+      const resolved = step.model as Parameters<Ai["wrapLanguageModel"]>[0]["model"];
+      return {
+        model: ai.wrapLanguageModel({ model: resolved, middleware: middleware(request) }),
+        messages: placeImages(messages, resolved, settings.images),
+      };
+    },
+  } satisfies Parameters<Ai["generateText"]>[0];
+}
+
+async function streamStep(request: Request): Promise<StepResult<ToolSet> | undefined> {
+  const { ai, mode, onChunk, signal } = request;
+  const result = ai.streamText({ ...callOf(request), onError: () => {} });
+  for await (const part of result.fullStream) {
+    if (part.type === "error") throw part.error;
+    if (!mode.tools && part.type.startsWith("text")) continue;
+    switch (part.type) {
+      case "text-start":
+      case "text-end":
+      case "reasoning-start":
+      case "reasoning-end":
+        onChunk?.({ type: part.type, id: part.id });
+        break;
+      case "text-delta":
+      case "reasoning-delta":
+        onChunk?.({ type: part.type, id: part.id, delta: part.text });
+    }
+  }
+  signal?.throwIfAborted();
+  return (await result.steps)[0];
+}
+
+export async function askModel(request: Request): Promise<Reply> {
+  const step = request.onChunk ? await streamStep(request) : (await request.ai.generateText(callOf(request))).steps[0];
+  if (!step || step.finishReason === "error") throw new Error("The model's reply ended in an error. Try again.");
+  const { content, text, usage, finishReason, rawFinishReason } = step;
+  // Providers refuse reasoning that nothing follows.
+  const isEmpty = !text.trim() && step.toolCalls.length === 0;
+  const message = isEmpty ? undefined : step.response.messages.find((one) => one.role === "assistant");
+  return { content, text, usage, finishReason, rawFinishReason, message };
+}

@@ -1,0 +1,122 @@
+// The mode that needs no tool calling: the model writes operations and reads events, as plain text.
+import { messageOf } from "../protocol/errors.ts";
+import { newId } from "../protocol/ids.ts";
+import type { Operation, SpaceEvent } from "../protocol/operations.ts";
+import type { Run } from "../protocol/run.ts";
+import { shellEvent } from "../spaces/apply.ts";
+import { readOperations } from "../spaces/operations-text.ts";
+import type { Space } from "../spaces/space.ts";
+import { eventsIn, fitEvent } from "./set-aside.ts";
+import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
+
+type Action = Exclude<Operation, { type: "message" }>;
+type Outcome = { event: SpaceEvent; run?: Run };
+
+const INSTRUCTIONS = `You use this sandbox through a protocol. Every reply of yours is one JSON list of operations, and nothing else:
+{"type":"message","content":"text for the user"}
+{"type":"createFile","path":"...","content":"..."}
+{"type":"readFile","path":"..."}
+{"type":"editFile","path":"...","edits":[{"oldText":"occurs exactly once","newText":"..."}]}
+{"type":"deleteFile","path":"..."}
+{"type":"shell","command":"bash command","timeout":30000} (timeout is optional, in milliseconds)
+They run in order, and you get a JSON list of their events. Never write events yourself. The user's words come as {"type":"userMessage","content":"..."}.
+A list with only messages ends your turn, and is your answer. Example: [{"type":"createFile","path":"a.py","content":"print(6 * 7)"},{"type":"shell","command":"python3 a.py"}] and, once you have the events, [{"type":"message","content":"It is 42."}]
+
+To run code, create a file and run it with python3 or bun. Run that way, a program keeps no variables and shows only what it prints, as text. The tools are functions in it, and also the command: tool NAME 'JSON'`;
+
+const eventsMessage = (events: SpaceEvent[]) => ({ role: "user" as const, content: JSON.stringify(events) });
+
+function notRun(action: Action, error: string): Outcome {
+  const { type } = action;
+  if (type === "shell") return { event: { type, success: false, exitCode: null, stdout: "", stderr: "", error } };
+  return { event: { type, path: action.path, success: false, error } };
+}
+
+/** Words that are no attempt at operations. They are the answer, unless the model has yet to try the protocol. */
+function isAnswer(text: string, turn: Turn): boolean {
+  if (!text.trim() || /^\s*(?:```\w*\s*)?[[{]\s*[{"]|["']type["']\s*:/.test(text)) return false;
+  return turn.steps > 1 || turn.choice.type === "none" || turn.items.some(({ type }) => type === "tool-result");
+}
+
+export function protocolMode(space: Space): Mode {
+  let acceptsShell = false;
+
+  /** `apply` takes no signal and gives no Run, so it is only asked whether its policy accepts a command. */
+  async function perform(action: Action, signal: AbortSignal | undefined): Promise<Outcome> {
+    if (action.type !== "shell" || !acceptsShell) {
+      const [event] = (await space.apply([action.type === "shell" ? { type: "shell", command: ":" } : action])) as [
+        SpaceEvent,
+      ];
+      if (action.type !== "shell" || event.type !== "shell" || event.exitCode === null) return { event };
+      acceptsShell = true;
+    }
+    const run = await space.shell(action.command, { timeout: action.timeout ?? undefined, signal });
+    return { event: shellEvent(run), run };
+  }
+
+  async function record(turn: Turn, id: string, { event: whole, run }: Outcome): Promise<SpaceEvent> {
+    // An approval's input is for a person, and has its personal data in the clear.
+    const event = await fitEvent(space, whole.type === "shell" ? { ...whole, approvals: undefined } : whole);
+    const isError = "success" in event && !event.success;
+    turn.add({ type: "tool-result", id, name: event.type, text: JSON.stringify(event), isError, images: [], run });
+    return event;
+  }
+
+  async function performAll(operations: Operation[], turn: Turn): Promise<Result[]> {
+    const events: SpaceEvent[] = [];
+    let waiting: Run | undefined;
+    let failed: string | undefined;
+    for (const action of operations) {
+      if (action.type === "message") {
+        turn.add({ type: "text", text: action.content });
+        continue;
+      }
+      const [id, { type: name, ...input }] = [newId("call"), action];
+      turn.add({ type: "tool-call", id, name, input });
+      const skipped = failed ?? reasonToStop(turn, waiting);
+      const outcome = skipped
+        ? notRun(action, skipped)
+        : await perform(action, turn.listeners.signal).catch((error) => notRun(action, messageOf(error)));
+      const event = await record(turn, id, outcome);
+      events.push(event);
+      waiting ??= ifWaiting(outcome.run);
+      if (!skipped && "path" in event && event.type !== "readFile" && !event.success)
+        failed = `This was not run, because an earlier ${name} of "${event.path}" failed.`;
+    }
+    return events.length > 0 ? [{ message: eventsMessage(events), waiting }] : [];
+  }
+
+  return {
+    instructions: `${space.toolkit().briefing.pythonInstructions}\n\n${INSTRUCTIONS}`,
+
+    opening: (content, files) => eventsMessage([...files, { type: "userMessage", content }]),
+
+    async act({ text, finishReason }, turn) {
+      let operations: Operation[];
+      try {
+        operations = readOperations(text);
+        // They do nothing, but policy.operations may refuse them.
+        const messages = operations.filter(({ type }) => type === "message");
+        if (messages.length > 0) await space.apply(messages);
+      } catch (error) {
+        if (!isAnswer(text, turn)) {
+          const cause = `${finishReason === "length" ? "It reached the length limit. " : ""}${messageOf(error)}`;
+          turn.faults.push(cause);
+          const content = `Your reply could not be used. ${cause} Reply with one JSON list of operations; to answer, [{"type":"message","content":"..."}].`;
+          return [{ message: eventsMessage([{ type: "userMessage", content }]) }];
+        }
+        operations = [{ type: "message", content: text.trim() }];
+      }
+      turn.faults = [];
+      return performAll(operations, turn);
+    },
+
+    async resume(message, runId, decisions, turn) {
+      const run = await space.resume(runId, decisions, { signal: turn.listeners.signal });
+      turn.announce({ type: "tool-call", id: runId, name: "shell", input: { resumed: runId } });
+      const event = await record(turn, runId, { event: shellEvent(run), run });
+      const events = eventsIn(String(message.content))?.map((old) => ("id" in old && old.id === runId ? event : old));
+      return { message: eventsMessage(events ?? [event]), waiting: ifWaiting(run) };
+    },
+  };
+}

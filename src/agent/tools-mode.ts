@@ -1,0 +1,97 @@
+// The modes in which the model calls tools: the toolkit's, or `code_exec` alone.
+import type { JSONSchema7, ModelMessage, ToolResultPart, ToolSet, TypedToolCall } from "ai";
+import { messageOf } from "../protocol/errors.ts";
+import type { Run } from "../protocol/run.ts";
+import { type Answer, CODE_EXEC } from "../toolkit/toolkit.ts";
+import type { Settings } from "./options.ts";
+import type { Ai } from "./peer.ts";
+import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
+
+const CUT_SHORT = "This was not run, because the reply reached its length limit. Write less at a time.";
+
+const failure = (text: string): Answer => ({ text: `Error: ${text}`, isError: true, images: [] });
+
+function outputOf({ text, isError, images }: Answer): ToolResultPart["output"] {
+  if (images.length === 0) return { type: isError ? "error-text" : "text", value: text };
+  const parts = images.map(({ mimeType, data }) => ({ type: "image-data" as const, mediaType: mimeType, data }));
+  return { type: "content", value: [{ type: "text", text }, ...parts] };
+}
+
+function record(turn: Turn, toolCallId: string, toolName: string, answer: Answer): Result {
+  turn.add({ type: "tool-result", id: toolCallId, name: toolName, ...answer });
+  const content = [{ type: "tool-result" as const, toolCallId, toolName, output: outputOf(answer) }];
+  return { message: { role: "tool", content }, waiting: ifWaiting(answer.run) };
+}
+
+const speaksResponses = ({ model }: Settings): boolean => /^(?:openai|azure)\.responses$/.test(Object(model).provider);
+
+function codeExec(ai: Ai, settings: Settings): ToolSet {
+  const description = "Runs Python in the space.";
+  // Other providers drop a freeform tool with no more than a warning.
+  if (speaksResponses(settings)) {
+    const args = { name: CODE_EXEC, description };
+    return { [CODE_EXEC]: { type: "provider", id: "openai.custom", args, inputSchema: ai.jsonSchema({}) } };
+  }
+  const schema: JSONSchema7 = {
+    type: "object",
+    properties: { code: { type: "string" } },
+    required: ["code"],
+    additionalProperties: false,
+  };
+  return { [CODE_EXEC]: { description, inputSchema: ai.jsonSchema(schema) } };
+}
+
+export function toolsMode(ai: Ai, settings: Settings): Mode {
+  const toolkit = settings.space.toolkit();
+  const isFreeform = settings.mode === "code_exec";
+  // Left unsaid, that API makes optional arguments required. Others warn if it is said.
+  const strict = speaksResponses(settings) ? false : undefined;
+  const tools: ToolSet = isFreeform
+    ? codeExec(ai, settings)
+    : Object.fromEntries(
+        toolkit.tools.map(({ name, description, inputSchema }) => [
+          name,
+          { description, strict, inputSchema: ai.jsonSchema(structuredClone(inputSchema)) },
+        ]),
+      );
+
+  async function answer({ toolName, input, invalid }: TypedToolCall<ToolSet>, turn: Turn): Promise<Answer> {
+    if (isFreeform && toolName !== CODE_EXEC)
+      return failure(`No tool is named "${toolName}". Other functions are called from Python, in ${CODE_EXEC}.`);
+    // The input is then the broken JSON itself, which must not run as a program.
+    if (invalid && toolName === CODE_EXEC) return failure('The arguments are not JSON. Give {"code": "..."}.');
+    return toolkit.call(toolName, input, { signal: turn.listeners.signal });
+  }
+
+  return {
+    instructions: isFreeform ? toolkit.briefing.pythonInstructions : toolkit.instructions,
+    tools,
+
+    opening(prompt, files): ModelMessage {
+      const texts = files.length > 0 ? [JSON.stringify(files), prompt] : [prompt];
+      return { role: "user", content: texts.map((text) => ({ type: "text", text })) };
+    },
+
+    async act({ content, finishReason }, turn) {
+      const results: Result[] = [];
+      let waiting: Run | undefined;
+      // One at a time: a later program may use what an earlier one made.
+      for (const call of content) {
+        if (call.type !== "tool-call" || call.providerExecuted) continue;
+        turn.add({ type: "tool-call", id: call.toolCallId, name: call.toolName, input: call.input });
+        const skipped = finishReason === "length" ? CUT_SHORT : reasonToStop(turn, waiting);
+        const given = skipped ? failure(skipped) : await answer(call, turn).catch((error) => failure(messageOf(error)));
+        results.push(record(turn, call.toolCallId, call.toolName, given));
+        waiting ??= ifWaiting(given.run);
+      }
+      return results;
+    },
+
+    async resume(message, runId, decisions, turn) {
+      const { toolCallId, toolName } = message.content[0] as ToolResultPart;
+      const given = await toolkit.resume(runId, decisions, { signal: turn.listeners.signal });
+      turn.announce({ type: "tool-call", id: toolCallId, name: toolName, input: { resumed: runId } });
+      return record(turn, toolCallId, toolName, given);
+    },
+  };
+}

@@ -5,7 +5,7 @@ export type Briefing = {
   pythonInstructions: string;
   /** Where large results may be saved, best first. None is in a mount. */
   resultFolders: string[];
-  /** The built-in tools that the policy lets a model call unasked. */
-  builtIns: string[];
+  /** The built-in tools that the policy denies, or wants approved. */
+  withheld: string[];
   hasPii: boolean;
 };

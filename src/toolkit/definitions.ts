@@ -21,15 +21,16 @@ const languageNamed = (name: unknown): Language | undefined =>
 export const languageOfFence = (code: string): Language | undefined =>
   languageNamed(/^\s*(?:`{3,}|~{3,})(\w+)/.exec(code)?.[1]);
 
-const language = <const Names extends Language[]>(...names: Names) =>
-  z.preprocess((name) => languageNamed(name) ?? name, z.enum(names)).optional();
+const language = z
+  .preprocess((name) => languageNamed(name) ?? name, z.enum(["typescript", "python", "bash"]))
+  .optional();
 
 const keyword = z.string();
 
 export const DEFINITIONS = {
   execute_code: {
     description: "Runs a program: TypeScript (Bun) by default, Python or bash.",
-    input: z.strictObject({ code: z.string(), language: language("typescript", "python", "bash") }),
+    input: z.strictObject({ code: z.string(), language }),
   },
   search_tools: {
     description: "Finds the functions that code can call, by default with their declarations.",
@@ -40,7 +41,7 @@ export const DEFINITIONS = {
     input: z.strictObject({
       name: z.string(),
       code: z.string(),
-      language: language("typescript", "python"),
+      language,
       description: z.string().optional(),
       tags: z.array(z.string()).optional(),
     }),

@@ -1,5 +1,7 @@
 // Tools and skills that were looked up, in words for a model.
 import type { DetailLevel, KernelLanguage } from "../protocol/options.ts";
+import type { Skill } from "../protocol/skills.ts";
+import { listOf } from "./outline.ts";
 import { MAX_LENGTH } from "./shorten.ts";
 
 export type ToolFinder = {
@@ -8,15 +10,6 @@ export type ToolFinder = {
     options: { detail: "full"; limit: number; language: KernelLanguage; builtIns: boolean },
   ): Promise<{ name: string; description: string; declaration: string }[]>;
   problems(): Promise<string[]>;
-};
-
-export type SkillSummary = {
-  name: string;
-  description: string;
-  language?: string;
-  code?: string;
-  status: string;
-  problems?: string[];
 };
 
 const DECLARED = 3;
@@ -50,9 +43,17 @@ export async function findTools(
   return others.length > 0 ? `${text}Search for a name to get its declaration: ${others.join(", ")}` : text.trimEnd();
 }
 
-export function describeSkill({ name, description, language, code, status, problems = [] }: SkillSummary): string {
-  const use =
-    language === "python" ? `from skills.${name.replaceAll("-", "_")} import …` : `import { … } from "skills/${name}"`;
-  const warning = status === "ok" ? "" : ` It is ${status}: ${problems.join(" ")}`;
-  return `${name}: ${brief(description)}${code ? ` (${use})` : ""}${warning}`;
+function heading({ name, description, status, problems }: Skill): string[] {
+  return [`${name}${status === "ok" ? "" : ` (${status})`}: ${description}`, ...problems];
+}
+
+/** Enough to use it without loading it. */
+export const summarizeSkill = (skill: Skill): string =>
+  [...heading(skill), skill.usage, ...skill.signatures].join("\n  ");
+
+export function describeSkill(skill: Skill): string {
+  const { code, usage, instructions, version, files = [] } = skill;
+  // The instructions of a skill that was saved here only repeat the rest.
+  const parts = [...heading(skill), version === 0 && instructions.trim(), code && `Use: ${usage}\nCode:\n${code}`];
+  return [...parts, version === 0 && files.length > 1 && `Files: ${listOf(files, 200)}`].filter(Boolean).join("\n");
 }

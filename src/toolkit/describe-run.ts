@@ -1,5 +1,4 @@
 // A run, in words for a model.
-import { abridge } from "../protocol/errors.ts";
 import { isRecord } from "../protocol/record.ts";
 import { errorText, type Run } from "../protocol/run.ts";
 import { Attachments, fromBase64, type Image } from "./attachments.ts";
@@ -48,12 +47,17 @@ function describeWait({ approvals }: Run): string {
   return `The program is paused until a person decides on: ${tools}. You cannot approve it. Do not run it again or work around it: tell the user what is waiting.`;
 }
 
-function describeFailure({ error, status, exitCode, calls }: Run): string {
-  const cause = (error && errorText(error).trimEnd()) || `The run ${status} with exit code ${exitCode}.`;
-  const line = error?.line && !error.traceback ? ` (line ${error.line})` : "";
-  // Running the fixed program would repeat what these did.
+function describeError({ error, exitCode }: Run): string {
+  const text = (error && errorText(error).trimEnd()) || `The program exited with code ${exitCode}.`;
+  // Some providers have no flag for an error, so the text must say it.
+  const label = /^\w*Error\b/.test(text) ? "" : "Error: ";
+  return `${label}${text}${error?.line && !error.traceback ? ` (line ${error.line})` : ""}`;
+}
+
+/** Running the fixed program would repeat what these did. */
+function describeCalls({ calls }: Run): string {
   const done = counted(calls.filter(({ ok }) => ok).map(({ tool }) => tool));
-  return `${abridge(cause)}${line}${done && `\nCalls that had already succeeded: ${done}.`}`;
+  return done && `Calls that had already succeeded: ${done}.`;
 }
 
 export async function describeRun(run: Run, save: Save): Promise<Answer> {
@@ -73,9 +77,10 @@ export async function describeRun(run: Run, save: Save): Promise<Answer> {
     stderr && `stderr:\n${stderr}`,
     shown,
     value && (stdout || stderr || shown ? `Result: ${value}` : value),
+    isError && (await shorten(describeError(run), "error.txt")),
+    isError && describeCalls(run),
     await attachments.saveFiles(save),
     status === "waiting" && describeWait(run),
-    isError && `Error: ${attachments.takeFrom(describeFailure(run))}`.replace(/^Error: (?=\w*Error\b)/, ""),
     run.variablesLost && "Variables of earlier runs are gone. Files are kept.",
   ];
   const text = parts.filter(Boolean).join("\n") || "The run completed with no output.";

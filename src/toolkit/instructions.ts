@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { WORKSPACE } from "../protocol/layout.ts";
 import { type KernelLanguage, type Mount, type ResolvedLimits, resolveLimits } from "../protocol/options.ts";
 import type { Policy } from "../protocol/policy.ts";
+import { BUILT_INS } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import { declarations } from "../tools/declarations/declarations.ts";
 import type { Entry } from "../tools/entry.ts";
@@ -83,7 +84,6 @@ function instructionsIn(language: KernelLanguage, facts: Facts, builtIns: string
     "You see only what you print and the last expression: do a whole job in one program, and give back only what you need.",
     "display(x) shows a plot, table or image.",
     helpers.length > 0 ? `Built in: ${helpers.join(", ")}.` : "",
-    isPython && builtIns.includes("search_skills") ? "Use a skill with `from skills.NAME import f`." : "",
     ...describeSpace(facts),
   ];
   return `${sentences.filter(Boolean).join(" ")}\n${tools}`.trimEnd();
@@ -91,14 +91,16 @@ function instructionsIn(language: KernelLanguage, facts: Facts, builtIns: string
 
 export function instructionsFor(facts: Facts): Briefing {
   const asks = askedBy(facts.policy.tools);
-  const builtIns = facts.catalog.entries.filter((entry) => entry.isBuiltIn && !asks?.(entry)).map(({ name }) => name);
+  const free = facts.catalog.entries.filter((entry) => BUILT_INS.has(entry.name) && !asks?.(entry));
+  const withheld = [...BUILT_INS.keys()].filter((name) => !free.some((entry) => entry.name === name));
+  const builtIns = free.filter(({ isBuiltIn }) => isBuiltIn).map(({ name }) => name);
   const isMounted = (folder: string): boolean =>
     facts.mounts.some(({ target }) => `${folder}/`.startsWith(`${posix.resolve(WORKSPACE, target)}/`));
   return {
     instructions: instructionsIn("typescript", facts, builtIns),
     pythonInstructions: instructionsIn("python", facts, builtIns),
     resultFolders: [`${WORKSPACE}/.results`, "/tmp/results"].filter((folder) => !isMounted(folder)),
-    builtIns,
+    withheld,
     hasPii: facts.hasPii,
   };
 }

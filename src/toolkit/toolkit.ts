@@ -4,6 +4,7 @@ import { abridge, messageOf } from "../protocol/errors.ts";
 import { suggest } from "../protocol/nearest.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
+import type { Skill, SkillInput } from "../protocol/skills.ts";
 import type { Briefing } from "./briefing.ts";
 import {
   DEFINITIONS,
@@ -15,7 +16,7 @@ import {
   type ToolName,
   toolNamed,
 } from "./definitions.ts";
-import { describeSkill, findTools, type SkillSummary, type ToolFinder } from "./describe-found.ts";
+import { describeSkill, findTools, summarizeSkill, type ToolFinder } from "./describe-found.ts";
 import { type Answer, describeRun } from "./describe-run.ts";
 import { type Save, saveIn, shortenText, wellFormed } from "./shorten.ts";
 
@@ -42,14 +43,12 @@ export type ToolkitSpace = {
   resume(runId: string, decisions: Decisions, options: CallOptions): Promise<Run>;
   files: { write(path: string, content: string | Uint8Array): Promise<void> };
   tools: ToolFinder;
-  skills: object;
-};
-
-type SkillStore = {
-  save(skill: Input<"save_skill"> & { language: KernelLanguage }): Promise<unknown>;
-  load(name: string): Promise<SkillSummary>;
-  list(): Promise<SkillSummary[]>;
-  search(query: string): Promise<SkillSummary[]>;
+  skills: {
+    save(skill: SkillInput): Promise<Skill>;
+    load(name: string): Promise<Skill>;
+    list(): Promise<Skill[]>;
+    search(query: string, options: { limit: number }): Promise<Skill[]>;
+  };
 };
 
 export const CODE_EXEC = "code_exec";
@@ -57,11 +56,11 @@ export const CODE_EXEC = "code_exec";
 const failure = (text: string): Answer => ({ text: wellFormed(`Error: ${abridge(text)}`), isError: true, images: [] });
 
 export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit {
-  const skills = space.skills as SkillStore;
   const save = saveIn(space.files, briefing.resultFolders);
   const describe = (run: Run): Promise<Answer> => describeRun(run, save);
+  // The policy for a built-in also holds for the tool of its name. One that needs approval is left to code, which can wait.
   const names = (Object.keys(DEFINITIONS) as ToolName[]).filter(
-    (name) => !name.includes("skill") || briefing.builtIns.includes(name),
+    (name) => !name.includes("skill") || !briefing.withheld.includes(name),
   );
   /** That of the model's last program. */
   let spoken: KernelLanguage = "typescript";
@@ -78,7 +77,7 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     return { text: wellFormed(await shortenText(await hide(text), save)), isError: false, images: [] };
   }
 
-  const listSkills = (found: SkillSummary[], ifNone: string) => say(found.map(describeSkill).join("\n") || ifNone);
+  const listSkills = (found: Skill[], ifNone: string) => say(found.map(summarizeSkill).join("\n") || ifNone);
 
   const handlers: { [Name in ToolName]: (input: Input<Name>, options: CallOptions) => Promise<Answer> } = {
     async execute_code({ code, language = languageOfFence(code) ?? "typescript" }, options) {
@@ -87,17 +86,14 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     },
     search_tools: async ({ keyword, detail_level = "full" }) =>
       say(await findTools(space.tools, keyword, detail_level, spoken)),
-    async save_skill(skill) {
-      const fenced = languageOfFence(skill.code);
-      await skills.save({ ...skill, language: skill.language ?? (fenced && fenced !== "bash" ? fenced : spoken) });
-      return say(`Saved ${describeSkill(await skills.load(skill.name))}`);
+    async save_skill({ language, ...skill }) {
+      const saved = await space.skills.save({ ...skill, language: language ?? languageOfFence(skill.code) ?? spoken });
+      return say(`Saved ${summarizeSkill(saved)}`);
     },
-    async load_skill({ name }) {
-      const skill = await skills.load(name);
-      return say(`${describeSkill(skill)}\n${skill.code}`);
-    },
-    list_skills: async () => listSkills(await skills.list(), "No skill has been saved yet."),
-    search_skills: async ({ keyword }) => listSkills(await skills.search(keyword), "No skill matches."),
+    load_skill: async ({ name }) => say(describeSkill(await space.skills.load(name))),
+    list_skills: async () => listSkills(await space.skills.list(), "No skill has been saved yet."),
+    search_skills: async ({ keyword }) =>
+      listSkills(await space.skills.search(keyword, { limit: 5 }), "No skill matches."),
   };
 
   async function call(name: string, input: unknown, options: CallOptions = {}): Promise<Answer> {

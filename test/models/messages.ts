@@ -61,6 +61,8 @@ export const messages = {
       const answered = blocks.filter(({ type }) => type === "tool_result");
       assert.deepEqual(answered, blocks.slice(0, answered.length), "results must come first in their message");
       assert.deepEqual(answered.map((block) => block.tool_use_id).sort(), open.sort(), "each call needs one result");
+      for (const { is_error, content } of answered)
+        assert(!is_error || !content.some?.(({ type }) => type !== "text"), "an error's content must be text");
       open = blocks.filter(({ type }) => type === "tool_use").map(({ id }) => id);
       const thought = sent.get(open[0]);
       if (thought) assert.deepEqual(blocks[0], thought, "thinking must come back untouched");

@@ -25,7 +25,7 @@ export type Facts = {
 
 const MAX_DECLARED_TOOLS = 30;
 const MAX_DECLARED_LENGTH = 4000;
-const LIST_TOKENS = 40;
+const LIST_TOKENS = 100;
 
 function describeTools({ entries, names }: Catalog, language: KernelLanguage): string {
   const given = entries.filter(({ isBuiltIn }) => !isBuiltIn);

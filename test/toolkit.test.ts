@@ -223,6 +223,15 @@ describe("images", () => {
     expect(Buffer.from(await space.files.readBytes(pathIn(text))).toString("base64")).toBe(given.data);
   });
 
+  test("include a plot, while a table is shown once", async () => {
+    const code =
+      "import pandas, matplotlib.pyplot as plt\ntable = pandas.DataFrame({'n': [4711]})\ntable.plot()\nplt.show()";
+    const space = await open({ limits: { timeout: 60_000 } });
+    expect(await exec(space, code, "python")).toMatchObject({ text: "[image 1]", images: [{ mimeType: "image/png" }] });
+    for (const shown of ["table", "display(table)"])
+      expect((await exec(space, shown, "python")).text.match(/4711/g)).toHaveLength(1);
+  });
+
   test("are limited in number", async () => {
     const shots = giving(Array.from({ length: 10 }, (_, at) => block(png(at + 1, 1))));
     const { text, images } = await exec(await open({ tools: { shots } }), "shots()");

@@ -33,7 +33,8 @@ function directSide(others: Definition[]): Side {
   });
   return {
     definitions: [...own, ...others].map(asFunction),
-    answer: async ({ name, input }) => JSON.stringify(await TOOLS[name as keyof typeof TOOLS].execute(input as never, {} as never)),
+    answer: async ({ name, input }) =>
+      JSON.stringify(await TOOLS[name as keyof typeof TOOLS].execute(input as never, {} as never)),
   };
 }
 

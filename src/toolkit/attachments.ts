@@ -10,6 +10,8 @@ const MAX_IMAGE_BYTES = 3_750_000;
 const MAX_TOTAL_BYTES = 8_000_000;
 const MAX_SIDE = 8000;
 const MAX_NOTES = 20;
+/** A guest could fill a text with things that only begin like images. */
+const MAX_DECODED = 1000;
 
 /** How PNG, JPEG, GIF and WebP begin in base64. */
 const ENCODED_IMAGE =
@@ -37,6 +39,7 @@ export class Attachments {
   readonly images: Image[] = [];
   readonly #files: { label: string; name: string; bytes: Uint8Array }[] = [];
   #imageBytes = 0;
+  #decoded = 0;
 
   /** Gives the words that stand in the data's place. */
   add(bytes: Uint8Array, claimedType = "binary data"): string {
@@ -61,7 +64,7 @@ export class Attachments {
   /** The text without the images that it holds as base64. */
   takeFrom(text: string): string {
     return text.replace(ENCODED_IMAGE, (match, data: string) => {
-      const bytes = fromBase64(data);
+      const bytes = ++this.#decoded <= MAX_DECODED && fromBase64(data);
       return bytes && readPicture(bytes) ? this.add(bytes) : match;
     });
   }

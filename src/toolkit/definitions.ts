@@ -18,8 +18,16 @@ const SPELLINGS: [RegExp, Language][] = [
 const languageNamed = (name: unknown): Language | undefined =>
   SPELLINGS.find(([pattern]) => typeof name === "string" && pattern.test(name))?.[1];
 
-export const languageOfFence = (code: string): Language | undefined =>
-  languageNamed(/^\s*(?:`{3,}|~{3,})(\w+)/.exec(code)?.[1]);
+const FENCE = /^\s*(`{3,}|~{3,})([\w+-]*) *\r?\n/;
+
+export const languageOfFence = (code: string): Language | undefined => languageNamed(FENCE.exec(code)?.[2]);
+
+/** For code that is kept. A run takes off its own fence. */
+export function withoutFence(code: string): string {
+  const [opening, fence] = FENCE.exec(code) ?? [];
+  const trimmed = code.trimEnd();
+  return opening && fence && trimmed.endsWith(fence) ? trimmed.slice(opening.length, -fence.length) : code;
+}
 
 const language = z
   .preprocess((name) => languageNamed(name) ?? name, z.enum(["typescript", "python", "bash"]))

@@ -1,13 +1,11 @@
 // A run, in words for a model.
 import { isRecord } from "../protocol/record.ts";
-import { errorText, type Run } from "../protocol/run.ts";
+import { errorText, isTextType, type Run, type RunOutput } from "../protocol/run.ts";
 import { Attachments, fromBase64, type Image } from "./attachments.ts";
 import { listOf } from "./outline.ts";
 import { type Save, shortenJson, shortenText, wellFormed } from "./shorten.ts";
 
 export type Answer = { text: string; isError: boolean; images: Image[]; run?: Run };
-
-const isTextType = (mimeType: string): boolean => /^text\/|[/+](?:json|xml)$/.test(mimeType);
 
 /** Fewer bytes than this, such as a hash, are shown as numbers. */
 const SHOWN_BYTES = 32;
@@ -26,11 +24,15 @@ function toJson(result: unknown, attachments: Attachments): string {
   });
 }
 
-function describeOutput({ mimeType, data }: Run["outputs"][number], attachments: Attachments): string {
-  const bytes = isTextType(mimeType) ? undefined : fromBase64(data);
+function describeOutput({ mimeType, data }: RunOutput, attachments: Attachments): string {
   if (mimeType === "image/svg+xml") return attachments.add(new TextEncoder().encode(data), mimeType);
+  const bytes = isTextType(mimeType) ? undefined : fromBase64(data);
   return bytes ? attachments.add(bytes, mimeType) : data;
 }
+
+/** Another form of the output before it, or the result as text. */
+const isRepeat = ({ mimeType, isAlternative, isResult }: RunOutput): boolean =>
+  Boolean(isAlternative || (isResult && isTextType(mimeType)));
 
 function counted(names: string[]): string {
   const counts = new Map<string, number>();
@@ -64,7 +66,10 @@ export async function describeRun(run: Run, save: Save): Promise<Answer> {
   const { result, status } = run;
   const attachments = new Attachments();
   const shorten = (text: string, name: string): Promise<string> => shortenText(attachments.takeFrom(text), save, name);
-  const displayed = run.outputs.map((output) => describeOutput(output, attachments)).join("\n");
+  const displayed = run.outputs
+    .filter((output) => !isRepeat(output))
+    .map((output) => describeOutput(output, attachments))
+    .join("\n");
   const stdout = (await shorten(run.stdout, "stdout.txt")).trimEnd();
   const stderr = (await shorten(run.stderr, "stderr.txt")).trimEnd();
   const shown = await shorten(displayed, "displayed.txt");

@@ -15,6 +15,7 @@ import {
   type ToolkitTool,
   type ToolName,
   toolNamed,
+  withoutFence,
 } from "./definitions.ts";
 import { describeSkill, findTools, summarizeSkill, type ToolFinder } from "./describe-found.ts";
 import { type Answer, describeRun } from "./describe-run.ts";
@@ -86,8 +87,8 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     },
     search_tools: async ({ keyword, detail_level = "full" }) =>
       say(await findTools(space.tools, keyword, detail_level, spoken)),
-    async save_skill({ language, ...skill }) {
-      const saved = await space.skills.save({ ...skill, language: language ?? languageOfFence(skill.code) ?? spoken });
+    async save_skill({ code, language = languageOfFence(code) ?? spoken, ...about }) {
+      const saved = await space.skills.save({ ...about, code: withoutFence(code), language });
       return say(`Saved ${summarizeSkill(saved)}`);
     },
     load_skill: async ({ name }) => say(describeSkill(await space.skills.load(name))),

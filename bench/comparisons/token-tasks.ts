@@ -80,6 +80,21 @@ const program =
     one(ask, "execute_code", { code });
 const sum = (some: Order[]): number => some.reduce((total, order) => total + order.total, 0);
 
+/** The toolkit's cost is fixed, so the saving depends on the size. */
+const aggregating = (rows: string, period: string, input: object): Task => ({
+  work: `Aggregating ${rows} rows by status`,
+  prompt: `What did ${period} orders come to, by status?`,
+  target: 95,
+  search: "list orders",
+  async direct(ask) {
+    const groups = Map.groupBy(await one<Order[]>(ask, "listOrders", input), ({ status }) => status);
+    return Object.fromEntries(Array.from(groups, ([status, some]) => [status, sum(some)]));
+  },
+  code: program(`const sums: Record<string, number> = {};
+for (const { status, total } of listOrders(${JSON.stringify(input)})) sums[status] = (sums[status] ?? 0) + total;
+sums`),
+});
+
 export const TASKS: Task[] = [
   {
     work: "Filtering 10,000 rows down to 5",
@@ -89,19 +104,8 @@ export const TASKS: Task[] = [
     direct: async (ask) => (await one<Order[]>(ask, "listOrders", {})).filter(({ status }) => status === "disputed"),
     code: program(`listOrders().filter((order) => order.status === "disputed")`),
   },
-  {
-    work: "Aggregating 834 rows by status",
-    prompt: "What did March's orders come to, by status?",
-    target: 95,
-    search: "list orders",
-    async direct(ask) {
-      const groups = Map.groupBy(await one<Order[]>(ask, "listOrders", { month: 3 }), ({ status }) => status);
-      return Object.fromEntries(Array.from(groups, ([status, some]) => [status, sum(some)]));
-    },
-    code: program(`const sums: Record<string, number> = {};
-for (const { status, total } of listOrders({ month: 3 })) sums[status] = (sums[status] ?? 0) + total;
-sums`),
-  },
+  aggregating("834", "March's", { month: 3 }),
+  aggregating("10,000", "this year's", {}),
   {
     work: "Chaining 20 calls, each needing the last",
     prompt: "Ticket 100 is blocked. Follow the chain: which ticket holds it all up?",

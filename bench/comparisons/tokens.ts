@@ -126,7 +126,7 @@ export const comparison: Comparison = {
       await preamble("5,000 functions", many, Object.fromEntries(many.map((each) => [each.name, toolOf(each)]))),
     ];
     for (const task of TASKS) lines.push(await compare(task));
-    for (const task of TASKS.slice(0, 4)) lines.push(await compare(task, real));
+    for (const task of TASKS.filter(({ target }) => target)) lines.push(await compare(task, real));
     return lines;
   },
 };

@@ -2,20 +2,23 @@
 // A wrong answer is a failure. A missed target is only reported, since a busy machine can cause one.
 import { parseArgs } from "node:util";
 import type { Line } from "./comparison.ts";
+import { comparison as agent } from "./comparisons/agent.ts";
 import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
 import { comparison as mcp } from "./comparisons/mcp.ts";
+import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
 import { comparison as network } from "./comparisons/network.ts";
 import { comparison as pii } from "./comparisons/pii.ts";
 import { comparison as search } from "./comparisons/search.ts";
+import { comparison as tokens } from "./comparisons/tokens.ts";
 import { comparison as workspace } from "./comparisons/workspace.ts";
 import { lanesOf } from "./lanes.ts";
 import { checkMachine, describeMachine } from "./machine.ts";
 import { type Result, report } from "./report.ts";
 import { rows } from "./rows.ts";
 
-const comparisons = [search, declarations, catalog, mcp, workspace, gate, pii, network];
+const comparisons = [search, declarations, catalog, mcp, workspace, gate, pii, network, tokens, agent, mcpServer];
 
 try {
   const { values, positionals: words } = parseArgs({

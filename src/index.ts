@@ -12,10 +12,18 @@ export type { Approval, Decision, Decisions, OnApproval, Question, Verdict } fro
 export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
 export type { HistoryEvent } from "./protocol/history.ts";
 export type { Edit, Operation, SpaceEvent } from "./protocol/operations.ts";
-export type { Limits, Mount, ResumeOptions, RunOptions, ShellOptions, SpacesOptions } from "./protocol/options.ts";
+export type {
+  ApplyOptions,
+  Limits,
+  Mount,
+  ResumeOptions,
+  RunOptions,
+  ShellOptions,
+  SpacesOptions,
+} from "./protocol/options.ts";
 export type { PiiOptions } from "./protocol/pii-options.ts";
 export type { Policy, SecretOptions } from "./protocol/policy.ts";
-export type { Run, RunError, ToolCallRecord } from "./protocol/run.ts";
+export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
 export type { Files, Match } from "./spaces/files.ts";
 export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";
 export type { Answer, Toolkit, ToolkitTool } from "./toolkit/toolkit.ts";

@@ -129,3 +129,15 @@ test("output keeps a true head and tail, however it arrives", () => {
   );
   fc.assert(property, { seed: 2027, numRuns: 500 });
 });
+
+test("apply can be cancelled, and tells of each run", async () => {
+  const [controller, runs] = [new AbortController(), []];
+  const onRun = (run) => runs.push(run) && controller.abort();
+  const operations = [
+    { type: "shell", command: "echo a" },
+    { type: "createFile", path: "b", content: "" },
+  ];
+  const events = await (await open()).apply(operations, { signal: controller.signal, onRun });
+  expect(events).toMatchObject([{ success: true }, { success: false, error: expect.stringContaining("cancelled") }]);
+  expect(runs).toMatchObject([{ stdout: "a\n" }]);
+});

@@ -33,7 +33,7 @@ export async function sideBySide({
   for (let round = 0; round < rounds; round++) times.push([await ours(round), await reference(round)]);
   const kept = times.slice(Math.floor(rounds / 3));
   const [our, their] = [median(kept.map(([first]) => first)), median(kept.map(([, second]) => second))];
-  const show = (value: number): string => `${value.toPrecision(3)} ${unit}`;
+  const show = (value: number): string => `${value >= 1000 ? Math.round(value) : value.toPrecision(3)} ${unit}`;
   return {
     work,
     ours: show(our),

@@ -5,6 +5,7 @@ import { packagesSchema } from "./packages.ts";
 import { piiSchema } from "./pii-options.ts";
 import { policySchema, secretsSchema } from "./policy.ts";
 import { isRecord } from "./record.ts";
+import type { Run } from "./run.ts";
 
 const env = z.record(
   z.string().regex(/^[^=\0]+$/, "a variable's name cannot be empty, or hold = or NUL"),
@@ -111,6 +112,11 @@ export const runOptions = executionOptions.extend({
 
 export const resumeOptions = executionOptions.omit({ timeout: true });
 
+export const applyOptions = z.strictObject({
+  signal: executionOptions.shape.signal,
+  onRun: functionSchema<(run: Run) => void>().optional(),
+});
+
 export const shellOptions = executionOptions.extend({
   cwd: pathSchema.optional(),
   env: env.optional(),
@@ -122,5 +128,6 @@ export type KernelLanguage = "typescript" | "python";
 export type SpacesOptions = z.input<typeof spacesOptions>;
 export type ExecutionOptions = z.input<typeof executionOptions>;
 export type RunOptions = z.input<typeof runOptions>;
+export type ApplyOptions = z.input<typeof applyOptions>;
 export type ResumeOptions = z.input<typeof resumeOptions>;
 export type ShellOptions = z.input<typeof shellOptions>;

@@ -2,13 +2,13 @@ import type { History } from "../gate/history.ts";
 import type { Shield } from "../gate/shield.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
-import type { ShellOptions } from "../protocol/options.ts";
+import type { ApplyOptions, ShellOptions } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Files } from "./files.ts";
 
 type Action = Exclude<Operation, { type: "message" }>;
 
-export type Target = {
+export type Target = ApplyOptions & {
   files: Files;
   shell(command: string, options: ShellOptions): Promise<Run>;
   /** The types that `policy.operations` allows. */
@@ -61,9 +61,13 @@ async function perform(space: Target, action: Action, skipped: string | undefine
   let event: SpaceEvent;
   try {
     if (skipped) throw new Error(skipped);
+    if (space.signal?.aborted) throw new Error("This was not run, because it was cancelled.");
     requireAccepted(space, action);
-    if (action.type === "shell")
-      return shellEvent(await space.shell(action.command, { timeout: action.timeout ?? undefined }));
+    if (action.type === "shell") {
+      const run = await space.shell(action.command, { timeout: action.timeout ?? undefined, signal: space.signal });
+      space.onRun?.(run);
+      return shellEvent(run);
+    }
     await keepSecrets(space, action);
     event = await changeOrRead(files, shield.toWorkspace(action));
   } catch (error) {

@@ -10,6 +10,8 @@ import type { HistoryEvent } from "../protocol/history.ts";
 import { newId } from "../protocol/ids.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import {
+  type ApplyOptions,
+  applyOptions,
   type KernelLanguage,
   LANGUAGES,
   type ResolvedLimits,
@@ -149,13 +151,13 @@ export class Space {
   }
 
   /** Runs a list of operations, or a model's text that holds one, and gives their events. */
-  async apply(operations: Operation[] | string): Promise<SpaceEvent[]> {
+  async apply(operations: Operation[] | string, options: ApplyOptions = {}): Promise<SpaceEvent[]> {
     const { readOperations } = await import("./operations-text.ts");
     this.#requireOpen();
     const { shield, history } = this.#gate;
     const accepted = this.#parts.policy.operations;
     const target = { files: this.files, shell: this.shell.bind(this), accepted, shield, history };
-    return applyOperations(target, readOperations(operations));
+    return applyOperations({ ...target, ...parse(applyOptions, options, "apply options") }, readOperations(operations));
   }
 
   /** The calls that wait for a decision. These are for a person, so their personal data is not tokenized. */

@@ -3,9 +3,10 @@ import { readText } from "../config/read-text.ts";
 import { type AgentItem, type AgentOptions, createAgent, SpaceError } from "../index.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { encodeValue } from "../protocol/values.ts";
+import { visible } from "../protocol/visible.ts";
 import { keyAdvice, type ModelFlags, modelOf } from "./agent-model.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
-import { quote, visible } from "./quote.ts";
+import { quote } from "./quote.ts";
 import { writeGuestText } from "./terminal.ts";
 
 type AgentFlags = SpaceFlags &

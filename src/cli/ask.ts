@@ -1,7 +1,8 @@
 // Approvals on the command line: asked at a terminal, and denied elsewhere.
 import type { Approval, Decisions, OnApproval, Question, Verdict } from "../protocol/approvals.ts";
 import { encodeValue } from "../protocol/values.ts";
-import { quote, visible } from "./quote.ts";
+import { visible } from "../protocol/visible.ts";
+import { quote } from "./quote.ts";
 import { keyboard, NoAnswer, readLine } from "./read-line.ts";
 import { withTerminal } from "./terminal.ts";
 

@@ -3,17 +3,21 @@ import type { Config } from "./config/load-config.ts";
 import { type RunOptions, runOptions, type SpacesOptions, spaceOptions } from "./protocol/options.ts";
 import { parse } from "./protocol/parse.ts";
 import type { Run } from "./protocol/run.ts";
+import { Fleet } from "./spaces/fleet.ts";
+import type { SpaceOptions } from "./spaces/settings.ts";
 import type { Space } from "./spaces/space.ts";
-import { type SpaceOptions, Spaces, type Status } from "./spaces/spaces.ts";
+import { Spaces, type Status } from "./spaces/spaces.ts";
 
 export * from "./agent/index.ts";
 export type { Check } from "./backends/backend.ts";
+export * from "./client/index.ts";
 export type { Approval, Decision, Decisions, OnApproval, Question, Verdict } from "./protocol/approvals.ts";
 export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
 export type { HistoryEvent } from "./protocol/history.ts";
 export type { Edit, Operation, SpaceEvent } from "./protocol/operations.ts";
 export type {
   ApplyOptions,
+  ForkOptions,
   Limits,
   Mount,
   ResumeOptions,
@@ -23,6 +27,7 @@ export type {
 } from "./protocol/options.ts";
 export type { PiiOptions } from "./protocol/pii-options.ts";
 export type { Policy, SecretOptions } from "./protocol/policy.ts";
+export type { HistoryQuery, SnapshotInfo, SpaceInfo } from "./protocol/queries.ts";
 export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
 export type { Files, Match } from "./spaces/files.ts";
 export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";
@@ -39,12 +44,12 @@ const executeOptions = z.strictObject({ ...spaceOptions.shape, ...runOptions.sha
 let defaultSpaces: Spaces | undefined;
 
 export function createSpaces(options?: SpacesOptions): Spaces {
-  return new Spaces(options);
+  return new Spaces(new Fleet(options));
 }
 
 /** A space from a pool that the whole process shares. */
 export function createSpace(options?: SpaceOptions): Promise<Space> {
-  defaultSpaces ??= new Spaces();
+  defaultSpaces ??= createSpaces();
   return defaultSpaces.create(options);
 }
 
@@ -71,5 +76,5 @@ export async function loadConfig(file = "agent-spaces.json"): Promise<Config> {
 
 /** Whether spaces can run on this machine, how each limit is enforced, and the fix for what is missing. */
 export function status(): Promise<Status> {
-  return new Spaces({ pool: 0 }).status();
+  return createSpaces({ pool: 0 }).status();
 }

@@ -22,6 +22,8 @@ export function failedCheck(name: string, error: unknown): Check {
 /** What cannot change once a sandbox has started. `limits` holds only those that were asked for. */
 export type SandboxSpec = {
   mounts: Mount[];
+  /** Keeps its files in `folder`: on the disk of that `name`, or on a new one. */
+  disk?: { folder: string; name?: string };
   commands?: CommandRules;
   files?: FileRules;
   /** What the space starts with. A backend places those that `files` guards, as they cannot be written later. */
@@ -51,6 +53,8 @@ export interface Sandbox {
   inspect(): number;
   /** Ends every process and starts a new supervisor. Files are kept. */
   restart(): void;
+  /** The name of its disk, which from now on outlives it. */
+  claimDisk(): string;
   /** Ends every process and removes all that the sandbox used. Never rejects. */
   destroy(): Promise<void>;
 }
@@ -71,6 +75,8 @@ export interface Backend {
   readonly name: string;
   /** Rejects with the cause and the fix if the spec cannot be honoured in full. */
   plan(spec: SandboxSpec): Promise<Plan>;
+  /** No sandbox may be using them. */
+  removeDisks(folder: string, which: { only: string } | { except: string[] }): Promise<void>;
   /** What the backend found on this machine, and how it enforces each limit. Never rejects. */
   checks(): Promise<Check[]>;
 }

@@ -4,7 +4,9 @@ import { Command } from "commander";
 import { messageOf } from "../protocol/errors.ts";
 import { defineAgent } from "./commands/agent.ts";
 import { spaceCommand, toolsCommand, wholeNumber } from "./commands/flags.ts";
+import { defineKeys } from "./commands/keys.ts";
 import { defineMcp } from "./commands/mcp.ts";
+import { defineServe } from "./commands/serve.ts";
 import { defineSkills } from "./commands/skills.ts";
 
 /** Distinct from a program's own failure, whose code the command passes on. */
@@ -43,6 +45,8 @@ toolsCommand(program, "tools")
 defineSkills(program);
 defineAgent(program);
 defineMcp(program);
+defineServe(program);
+defineKeys(program);
 
 program
   .command("doctor")

@@ -2,13 +2,13 @@ import { Writable } from "node:stream";
 import { Server } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import { isNested, TITLE } from "../config/own-entry.ts";
+import type { SpaceOptions, Spaces } from "../index.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { describe } from "../server/mcp/describe.ts";
 import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
 import { UnhurriedSource } from "../server/mcp/unhurried-source.ts";
-import type { SpaceOptions, Spaces } from "../spaces/spaces.ts";
 import { ToolSource } from "../tools/source.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
@@ -58,7 +58,7 @@ async function serveSpace(given: SpaceOptions, output: Writable): Promise<void> 
   // Loaded at the first call, since a client starts its servers whether or not they get used.
   let spaces: Promise<Spaces> | undefined;
   const getSpaces = (): Promise<Spaces> => {
-    spaces ??= import("../spaces/spaces.ts").then(({ Spaces }) => new Spaces({ pool: 0 }));
+    spaces ??= import("../index.ts").then(({ createSpaces }) => createSpaces({ pool: 0 }));
     return spaces;
   };
   const door = new McpDoor({

@@ -27,9 +27,16 @@ export type ApprovalsParts = {
   spaceId: string;
   history: History;
   timeout: number;
-  onApproval: OnApproval | undefined;
+  /** Nobody is asked until it resolves. */
+  onBatch(runId: string): Promise<void> | undefined;
   /** `wasRefused`: every call of the batch that has just ended was denied. */
   onPhase(runId: string, phase: Phase, wasRefused?: boolean): void;
+};
+
+/** An approval that outlives its run's process. In a replay it has the decision, and a way to say that it does not fit. */
+export type Restored = Pick<Pending, "id" | "tool" | "input" | "expiresAt"> & {
+  verdict?: Verdict;
+  differ?(reason: string): void;
 };
 
 export type Ask = {
@@ -40,6 +47,9 @@ export type Ask = {
   /** How far apart the caller's concurrent calls may arrive. */
   patience: number;
   signal?: AbortSignal;
+  restored?: Restored;
+  /** Told of the approval's id. */
+  onApproval?(id: string): void;
 };
 
 const MAX_PENDING = 10_000;
@@ -59,7 +69,23 @@ const shown = ({ id, spaceId, runId, tool, input, question }: Pending): Approval
 const verdictOf = (decision: Decision): Verdict => (typeof decision === "boolean" ? { approved: decision } : decision);
 const denial = (reason: string): Verdict => ({ approved: false, reason });
 
+/** Throws unless every decision is well formed, and for one of the run's `pending` approvals. */
+export function readDecisions<Item>(
+  runId: string,
+  decisions: unknown,
+  pending: ReadonlyMap<string, Item> | undefined,
+): Map<Item, Verdict> {
+  const entries = Object.entries(parse(decisionsSchema, decisions, "decisions")).map(([id, decision]) => {
+    const item = pending?.get(id);
+    if (item) return [item, verdictOf(decision)] as const;
+    const problem = `The run ${runId} has no pending approval "${id}": it is unknown, decided or expired.`;
+    throw new SpaceError("approval_not_found", `${problem} Nothing was changed. See approvals() for those that wait.`);
+  });
+  return new Map(entries);
+}
+
 export class Approvals {
+  onApproval: OnApproval | undefined;
   readonly #parts: ApprovalsParts;
   /** By run. A run that another started asks in that one's name. */
   readonly #batches = new Map<string, Batch>();
@@ -76,9 +102,25 @@ export class Approvals {
     return batches.flatMap((batch) => Array.from(batch?.pending.values() ?? [], shown));
   }
 
-  ask({ ledger, tool, input: given, question, patience, signal }: Ask): Promise<Verdict> {
-    const { spaceId, timeout, onApproval } = this.#parts;
+  get isBusy(): boolean {
+    return this.#count > 0;
+  }
+
+  /** A tool's own question cannot outlive the tool. */
+  toRestore(runId: string): Restored[] {
+    const pending = [...(this.#batches.get(runId)?.pending.values() ?? [])].filter(({ question }) => !question);
+    return pending.map(({ id, tool, input, expiresAt }) => ({ id, tool, input, expiresAt }));
+  }
+
+  ask({ ledger, tool, input: given, question, patience, signal, restored, onApproval }: Ask): Promise<Verdict> {
+    const { spaceId, timeout } = this.#parts;
     const input = encodeValue(given);
+    if (restored && (restored.tool !== tool || restored.input.json !== input.json)) {
+      restored.differ?.(`the input of ${tool} is no longer the one that was shown for approval`);
+      return new Promise(() => {}); // Its call fails with the run.
+    }
+    const { id = newId("approval"), expiresAt = Date.now() + timeout } = restored ?? {};
+    onApproval?.(id);
     if (ledger.signal.aborted || signal?.aborted) return Promise.resolve(denial("The call was aborted."));
     if (this.#count >= MAX_PENDING || this.#bytes + input.json.length > MAX_PENDING_BYTES) {
       throw new SpaceError("call_refused", `Too many calls wait for approval (${this.#count}). Make fewer at a time.`);
@@ -87,16 +129,18 @@ export class Approvals {
       const expire = (): void => this.#settle(pending, denial(`Nobody answered within ${timeout} ms.`), "expiry");
       const withdraw = (): void => this.#settle(pending, denial("The question was withdrawn."), "abort");
       // Only a run that has not come back keeps the host process alive.
-      const timer = onApproval ? setTimeout(expire, timeout) : setTimeout(expire, timeout).unref();
+      const timer = setTimeout(expire, Math.max(0, expiresAt - Date.now()));
+      if (!this.onApproval) timer.unref();
       const end = (verdict: Verdict): void => {
         clearTimeout(timer);
         signal?.removeEventListener("abort", withdraw);
         resolve(verdict);
       };
       const runId = ledger.rootId;
-      const pending: Pending = { id: newId("approval"), spaceId, runId, tool, input, question, ledger, resolve: end };
+      const pending: Pending = { id, expiresAt, spaceId, runId, tool, input, question, ledger, resolve: end };
       signal?.addEventListener("abort", withdraw);
       this.#add(pending).gather(patience);
+      if (restored?.verdict) this.#settle(pending, restored.verdict, "resume");
     });
   }
 
@@ -132,21 +176,12 @@ export class Approvals {
   }
 
   #read(runId: string, decisions: unknown): Map<Pending, Verdict> {
-    const known = this.#batches.get(runId)?.pending;
-    const entries = Object.entries(parse(decisionsSchema, decisions, "decisions")).map(([id, decision]) => {
-      const pending = known?.get(id);
-      if (pending) return [pending, verdictOf(decision)] as const;
-      const problem = `The run ${runId} has no pending approval "${id}": it is unknown, decided or expired.`;
-      throw new SpaceError(
-        "approval_not_found",
-        `${problem} Nothing was changed. See approvals() for those that wait.`,
-      );
-    });
-    return new Map(entries);
+    return readDecisions(runId, decisions, this.#batches.get(runId)?.pending);
   }
 
   async #present(runId: string): Promise<void> {
-    const { onApproval, onPhase } = this.#parts;
+    const { onApproval } = this;
+    const { onPhase, onBatch } = this.#parts;
     const batch = this.#batches.get(runId);
     if (!batch || batch.asking) return;
     if (!onApproval) return onPhase(runId, "waiting");
@@ -158,6 +193,7 @@ export class Approvals {
     let verdicts = new Map<Pending, Verdict>();
     let otherwise = denial("onApproval gave no decision for it.");
     try {
+      await onBatch(runId);
       const answer = await onApproval(asked.map(shown), { signal: asking.controller.signal });
       const { data: forAll } = decisionSchema.safeParse(answer);
       if (forAll !== undefined) otherwise = verdictOf(forAll);

@@ -7,6 +7,7 @@ export type Pending = Omit<Approval, "input"> & {
   /** Encoded, so that every reader gets a copy of its own. */
   input: Encoded;
   ledger: Ledger;
+  expiresAt: number;
   /** Ends the wait, and all that was kept for it. */
   resolve(verdict: Verdict): void;
 };

@@ -11,8 +11,9 @@ import type { Entry } from "../tools/entry.ts";
 import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { ToolTest } from "../tools/tool-rules.ts";
-import type { Approvals } from "./approvals.ts";
+import type { Approvals, Restored } from "./approvals.ts";
 import { asWritten, type History } from "./history.ts";
+import type { Journal } from "./journal.ts";
 import type { Ledger, OpenCall } from "./ledger.ts";
 import type { Shield } from "./shield.ts";
 
@@ -22,6 +23,8 @@ export type Gate = {
   metadata: ToolContext["metadata"];
   /** Whether `policy.tools.ask` names a tool. */
   asks: ToolTest | undefined;
+  /** Whether any call might wait for approval. */
+  mayAsk(): boolean;
   approvals: Approvals;
   shield: Shield;
   history: History;
@@ -39,6 +42,9 @@ export type CallRequest = {
   log(text: string): void;
   /** For a built-in tool. */
   space(): CallingSpace;
+  /** The approval that it waited for before a replay. It is asked whatever the rules now say. */
+  restored?: Restored;
+  onApproval?(id: string): void;
   /** The call may wait for days, and must not hold up others meanwhile. */
   setAside(): void;
   /** Throws, with nothing sent, if the value cannot cross. */
@@ -97,7 +103,8 @@ class Call {
 
   #permit(input: unknown): void {
     this.#input = input;
-    const rule = this.#gate.asks?.(this.#entry) || this.#entry.tool.needsApproval;
+    const rule =
+      this.#request.restored !== undefined || this.#gate.asks?.(this.#entry) || this.#entry.tool.needsApproval;
     if (rule) this.#after(this.#approve(rule), () => this.#execute());
     else this.#execute();
   }
@@ -115,15 +122,25 @@ class Call {
 
   async #ask(question?: Question, signal?: AbortSignal): Promise<Verdict> {
     const { approvals, shield } = this.#gate;
-    const { ledger, patience, setAside } = this.#request;
+    const { ledger, patience, setAside, restored, onApproval } = this.#request;
     const [input, shown] = shield.toUser([this.#inputAsData(), copyValue(question ?? null) ?? undefined]) as [
       unknown,
       Question | undefined,
     ];
     const asked = performance.now();
-    const answer = approvals.ask({ ledger, patience, signal, tool: this.#entry.name, input, question: shown });
+    const answer = approvals.ask({
+      ledger,
+      patience,
+      signal,
+      tool: this.#entry.name,
+      input,
+      question: shown,
+      ...(!question && { restored, onApproval }),
+    });
     setAside();
     const verdict = await answer;
+    // If the store still said that it waits, it could be approved and run again after a crash.
+    await ledger.root.journal?.changed();
     (this.#open as OpenCall).started += performance.now() - asked;
     return verdict;
   }
@@ -233,6 +250,19 @@ class Call {
   }
 }
 
+/** No tool runs while the store says that its run waits, since a replay would not know of it. */
+function startOnceSaved(gate: Gate, request: CallRequest, journal: Journal): void {
+  const start = (): void => new Call(gate, request).start();
+  const saving = journal.changed();
+  if (saving) saving.then(start, (error) => request.reject("call_refused", { message: messageOf(error) }));
+  else start();
+}
+
 export function callTool(gate: Gate, request: CallRequest): void {
-  new Call(gate, request).start();
+  const { journal, replay } = request.ledger.root;
+  // `execute_code` only runs more code, whose own calls are recorded.
+  if (!journal || (request.name === "execute_code" && gate.catalog.isBuiltIn(request.name)))
+    new Call(gate, request).start();
+  else if (replay?.missing === undefined) startOnceSaved(gate, journal.follow(request), journal);
+  else replay.take(request, (followed) => startOnceSaved(gate, followed, journal));
 }

@@ -1,6 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { SpaceError } from "../protocol/errors.ts";
 import type { ToolCallRecord } from "../protocol/run.ts";
+import type { Journal } from "./journal.ts";
+import type { Replay } from "./replay.ts";
 
 /** One call, from its admission to its answer. `fail` answers it with an error. */
 export type OpenCall = { id: string; record: ToolCallRecord; started: number; fail(error: unknown): void };
@@ -12,6 +14,9 @@ export class Ledger {
   readonly rootId: string;
   /** An allowance that its calls use up besides its own. */
   shared: { left: number } | undefined;
+  /** Set on a run that may have to be replayed, and on one that is a replay. */
+  journal: Journal | undefined;
+  replay: Replay | undefined;
   readonly #limit: number;
   readonly #parent: Ledger | undefined;
   readonly #open = new Set<OpenCall>();
@@ -40,6 +45,10 @@ export class Ledger {
 
   get busy(): boolean {
     return this.#open.size > 0;
+  }
+
+  get root(): Ledger {
+    return this.#parent?.root ?? this;
   }
 
   get openCalls(): number {

@@ -89,14 +89,16 @@ export class Secrets {
   readonly masking: Swap;
   readonly #inJson: Masker;
 
-  constructor(options: SecretOptions) {
+  /** `placeholders` are those that it had before, which files may hold. */
+  constructor(options: SecretOptions, placeholders: Record<string, string> = {}) {
     this.all = Object.entries(options).map(([name, { value, tools = [], hosts = [] }]) => ({
       name,
       value,
       tools,
       hosts,
       // Random, so that no data that a program passes along can hold one.
-      placeholder: `placeholder_${name}_${randomBytes(8).toString("hex")}`,
+      placeholder:
+        new Map(Object.entries(placeholders)).get(name) ?? `placeholder_${name}_${randomBytes(8).toString("hex")}`,
     }));
     const pairs = this.all.flatMap(({ value, placeholder }) =>
       formsOf(value).map((form): [string, string] => [form, placeholder]),

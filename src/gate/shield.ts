@@ -16,19 +16,19 @@ const UNCHANGED: TextFilter = { push: (text) => text, end: () => "" };
 
 export class Shield {
   readonly secrets: Secrets | undefined;
-  readonly #personal: PersonalData | undefined;
+  readonly personal: PersonalData | undefined;
   /** The same, if it is kept from the code too. */
   readonly #strict: PersonalData | undefined;
   readonly #swaps = new WeakMap<Entry, Swap | undefined>();
 
   constructor(secrets?: Secrets, personal?: PersonalData) {
     this.secrets = secrets;
-    this.#personal = personal;
+    this.personal = personal;
     this.#strict = personal?.mode === "strict" ? personal : undefined;
   }
 
   get isIdle(): boolean {
-    return !this.secrets && !this.#personal;
+    return !this.secrets && !this.personal;
   }
 
   /** A call's arguments, with the values that this tool may have. */
@@ -37,17 +37,17 @@ export class Shield {
     // A built-in acts inside the space, so it gets nothing that the code may not have.
     if (entry.isBuiltIn) return entry.name === "execute_code" ? args : this.toWorkspace(args);
     const unmasked = this.#swapFor(entry)?.in(args) ?? args;
-    return (this.#personal?.revealValue(unmasked) ?? unmasked) as Arguments;
+    return (this.personal?.revealValue(unmasked) ?? unmasked) as Arguments;
   }
 
   /** What a model writes to the space's files. Where the code may see personal data, tokens stand for it. */
   toWorkspace<Value>(value: Value): Value {
-    return this.#personal && !this.#strict ? (this.#personal.revealValue(value) as Value) : value;
+    return this.personal && !this.#strict ? (this.personal.revealValue(value) as Value) : value;
   }
 
   /** The same for code, where a value must stay text. */
   toProgram(code: string): string {
-    const personal = this.#personal;
+    const personal = this.personal;
     if (!personal || this.#strict) return code;
     return code.replace(NOT_AN_INDEX, (token) => personal.reveal(token, (value) => INERT.test(value)));
   }
@@ -61,7 +61,7 @@ export class Shield {
     const encoded = encodeValue(value);
     const mayHoldSecret = this.secrets && (encoded.tagged || this.secrets.areIn(encoded.json));
     if (mayHoldSecret || this.#strict) return this.#plainToCode(decodeValue(encoded), tally);
-    if (this.#personal?.hasFields) this.#personal.learn(decodeValue(encoded));
+    if (this.personal?.hasFields) this.personal.learn(decodeValue(encoded));
     return new Sealed(encoded);
   }
 
@@ -73,7 +73,7 @@ export class Shield {
   /** The same for a model, or for history. */
   toModel(value: unknown, tally?: Tally): unknown {
     const masked = this.toUser(value);
-    return this.#personal ? this.#personal.hideValue(masked, tally) : masked;
+    return this.personal ? this.personal.hideValue(masked, tally) : masked;
   }
 
   /** A record of our own, such as an error: its keys are not data, and so no named field. */
@@ -86,18 +86,18 @@ export class Shield {
   streamToModel(tally: Tally): TextFilter | undefined {
     if (this.isIdle) return undefined;
     const first = this.secrets?.masking.text.stream() ?? UNCHANGED;
-    const second = this.#personal?.stream(tally) ?? UNCHANGED;
+    const second = this.personal?.stream(tally) ?? UNCHANGED;
     return { push: (text) => second.push(first.push(text)), end: () => second.push(first.end()) + second.end() };
   }
 
   reveal(text: string): string {
-    return this.#personal?.reveal(text) ?? text;
+    return this.personal?.reveal(text) ?? text;
   }
 
   #plainToCode(value: unknown, tally: Tally | undefined): unknown {
     const masked = this.toUser(value);
     if (this.#strict) return this.#strict.hideValue(masked, tally);
-    this.#personal?.learn(masked);
+    this.personal?.learn(masked);
     return masked;
   }
 

@@ -52,5 +52,5 @@ export type DroppedEvent = { type: "dropped"; of: Happening["type"]; count: numb
 
 export type Happening = RunEvent | CallEvent | DecisionEvent | RequestEvent | TokenizationEvent;
 
-/** `time` is in milliseconds since 1970. */
-export type HistoryEvent = (Happening | DroppedEvent) & { time: number; runId?: string };
+/** `id` grows with each event. `time` is in milliseconds since 1970. */
+export type HistoryEvent = (Happening | DroppedEvent) & { id: number; time: number; runId?: string };

@@ -11,13 +11,20 @@ export function mapLeaves(value: unknown, map: LeafMapper, path: string[] = []):
   const mapItem = (item: unknown): unknown => mapLeaves(item, map, path);
   if (Array.isArray(value)) return value.map(mapItem);
   if (value instanceof Set) return new Set(Array.from(value, mapItem));
-  const mapEntry = ([key, item]: [unknown, unknown]): [unknown, unknown] => {
-    const mappedKey = typeof key === "string" ? map(key, undefined) : mapItem(key);
+  const mapUnder = (key: unknown, item: unknown): unknown => {
     path.push(typeof key === "string" ? key : "");
     const mapped = mapItem(item);
     path.pop();
-    return [mappedKey, mapped];
+    return mapped;
   };
-  if (value instanceof Map) return new Map(Array.from(value, mapEntry));
-  return Object.fromEntries(Object.entries(value).map(mapEntry) as [string, unknown][]);
+  const mapKey = (key: unknown): unknown => (typeof key === "string" ? map(key, undefined) : mapItem(key));
+  if (value instanceof Map) return new Map(Array.from(value, ([key, item]) => [mapKey(key), mapUnder(key, item)]));
+  let copy: Record<string, unknown> = {};
+  for (const key of Object.keys(value)) {
+    const [name, item] = [mapKey(key) as string, mapUnder(key, Reflect.get(value, key))];
+    // Assigning to that name would set the prototype.
+    if (name === "__proto__") copy = { ...copy, [name]: item };
+    else copy[name] = item;
+  }
+  return copy;
 }

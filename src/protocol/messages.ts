@@ -1,5 +1,6 @@
 // The heads of the frames between the host and a guest. What a guest sends has a schema, since it is untrusted.
 import { z } from "zod";
+import type { FileRequest } from "./file-messages.ts";
 import type { Target } from "./host-rule.ts";
 
 const id = z.number().int().nonnegative();
@@ -118,21 +119,6 @@ export const outcome = z.object({
 
 export type RunError = z.infer<typeof runError>;
 export type Outcome = z.infer<typeof outcome>;
-
-/** The pieces of one read or write share a `transfer` number. */
-export type FileRequest =
-  | { type: "read"; path: string; transfer: number; first: boolean }
-  | { type: "write"; path: string; transfer: number; first: boolean; last: boolean }
-  | { type: "abandon"; path: string; transfer: number }
-  // The body is `Edit[]`.
-  | { type: "edit"; path: string }
-  | { type: "delete"; path: string }
-  | { type: "list"; path?: string; recursive: boolean }
-  | { type: "grep"; path?: string; pattern: string; threads: number }
-  // The body is the tool's input.
-  | { type: "tool"; name: WorkspaceTool; threads: number; run: string };
-
-export type WorkspaceTool = "list_files" | "read_file" | "write_file" | "edit_file" | "grep_file" | "largest_files";
 
 /** Why a call failed. Each of `details` becomes a property of the guest's error. */
 export type CallFailure = { message: string; details?: Record<string, unknown> };

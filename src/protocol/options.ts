@@ -59,6 +59,12 @@ export function resolveLimits(given: Limits = {}): ResolvedLimits {
 const mount = z.strictObject({ source: pathSchema, target: pathSchema, writable: z.boolean().optional() });
 export type Mount = z.input<typeof mount>;
 
+export const lifespanSchema = z
+  .number()
+  .positive()
+  .max(2 ** 45)
+  .transform(Math.ceil);
+
 export const spaceOptions = z.strictObject({
   // The catalog checks each entry.
   tools: z.custom<Record<string, unknown>>(isRecord, "expected an object of names and tools").optional(),
@@ -74,12 +80,19 @@ export const spaceOptions = z.strictObject({
   onApproval: functionSchema<OnApproval>().optional(),
   pii: piiSchema.optional(),
   metadata: z.record(z.string(), z.string()).optional(),
+  from: z.string().optional(),
+  expiresAfter: lifespanSchema.optional(),
+  sleepAfter: timeoutSchema.optional(),
 });
+
+export const forkOptions = spaceOptions.pick({ metadata: true, expiresAfter: true });
 
 export const spacesOptions = z.strictObject({
   backend: z.enum(["auto", "bubblewrap"]).optional(),
   pool: z.int().min(0).max(256).optional(),
   python: pathSchema.optional(),
+  data: pathSchema.optional(),
+  sleepAfter: timeoutSchema.optional(),
   maxSpaces: z.int().min(1).optional(),
 });
 
@@ -88,6 +101,8 @@ const listener = functionSchema<(text: string) => void>();
 const executionOptions = z.strictObject({
   timeout: timeoutSchema.optional(),
   signal: z.instanceof(AbortSignal).optional(),
+  // It gets the run's id, before any output.
+  onStart: listener.optional(),
   onStdout: listener.optional(),
   onStderr: listener.optional(),
 });
@@ -110,7 +125,7 @@ export const runOptions = executionOptions.extend({
   fresh: z.boolean().optional(),
 });
 
-export const resumeOptions = executionOptions.omit({ timeout: true });
+export const resumeOptions = executionOptions.omit({ timeout: true, onStart: true });
 
 export const applyOptions = z.strictObject({
   signal: executionOptions.shape.signal,
@@ -129,5 +144,6 @@ export type SpacesOptions = z.input<typeof spacesOptions>;
 export type ExecutionOptions = z.input<typeof executionOptions>;
 export type RunOptions = z.input<typeof runOptions>;
 export type ApplyOptions = z.input<typeof applyOptions>;
+export type ForkOptions = z.input<typeof forkOptions>;
 export type ResumeOptions = z.input<typeof resumeOptions>;
 export type ShellOptions = z.input<typeof shellOptions>;

@@ -30,7 +30,8 @@ export const isTextType = (mimeType: string): boolean => /^text\/|[/+](?:json|xm
 /** What came of one program or command. Durations are milliseconds. */
 export type Run = {
   id: string;
-  status: "completed" | "failed" | "timeout" | "cancelled" | "waiting" | "interrupted";
+  /** `"running"` only from `getRun`. */
+  status: "running" | "completed" | "failed" | "timeout" | "cancelled" | "waiting" | "interrupted";
   /** 0 only when completed; null while waiting. */
   exitCode: number | null;
   /** `result` if this run assigned it, else what it returned, else its last expression. */

@@ -16,16 +16,18 @@ import { Output } from "./output.ts";
 import { Outputs } from "./outputs.ts";
 import { RunClock } from "./run-clock.ts";
 
-export type Stop = { status: "timeout" | "cancelled" | "failed"; error: RunError };
+export type Stop = { status: "timeout" | "cancelled" | "failed" | "interrupted"; error: RunError };
 
 /** Told when a run begins to wait, and when it has stopped waiting. */
 type Hold = (isWaiting: boolean) => unknown;
 
-const EXIT_CODES = { timeout: 124, cancelled: 130, failed: 1 };
+const EXIT_CODES = { timeout: 124, cancelled: 130, failed: 1, interrupted: 1 };
+export const STOPPED =
+  "The run was interrupted because its space or its host stopped. Its calls that completed are listed; one that was in progress may have had its effect.";
 const NO_SHIELD = new Shield();
 
 export class ActiveRun {
-  readonly id = newId("run");
+  readonly id: string;
   readonly ledger: Ledger;
   readonly limits: ResolvedLimits;
   readonly timeout: number;
@@ -39,6 +41,9 @@ export class ActiveRun {
   hasBegun = false;
   variablesLost = false;
   ranFresh = false;
+  /** Has the last word on its `Run`. */
+  amend: ((run: Run) => Run) | undefined;
+  readonly #onStart: ExecutionOptions["onStart"];
   #options: ExecutionOptions = {};
   readonly #shield: Shield;
   readonly #clock: RunClock;
@@ -50,7 +55,9 @@ export class ActiveRun {
   #isOver = false;
 
   /** Its `Run` goes to the code of a `parent` run, or else through a shield to the caller. */
-  constructor(limits: ResolvedLimits, options: ExecutionOptions, reader: Ledger | Shield) {
+  constructor(limits: ResolvedLimits, options: ExecutionOptions, reader: Ledger | Shield, id = newId("run")) {
+    this.id = id;
+    this.#onStart = options.onStart;
     this.limits = limits;
     this.timeout = options.timeout ?? limits.timeout;
     this.ledger = new Ledger(this.id, limits.toolCalls, reader instanceof Ledger ? reader : undefined);
@@ -69,14 +76,18 @@ export class ActiveRun {
   /** Each of the options takes the place of the one that it had. */
   listen({ signal, onStdout, onStderr }: ExecutionOptions): void {
     const before = this.#options;
-    if (signal) before.signal?.removeEventListener("abort", this.#cancel);
-    if (signal?.aborted) this.#cancel();
-    signal?.addEventListener("abort", this.#cancel);
+    if (signal) before.signal?.removeEventListener("abort", this.cancel);
+    if (signal?.aborted) this.cancel();
+    signal?.addEventListener("abort", this.cancel);
     this.#options = {
       signal: signal ?? before.signal,
       onStdout: onStdout ?? before.onStdout,
       onStderr: onStderr ?? before.onStderr,
     };
+  }
+
+  announce(): void {
+    this.#tell("onStart", this.id);
   }
 
   /** Starts the clock. Time spent behind another run does not count. */
@@ -149,7 +160,7 @@ export class ActiveRun {
 
   finish(outcome: Outcome = {}): Run {
     this.#clock.stop();
-    this.#options.signal?.removeEventListener("abort", this.#cancel);
+    this.#options.signal?.removeEventListener("abort", this.cancel);
     if (this.stop) this.abortCalls();
     const [stdout, stderr] = [this.#output.stdout.end(), this.#output.stderr.end()];
     this.#isOver = true;
@@ -197,13 +208,13 @@ export class ActiveRun {
     this.halt({ status: "timeout", error: { name: "TimeoutError", message } });
   }
 
-  readonly #cancel = (): void =>
+  readonly cancel = (): void =>
     this.halt({ status: "cancelled", error: { name: "AbortError", message: "The run was cancelled." } });
 
   /** A listener that throws ends its run, and must not be taken for a fault of the guest's connection. */
-  #tell(name: "onStdout" | "onStderr", text: string): void {
+  #tell(name: "onStart" | "onStdout" | "onStderr", text: string): void {
     try {
-      this.#options[name]?.(text);
+      (name === "onStart" ? this.#onStart : this.#options[name])?.(text);
     } catch (error) {
       this.halt({ status: "failed", error: { name: "ListenerError", message: `${name} threw: ${messageOf(error)}` } });
     }

@@ -1,9 +1,9 @@
 // The host's end of a space's file service.
 import { SpaceError } from "../protocol/errors.ts";
-import type { FileRequest, WorkspaceTool } from "../protocol/messages.ts";
+import type { FileRequest, WorkspaceTool } from "../protocol/file-messages.ts";
 import type { ResolvedLimits } from "../protocol/options.ts";
 import { type Connection, Disconnected } from "./connection.ts";
-import type { Guest } from "./guest.ts";
+import type { Lifetime } from "./lifetime.ts";
 import type { Service } from "./service.ts";
 import { Turns } from "./turns.ts";
 
@@ -13,7 +13,7 @@ const FILE_TIME = 30_000;
 const TOOLS_AT_ONCE = 8;
 
 export class FileService {
-  readonly #guest: Guest;
+  readonly #lifetime: Lifetime;
   readonly #limits: ResolvedLimits;
   readonly #onUse: () => void;
   readonly #turns = new Turns(TOOLS_AT_ONCE);
@@ -21,8 +21,8 @@ export class FileService {
   #open = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(guest: Guest, limits: ResolvedLimits, onUse: () => void) {
-    this.#guest = guest;
+  constructor(lifetime: Lifetime, limits: ResolvedLimits, onUse: () => void) {
+    this.#lifetime = lifetime;
     this.#limits = limits;
     this.#onUse = onUse;
   }
@@ -33,8 +33,12 @@ export class FileService {
     return cpus === undefined && processes >= 128 ? 0 : Math.ceil(Math.min(cpus ?? Infinity, processes / 32));
   }
 
+  get isBusy(): boolean {
+    return this.#open > 0;
+  }
+
   async ask(request: FileRequest, value?: unknown): Promise<unknown> {
-    const guest = this.#guest;
+    const { guest } = await this.#lifetime.use();
     this.#onUse();
     if (!this.#link?.connection?.isOpen) this.#link = { service: await guest.standing("files") };
     const link = this.#link;
@@ -53,6 +57,7 @@ export class FileService {
       );
     } finally {
       unwatch();
+      this.#lifetime.touch();
       if (--this.#open === 0) this.#silence.unref();
       else this.#silence.refresh();
     }
@@ -62,7 +67,7 @@ export class FileService {
   async runTool(name: WorkspaceTool, input: unknown, run: string, signal: AbortSignal): Promise<unknown> {
     await this.#turns.take();
     try {
-      const { budget } = this.#guest;
+      const { budget } = (await this.#lifetime.use()).guest;
       while (budget.forAnswer()) await budget.forAnswer();
       signal.throwIfAborted();
       return await this.ask({ type: "tool", name, threads: this.threads, run }, input);
@@ -73,6 +78,7 @@ export class FileService {
 
   close(): void {
     clearTimeout(this.#timer);
+    this.#timer = undefined;
   }
 
   /** Fires when no request has been answered for too long. One timer for all, since a quick request costs less than one. */

@@ -44,6 +44,8 @@ export class Guest {
   knownTools: ToolNames | undefined;
   /** Why it can no longer be used. */
   failure: Error | undefined;
+  readonly #ended = deferred<void>();
+  readonly ended = this.#ended.promise;
 
   private constructor(plan: Plan, startupEnv: Record<string, string>) {
     this.plan = plan;
@@ -139,6 +141,7 @@ export class Guest {
     reason: Error = new SpaceError("space_closed", "The space is closed. Create a new one."),
   ): Promise<void> {
     this.failure ??= reason;
+    this.#ended.resolve();
     this.#supervisor.reject(this.failure);
     this.#supervisor = deferred();
     this.#supervisor.reject(this.failure);

@@ -1,6 +1,6 @@
 // Gives each run a kernel of its language: the one that keeps variables, in turn, or a fresh one.
 import { RUNTIME } from "../protocol/layout.ts";
-import type { Program } from "../protocol/messages.ts";
+import type { Program, ToolNames } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import { BUILT_INS } from "../tools/built-ins.ts";
 import type { Connection } from "./connection.ts";
@@ -53,12 +53,19 @@ export class Kernels {
   holder: Service | undefined;
   readonly #guest: Guest;
   readonly #idleFresh: Service[] = [];
-  readonly #prepared = new WeakSet<Connection>();
+  #prepared = new WeakSet<Connection>();
 
   constructor(guest: Guest, language: KernelLanguage, setup: Setup) {
     this.#guest = guest;
     this.language = language;
     this.setup = setup;
+  }
+
+  /** A space's tools can be given again. The names of the old ones stay, and the host refuses them. */
+  learnOf(tools: ToolNames): void {
+    if (tools === this.setup.tools) return;
+    this.setup.tools = tools;
+    this.#prepared = new WeakSet();
   }
 
   async acquire(fresh: boolean): Promise<Service> {
@@ -79,6 +86,6 @@ export class Kernels {
   setupFor(connection: Connection): Setup | undefined {
     if (this.#prepared.has(connection)) return undefined;
     this.#prepared.add(connection);
-    return toldOfTools.has(connection) ? { env: this.setup.env } : this.setup;
+    return toldOfTools.delete(connection) ? { env: this.setup.env } : this.setup;
   }
 }

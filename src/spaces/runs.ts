@@ -3,23 +3,41 @@ import type { Phase } from "../gate/approvals.ts";
 import type { Gate } from "../gate/call-tool.ts";
 import { Ledger } from "../gate/ledger.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import type { ExecutionOptions, ResolvedLimits } from "../protocol/options.ts";
+import type { RequestEvent } from "../protocol/history.ts";
+import type {
+  ExecutionOptions,
+  KernelLanguage,
+  ResolvedLimits,
+  RunOptions,
+  ShellOptions,
+} from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import { ActiveRun, type Stop } from "./active-run.ts";
+import type { Keeper } from "./durable/keeper.ts";
+
+/** What to run, as plain data. */
+export type Job = { language: KernelLanguage | "bash"; code: string } & Pick<
+  RunOptions,
+  "timeout" | "fresh" | "check"
+> &
+  Pick<ShellOptions, "cwd" | "env" | "stdin">;
 
 export type Start = {
-  language: string;
-  code: string;
+  job: Job;
   options: ExecutionOptions;
   /** The calls of the run whose `execute_code` started this one. */
-  parent: Ledger | undefined;
+  parent?: Ledger;
+  /** Of the run that this one replays. */
+  id?: string;
   execute(run: ActiveRun): Promise<Run>;
 };
 
 type Listener = (run: Run | Promise<Run>) => void;
+/** With those who wait for its next `Run`. `parked` is what they get, if it lives on without its process. */
+type Active = { run: ActiveRun; listeners: Listener[]; parked?: Run };
 
 const REMEMBERED_RUNS = 1000;
-const RECORDED_CODE = 16 * 1024;
+const ORPHANS = "background";
 
 const withoutOutput = ({
   id,
@@ -41,114 +59,163 @@ const withoutOutput = ({
 export class Runs {
   readonly #gate: Gate;
   readonly #limits: ResolvedLimits;
-  /** Whether a run that waits comes back to its caller. */
-  readonly #returnsWaiting: boolean;
-  /** Each with those who wait for its next `Run`. */
-  readonly #active = new Map<string, { run: ActiveRun; listeners: Listener[] }>();
+  readonly #keeper: Keeper | undefined;
+  readonly #active = new Map<string, Active>();
   /** A ledger is kept for what its run left in the background. */
   readonly #ended = new Map<string, { ledger: Ledger; run: Run }>();
   /** For calls that name no run that is remembered, while none is in progress to take them. */
-  readonly #orphans: Ledger;
+  #orphans: Ledger | undefined;
   /** Any program can name an ended run, so together those get one allowance, which each new run renews. */
   readonly #background = { left: 0 };
   /** What happened while no run was there to hear of it. */
   readonly #notices = new Set<string>();
+  readonly #onEnd: () => void;
 
-  constructor(gate: Gate, limits: ResolvedLimits, returnsWaiting: boolean) {
+  constructor(gate: Gate, limits: ResolvedLimits, keeper: Keeper | undefined, onEnd: () => void) {
     this.#gate = gate;
     this.#limits = limits;
-    this.#returnsWaiting = returnsWaiting;
-    this.#orphans = new Ledger("background", limits.toolCalls);
-    this.#orphans.takeRecords();
+    this.#keeper = keeper;
+    this.#onEnd = onEnd;
+  }
+
+  get isBusy(): boolean {
+    return this.#active.size > 0 || this.#gate.approvals.isBusy;
   }
 
   /** Those whose programs are going now. */
   get running(): ActiveRun[] {
-    return Array.from(this.#active.values(), ({ run }) => run).filter((run) => run.hasBegun && run.phase !== "waiting");
+    return this.#all.filter((run) => run.hasBegun && run.phase !== "waiting");
+  }
+
+  get #all(): ActiveRun[] {
+    return Array.from(this.#active.values(), ({ run }) => run);
   }
 
   find(runId: string): ActiveRun | undefined {
     return this.#active.get(runId)?.run;
   }
 
+  /** A run in progress as it stands, or what is remembered of one that has ended. */
+  describe(runId: string): Run | undefined {
+    const run = this.find(runId);
+    if (!run) return this.#ended.get(runId)?.run;
+    return run.phase === "waiting"
+      ? run.soFar(this.#gate.approvals.list(runId))
+      : { ...run.soFar([]), status: "running" };
+  }
+
   /** Where a call that names this run is counted. */
   ledgerFor(runId: string): Ledger {
-    return (this.find(runId) ?? this.#ended.get(runId) ?? this.running[0])?.ledger ?? this.#orphans;
+    const known = (this.find(runId) ?? this.#ended.get(runId) ?? this.running[0])?.ledger;
+    if (known) return known;
+    this.#orphans ??= new Ledger(ORPHANS, this.#limits.toolCalls);
+    this.#orphans.takeRecords();
+    return this.#orphans;
   }
 
-  start({ language, code, options, parent, execute }: Start): Promise<Run> {
+  start({ job, options, parent, id, execute }: Start): Promise<Run> {
     // What a nested run gives goes to code, which could have made it itself.
-    const run = new ActiveRun(this.#limits, options, parent ?? this.#gate.shield);
-    const listeners: Listener[] = [];
-    this.#active.set(run.id, { run, listeners });
+    const run = new ActiveRun(this.#limits, { ...options, timeout: job.timeout }, parent ?? this.#gate.shield, id);
+    const active: Active = { run, listeners: [] };
+    this.#active.set(run.id, active);
     if (parent) void run.enter(this.find(parent.rootId)?.phase ?? "running");
-    else this.#background.left = this.#limits.toolCalls;
-    for (const notice of this.#notices) run.notify(notice);
-    this.#notices.clear();
-    const executing = execute(run);
+    else {
+      this.#background.left = this.#limits.toolCalls;
+      this.#keeper?.follow(run, job, id !== undefined || this.#gate.mayAsk());
+    }
+    const begin = (): Promise<Run> => {
+      run.announce();
+      if (!parent) for (const notice of this.#notices) if (this.#notices.delete(notice)) run.notify(notice);
+      return execute(run);
+    };
+    // Whoever is told its id must be able to find it after a crash. A failure to write shows at its end.
+    const executing = options.onStart && this.#keeper ? this.#keeper.flush().then(begin, begin) : begin();
     const end = (ended: Run | undefined): void => {
       this.#active.delete(run.id);
-      const result = ended && this.#conclude(run, ended, language, code, listeners.length === 0);
-      for (const listener of listeners) listener(result ?? executing);
+      const result = active.parked ?? (ended && this.#conclude(active, run.amend?.(ended) ?? ended, job));
+      for (const listener of active.listeners) listener(result ?? executing);
+      this.#onEnd();
     };
     executing.then(end, () => end(undefined));
-    return new Promise((resolve) => listeners.push(resolve));
+    return this.#next(active);
   }
 
-  /** The run's next `Run`: when it ends, or waits again. */
-  async resume(runId: string, decisions: unknown, options: ExecutionOptions): Promise<Run> {
+  /** The run's next `Run`: when it ends, or waits again. Nothing if it is not known here. */
+  async resume(runId: string, decisions: unknown, options: ExecutionOptions): Promise<Run | undefined> {
     const active = this.#active.get(runId);
-    const next = (): Promise<Run> | undefined => active && new Promise((resolve) => active.listeners.push(resolve));
-    if (!active && !this.#ended.has(runId) && runId !== this.#orphans.runId) {
-      throw new SpaceError(
-        "approval_not_found",
-        `This space has no run "${runId}". See approvals() for those that wait.`,
-      );
-    }
-    // A run that is being stopped takes its approvals with it.
     if (options.signal?.aborted) active?.run.listen(options);
-    const stopped = active?.run.stop && (await next());
+    // A run that is being stopped takes its approvals with it.
+    const stopped = active?.run.stop && (await this.#next(active));
     if (stopped && options.signal?.aborted) return stopped;
     this.#gate.approvals.decide(runId, decisions);
     if (stopped) return stopped;
     active?.run.listen(options);
-    const background = { id: runId, status: "completed", exitCode: 0, duration: 0 } as const;
-    return next() ?? this.#ended.get(runId)?.run ?? withoutOutput(background);
+    if (active) return this.#next(active);
+    return runId === ORPHANS ? withoutOutput({ id: runId, status: "completed", exitCode: 0, duration: 0 }) : undefined;
+  }
+
+  /** The run once it has ended. Nothing if it is not in progress. */
+  cancel(runId: string): Promise<Run> | undefined {
+    const active = this.#active.get(runId);
+    active?.run.cancel();
+    return active && this.#next(active);
   }
 
   async enter(runId: string, phase: Phase, wasRefused = false): Promise<void> {
-    const family = Array.from(this.#active.values(), ({ run }) => run).filter(({ ledger }) => ledger.rootId === runId);
+    const family = this.#all.filter(({ ledger }) => ledger.rootId === runId);
     await Promise.all(family.map((run) => run.enter(phase, wasRefused)));
+    if (phase !== "waiting") return;
+    const saving = this.#keeper?.save(runId);
+    await saving?.catch(() => {}); // Its listeners hear of that below.
     const { run, listeners = [] } = this.#active.get(runId) ?? {};
-    if (phase !== "waiting" || run?.phase !== phase || run.stop || !this.#returnsWaiting) return;
-    for (const listener of listeners.splice(0)) listener(run.soFar(this.#gate.approvals.list(runId)));
+    if (run?.phase !== phase || run.stop || this.#gate.approvals.onApproval) return;
+    const waiting = run.soFar(this.#gate.approvals.list(runId));
+    for (const listener of listeners.splice(0)) listener(saving?.then(() => waiting) ?? waiting);
+  }
+
+  /** A request does not say who made it. */
+  noteRequest(event: RequestEvent): void {
+    const [only, other] = this.running;
+    this.#gate.history.record(event, other ? undefined : only?.ledger.rootId);
+    if (event.allowed) for (const { ledger } of this.running) ledger.journal?.spoil("it made a network request");
   }
 
   tellNext(notice: string): void {
     this.#notices.add(notice);
   }
 
-  stopAll(stop: Stop): void {
-    for (const { run } of this.#active.values()) run.halt(stop);
+  /** Resolves once they have ended. With `keepsWaiting`, those that wait for approval are kept for a replay. */
+  stopAll(stop: Stop, keepsWaiting = false): Promise<unknown> {
+    const all = [...this.#active.values()];
+    if (keepsWaiting) for (const active of all) active.parked ??= this.#keeper?.park(active.run.id);
+    for (const { run } of all) run.halt(stop);
     this.#gate.approvals.denyAll(stop.error.message);
-    for (const { ledger } of [{ ledger: this.#orphans }, ...this.#ended.values()]) ledger.stop(stop.error.message);
+    for (const ledger of [this.#orphans, ...Array.from(this.#ended.values(), ({ ledger }) => ledger)])
+      ledger?.stop(stop.error.message);
+    this.#orphans = undefined;
+    return Promise.allSettled(all.map((active) => this.#next(active)));
   }
 
-  /** A run that ended with nobody listening, after its approval expired, is kept whole for `resume`. */
-  #conclude(active: ActiveRun, run: Run, language: string, code: string, isUnheard: boolean): Run {
-    const { history } = this.#gate;
-    const { id, status, exitCode, duration, error } = run;
-    const failure = error && { error: { name: error.name, message: history.cut(error.message, 1000) } };
-    history.recordTokens("run", active.tally, id);
-    history.record(
-      { type: "run", language, code: history.cut(code, RECORDED_CODE), status, exitCode, duration, ...failure },
-      id,
-    );
+  #next({ listeners }: Active): Promise<Run> {
+    return new Promise((resolve) => listeners.push(resolve));
+  }
 
-    if (active.ledger.rootId === id) active.ledger.shared = this.#background;
-    this.#ended.set(id, { ledger: active.ledger, run: isUnheard ? run : withoutOutput(run) });
+  #conclude({ run: active, listeners }: Active, run: Run, job: Job): Run | Promise<Run> {
+    const { id, ledger } = active;
+    this.#gate.history.recordTokens("run", active.tally, id);
+    this.#gate.history.recordRun(job, run);
+    // With nobody listening, as after its approval has expired, it is kept whole for `resume`.
+    this.#ended.set(id, { ledger, run: listeners.length === 0 && !this.#keeper ? run : withoutOutput(run) });
     if (this.#ended.size > REMEMBERED_RUNS)
       for (const [old, { ledger }] of this.#ended) if (!ledger.busy && this.#ended.delete(old)) break;
-    return run;
+    if (ledger.rootId !== id) return run;
+    ledger.shared = this.#background;
+    ledger.journal = undefined;
+    const stored = this.#keeper?.end(run).then(() => run);
+    stored?.catch(() => {}); // There may be no listener to hear of it.
+    return stored ?? run;
   }
 }
+
+export const runNotFound = (runId: string): SpaceError =>
+  new SpaceError("run_not_found", `This space has no run "${runId}". See history() for those that it has had.`);

@@ -1,167 +1,92 @@
-import type { z } from "zod";
-import { type Backend, type Check, failedCheck } from "../backends/backend.ts";
-import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
-import { Secrets } from "../gate/secrets.ts";
-import { Shield } from "../gate/shield.ts";
+import { z } from "zod";
+import { type Check, failedCheck } from "../backends/backend.ts";
+import type { Approval } from "../protocol/approvals.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import { resolveLimits, type SpacesOptions, spaceOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
-import { Skills } from "../skills/skills.ts";
-import { Catalog } from "../tools/catalog.ts";
-import type { Embed } from "../tools/search/search-index.ts";
-import type { Tools } from "../tools/tool.ts";
-import { refuseMisspelt } from "../tools/tool-rules.ts";
-import { startupPart } from "./environment.ts";
-import { Pool } from "./pool.ts";
-import { Space } from "./space.ts";
-
-export type SpaceOptions = Omit<z.input<typeof spaceOptions>, "tools" | "embed"> & { tools?: Tools; embed?: Embed };
+import { type Page, type SnapshotInfo, type SpaceInfo, type SpaceQuery, spaceQuery } from "../protocol/queries.ts";
+import { openStored } from "./durable/stored-space.ts";
+import type { Fleet } from "./fleet.ts";
+import { type Functions, functionsSchema, readOptions, type SpaceOptions } from "./settings.ts";
+import type { Space } from "./space.ts";
+import { infoOf, type Tenancy } from "./tenancy.ts";
 
 export type Status = { available: boolean; backend: string; checks: Check[] };
 
-const DEFAULT_POOL = 2;
-const DEFAULT_MAX_SPACES = 2000;
+/** Whose spaces are, where nobody says. */
+const LOCAL = "local";
 
-/** Makes spaces on one backend, from a pool that it keeps warm. */
+/** The spaces and snapshots of one tenant. */
 export class Spaces {
-  readonly #backend: Backend;
-  readonly #pool: Pool;
-  readonly #maxSpaces: number;
-  readonly #spaces = new Map<string, Space>();
-  readonly #starting = new Set<Promise<unknown>>();
-  #isClosed = false;
+  readonly #fleet: Fleet;
+  readonly #tenant: string;
 
-  constructor(options: SpacesOptions = {}) {
-    const { pool = DEFAULT_POOL, python, maxSpaces = DEFAULT_MAX_SPACES } = parse(spacesOptions, options, "options");
-    this.#backend = new BubblewrapBackend(python);
-    this.#pool = new Pool(pool);
-    this.#maxSpaces = maxSpaces;
-    if (pool > 0) setImmediate(() => void this.#prime()).unref();
+  constructor(fleet: Fleet, tenant = LOCAL) {
+    this.#fleet = fleet;
+    this.#tenant = tenant;
   }
 
-  async create(options: SpaceOptions = {}): Promise<Space> {
-    this.#requireOpen();
-    if (this.#spaces.size + this.#starting.size >= this.#maxSpaces) {
-      throw new SpaceError(
-        "too_many_spaces",
-        `${this.#maxSpaces} spaces are open. Close those that are done, or raise maxSpaces.`,
-      );
-    }
-    const starting = this.#start(options);
-    this.#starting.add(starting);
-    try {
-      return await starting;
-    } finally {
-      this.#starting.delete(starting);
-    }
+  create(options: SpaceOptions = {}): Promise<Space> {
+    return createIn(this.#fleet, this.#tenant, options);
   }
 
-  async get(id: string): Promise<Space> {
-    const space = this.#spaces.get(id);
-    if (space) return space;
+  /** Functions are not stored, so after a restart they are given again. */
+  async get(id: string, functions: Functions = {}): Promise<Space> {
+    parse(functionsSchema, functions, "options");
+    const found = await this.#fleet.find(this.#tenant, parse(z.string(), id, "id"), functions);
+    if (found) return found.space;
     throw new SpaceError("space_not_found", `No open space has the id "${id}". See list() for those that do.`);
   }
 
-  /** The open spaces that have all of the given metadata. */
-  async list({ metadata = {} }: { metadata?: Record<string, string> } = {}): Promise<Space[]> {
-    const wanted = Object.entries(metadata);
-    return [...this.#spaces.values()].filter((space) => wanted.every(([key, value]) => space.metadata[key] === value));
+  /** The open spaces that have all of the given metadata, oldest first. None is woken. */
+  async list(query: SpaceQuery = {}): Promise<Space[]> {
+    const found = await listIn(this.#fleet, this.#tenant, parse(spaceQuery, query, "list options"));
+    return this.#spaces(found.map(({ id }) => id));
   }
 
-  async stats(): Promise<{ spaces: number; warm: number }> {
-    return { spaces: this.#spaces.size, warm: this.#pool.warm };
+  /** What waits for a decision, in all spaces. */
+  async approvals(): Promise<Approval[]> {
+    const { store } = await this.#fleet.grounds();
+    const waiting = (await store?.runsThatAre("waiting", { tenant: this.#tenant })) ?? [];
+    const present = presentIn(this.#fleet, this.#tenant).map(({ space }) => space.id);
+    const spaces = await this.#spaces([...new Set([...waiting.map((run) => run.space_id), ...present])]);
+    return (await Promise.all(spaces.map((space) => space.approvals()))).flat();
+  }
+
+  /** Oldest first. They outlive their spaces. */
+  async snapshots(): Promise<SnapshotInfo[]> {
+    return (await this.#fleet.grounds()).snapshots.list(this.#tenant);
+  }
+
+  async deleteSnapshot(id: string): Promise<void> {
+    await (await this.#fleet.grounds()).snapshots.remove(this.#tenant, parse(z.string(), id, "id"));
+  }
+
+  async stats(): Promise<{ spaces: number; awake: number; warm: number }> {
+    const { store } = await this.#fleet.grounds();
+    const present = presentIn(this.#fleet, this.#tenant);
+    const awake = present.filter(({ info }) => info.state === "awake").length;
+    return { spaces: (await store?.countSpaces(this.#tenant)) ?? present.length, awake, warm: this.#fleet.pool.warm };
   }
 
   /** What works on this machine. It starts a real space, since nothing less proves that one can start. */
   async status(): Promise<Status> {
-    const [found, isolation] = await Promise.all([this.#backend.checks(), this.#tryASpace()]);
-    return { available: isolation.ok, backend: this.#backend.name, checks: [isolation, ...found] };
+    const { backend } = this.#fleet;
+    const [found, isolation] = await Promise.all([backend.checks(), this.#tryASpace()]);
+    return { available: isolation.ok, backend: backend.name, checks: [isolation, ...found] };
   }
 
-  /** Closes every space, and the pool. */
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    await Promise.allSettled(this.#starting);
-    await Promise.all([this.#pool.close(), ...[...this.#spaces.values()].map((space) => space.close())]);
+  /** Ends every process. With a data folder the spaces stay there, asleep; without one they are removed. */
+  close(): Promise<void> {
+    return this.#fleet.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  #requireOpen(): void {
-    if (this.#isClosed)
-      throw new SpaceError("space_closed", "This Spaces is closed. Make another with createSpaces().");
-  }
-
-  async #prime(): Promise<void> {
-    // A space that is being made will fill the pool with its own kind. A failure is reported to the next one.
-    const plan = await this.#backend.plan({ mounts: [], limits: {} }).catch(() => undefined);
-    if (plan && this.#starting.size === 0 && this.#spaces.size === 0) this.#pool.prime(plan);
-  }
-
-  async #start(options: SpaceOptions): Promise<Space> {
-    const {
-      tools,
-      files = {},
-      mounts = [],
-      env = {},
-      limits = {},
-      metadata = {},
-      policy = {},
-      secrets,
-      pii,
-      packages = {},
-      skills: skillsFolder,
-      onApproval,
-    } = parse(spaceOptions, options, "space options");
-    const twice = Object.keys(secrets ?? {}).find((name) => Object.hasOwn(env, name));
-    if (twice) throw new SpaceError("invalid_options", `${twice} is in both env and secrets. Take it out of env.`);
-    const personal = pii && new (await import("../gate/pii/personal-data.ts")).PersonalData(pii);
-    const given = Catalog.of(tools);
-    const catalog = given.restrictedTo(policy.tools);
-    const [plan] = await Promise.all([
-      this.#backend.plan({ mounts, limits, commands: policy.commands, files: policy.files, initialFiles: files }),
-      catalog.load(),
-    ]);
-    for (const list of ["deny", "ask"] as const)
-      refuseMisspelt(`policy.tools.${list}`, policy.tools?.[list], given.entries);
-    for (const [name, secret] of Object.entries(secrets ?? {}))
-      refuseMisspelt(`secrets.${name}.tools`, secret.tools, given.entries);
-    const placed = new Set(plan.placed);
-    const skills = await Skills.open(skillsFolder, catalog);
-    const facts = {
-      catalog,
-      limits: resolveLimits(limits),
-      policy,
-      mounts,
-      packages,
-      secrets: Object.keys(secrets ?? {}),
-      hasPii: pii !== undefined,
-    };
-    const guest = await this.#pool.take(plan, startupPart(env), catalog.names);
-    const space = await Space.open(
-      {
-        guest,
-        catalog,
-        embed: options.embed,
-        env,
-        metadata,
-        policy,
-        skills,
-        facts,
-        onApproval,
-        shield: new Shield(secrets && new Secrets(secrets), personal),
-        limits: resolveLimits(limits),
-        onUse: (kind) => this.#pool.noteUse(kind),
-        onClose: ({ id }) => this.#spaces.delete(id),
-      },
-      Object.fromEntries(Object.entries(files).filter(([path]) => !placed.has(path))),
-    );
-    if (this.#isClosed) await space.close();
-    this.#requireOpen();
-    this.#spaces.set(space.id, space);
-    return space;
+  async #spaces(ids: string[]): Promise<Space[]> {
+    const found = await Promise.all(ids.map((id) => this.#fleet.find(this.#tenant, id)));
+    return found.flatMap((tenancy) => tenancy?.space ?? []);
   }
 
   async #tryASpace(): Promise<Check> {
@@ -179,4 +104,30 @@ export class Spaces {
       return failedCheck("isolation", error);
     }
   }
+}
+
+const presentIn = (fleet: Fleet, tenant: string): Tenancy[] =>
+  [...fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
+
+/** A door may store its `request` with the space, for the fleet's `revive`. */
+export async function createIn(fleet: Fleet, tenant: string, options: SpaceOptions, request?: unknown): Promise<Space> {
+  const { lasting, functions, start } = readOptions(options);
+  return fleet.admit({ tenant, lasting, functions, request, placeholders: undefined }, async (tenancy) => {
+    const archive =
+      start.from === undefined ? undefined : await (await fleet.grounds()).snapshots.find(tenant, start.from);
+    await tenancy.start(start, archive, true);
+  });
+}
+
+/** Without bringing them into memory. Only stored spaces are paged. */
+export async function listIn(fleet: Fleet, tenant: string, query: SpaceQuery & Page): Promise<SpaceInfo[]> {
+  const { store } = await fleet.grounds();
+  if (store) {
+    const rows = await store.listSpaces(tenant, query);
+    return rows.map((row) => fleet.present.get(row.id)?.info ?? infoOf(row, openStored(store, row).lasting.metadata));
+  }
+  const wanted = Object.entries(query.metadata ?? {});
+  return presentIn(fleet, tenant)
+    .map(({ info }) => info)
+    .filter(({ metadata }) => wanted.every(([key, value]) => metadata[key] === value));
 }

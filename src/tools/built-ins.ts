@@ -1,7 +1,7 @@
 // The tools that every space has. They pass the gate like any other, and act on the space that calls them.
 import { z } from "zod";
 import { contentSchema } from "../protocol/fields.ts";
-import type { WorkspaceTool } from "../protocol/messages.ts";
+import type { WorkspaceTool } from "../protocol/file-messages.ts";
 import { editsSchema } from "../protocol/operations.ts";
 import { detailSchema, languageSchema } from "../protocol/options.ts";
 import type { Schema, Tool, ToolContext } from "./tool.ts";

@@ -105,6 +105,10 @@ export class Catalog {
     await Promise.all(unloaded.map((source) => (source.hasFailed ? void source.load() : source.load())));
   }
 
+  isBuiltIn(name: string): boolean {
+    return this.#functions.get(name)?.isBuiltIn === true;
+  }
+
   namespaceOf(name: string): Namespace | undefined {
     return this.#split(name)?.[0];
   }

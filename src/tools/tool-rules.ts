@@ -51,3 +51,15 @@ export function refuseMisspelt(option: string, globs: readonly string[] | undefi
     if (advice) throw new SpaceError("invalid_policy", `${option} has "${glob}", which names no tool. ${advice}`);
   }
 }
+
+const needApproval = new WeakMap<readonly Entry[], boolean>();
+
+/** Whether any call might wait for approval. */
+export function mayAsk(entries: readonly Entry[], asks: ToolTest | undefined): boolean {
+  if (!needApproval.has(entries))
+    needApproval.set(
+      entries,
+      entries.some(({ tool }) => tool.needsApproval),
+    );
+  return asks !== undefined || needApproval.get(entries) === true;
+}

@@ -3,8 +3,8 @@
 import fs from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, SpaceError } from "../../../src/protocol/errors.ts";
+import type { FileRequest } from "../../../src/protocol/file-messages.ts";
 import { WORKSPACE } from "../../../src/protocol/layout.ts";
-import type { FileRequest } from "../../../src/protocol/messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
 import { HostSocket, readProcessNumber } from "../host-socket.ts";
 import { applyEdits } from "./edit.ts";

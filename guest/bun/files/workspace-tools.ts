@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import fs from "node:fs";
 import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { SpaceError } from "../../../src/protocol/errors.ts";
-import type { FileRequest } from "../../../src/protocol/messages.ts";
+import type { FileRequest } from "../../../src/protocol/file-messages.ts";
 import type { Edit } from "../../../src/protocol/operations.ts";
 import { applyEdits } from "./edit.ts";
 import { grep, largest, list } from "./find.ts";

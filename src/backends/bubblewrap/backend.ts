@@ -135,6 +135,8 @@ export class BubblewrapBackend implements Backend {
     };
   }
 
+  async removeDisks(): Promise<void> {}
+
   async checks(): Promise<Check[]> {
     try {
       const { runtime, roots } = await this.#prepare();

@@ -146,6 +146,10 @@ export class BubblewrapSandbox implements Sandbox {
     else this.#signalInit("SIGUSR1");
   }
 
+  claimDisk(): string {
+    return "none";
+  }
+
   destroy(): Promise<void> {
     this.#destroyed ??= this.#destroy();
     return this.#destroyed;

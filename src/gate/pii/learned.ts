@@ -1,4 +1,5 @@
 import { AFTER_ESCAPE, detached, type Finder, matchesAt, type Span } from "./finder.ts";
+import type { Memory } from "./vault.ts";
 
 /** The kind of a value that was learned after there was no more room for its text. */
 export const FIELD = "FIELD";
@@ -58,14 +59,19 @@ export class Learned {
   readonly #wholes = new Hashes();
   #characters = 0;
   #isFull = false;
+  readonly #log: Memory[];
+
+  constructor(log: Memory[]) {
+    this.#log = log;
+  }
 
   add(kind: string, text: string, original?: unknown): void {
     for (const line of text.split(/[\r\n]+/)) {
       // These would turn up everywhere by chance.
       if (/^\s*(?:.|\P{L}.|.\P{L})?\s*$/u.test(line) && !/^\p{Ideographic}$/u.test(line)) continue;
       for (const form of formsOf(line.trim())) {
-        if (form.length <= MAX_LENGTH) this.#remember(form, { kind, original });
-        else for (const piece of form.match(PIECES) ?? []) this.#remember(piece, { kind });
+        if (form.length <= MAX_LENGTH) this.remember(form, { kind, original });
+        else for (const piece of form.match(PIECES) ?? []) this.remember(piece, { kind });
       }
     }
   }
@@ -93,7 +99,7 @@ export class Learned {
     };
   }
 
-  #remember(text: string, value: Pick<Span, "kind" | "original">): void {
+  remember(text: string, value: Pick<Span, "kind" | "original">): void {
     if (this.#values.has(text)) return;
     let hash = 1;
     for (let at = 0; at < text.length; at++) {
@@ -104,7 +110,9 @@ export class Learned {
     this.#isFull ||= this.#values.size >= MAX_VALUES || this.#characters + text.length > MAX_CHARACTERS;
     if (this.#isFull) return;
     this.#characters += text.length;
-    this.#values.set(detached(text), value);
+    const copy = detached(text);
+    this.#values.set(copy, value);
+    this.#log.push(["learned", value.kind, copy, value.original]);
   }
 
   #longestAt(text: string, start: number): Span | undefined {

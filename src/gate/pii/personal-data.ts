@@ -13,6 +13,7 @@ import { findNumbers } from "./numbers.ts";
 import { Patterns } from "./patterns.ts";
 import { streamThrough } from "./stream.ts";
 import { type Tally, Tokenizer } from "./tokenizer.ts";
+import { type Memory, Vault } from "./vault.ts";
 
 export type { Tally };
 
@@ -47,6 +48,9 @@ function textOf(leaf: Leaf): string | undefined {
 /** The personal data of one space: finds it, puts tokens in its place, and puts it back. */
 export class PersonalData {
   readonly mode: "output" | "strict";
+  /** All that it has learned, in order, for `recall`. */
+  readonly log: Memory[] = [];
+  readonly #vault = new Vault(this.log);
   readonly #patterns: Patterns | undefined;
   readonly #fields: Fields | undefined;
   readonly #learned: Learned | undefined;
@@ -57,13 +61,19 @@ export class PersonalData {
     this.mode = mode;
     if (Object.keys(patterns).length > 0) this.#patterns = new Patterns(patterns);
     if (fields.length > 0) this.#fields = new Fields(fields);
-    if (fields.length > 0 || mode === "strict") this.#learned = new Learned();
-    this.#tokenizer = new Tokenizer([
-      ...KINDS,
-      FIELD,
-      ...(this.#patterns?.kinds ?? []),
-      ...(this.#fields?.kinds ?? []),
-    ]);
+    if (fields.length > 0 || mode === "strict") this.#learned = new Learned(this.log);
+    this.#tokenizer = new Tokenizer(
+      [...KINDS, FIELD, ...(this.#patterns?.kinds ?? []), ...(this.#fields?.kinds ?? [])],
+      this.#vault,
+    );
+  }
+
+  /** Takes up another's `log`, so that tokens mean the same here. */
+  recall(log: unknown[]): void {
+    for (const memory of log as Memory[]) {
+      if (memory[0] === "learned") this.#learned?.remember(memory[2], { kind: memory[1], original: memory[3] });
+      else this.#vault.remember(memory);
+    }
   }
 
   get hasFields(): boolean {

@@ -1,5 +1,5 @@
 import type { Span } from "./finder.ts";
-import { Vault } from "./vault.ts";
+import type { Vault } from "./vault.ts";
 
 /** Replacements by kind, added to in place. */
 export type Tally = Record<string, number>;
@@ -8,12 +8,13 @@ const PLACEHOLDER = /placeholder_\w{1,100}?_[\da-f]{16}/;
 
 /** Puts tokens such as `[EMAIL_1]` in the place of spans, and back. */
 export class Tokenizer {
-  readonly #vault = new Vault();
+  readonly #vault: Vault;
   readonly #token: RegExp;
   /** What is already a stand-in, and stays whole: tokens, and the placeholders of secrets. */
   readonly #standIn: RegExp;
 
-  constructor(kinds: string[]) {
+  constructor(kinds: string[], vault: Vault) {
+    this.#vault = vault;
     this.#token = new RegExp(`\\[(?:${kinds.join("|")})_(?:0|[1-9]\\d{0,5})\\]`, "g");
     this.#standIn = new RegExp(`${this.#token.source}|${PLACEHOLDER.source}`, "g");
   }

@@ -4,6 +4,12 @@ const MAX_VALUES = 250_000;
 const MAX_CHARACTERS = 16_000_000;
 const MAX_RESERVED = 50_000;
 
+/** What has to be remembered for tokens to keep their meaning. */
+export type Memory =
+  | [what: "token", kind: string, number: number, text: string, key?: string]
+  | [what: "original", token: string, original: unknown]
+  | [what: "learned", kind: string, text: string, original?: unknown];
+
 /** Gives each value its token, and remembers it. When it is full, new values get the number 0 and are forgotten. */
 export class Vault {
   readonly #tokens = new Map<string, string>();
@@ -16,9 +22,27 @@ export class Vault {
   #characters = 0;
   /** Whether a value has been hidden that cannot be restored. */
   hasOverflowed = false;
+  readonly #log: Memory[];
+
+  constructor(log: Memory[]) {
+    this.#log = log;
+  }
+
+  remember(memory: Memory): void {
+    this.#log.push(memory);
+    if (memory[0] === "original") this.#originals.set(memory[1], memory[2]);
+    if (memory[0] !== "token") return;
+    const [, kind, number, text, key] = memory;
+    const texts = this.#texts.get(kind) ?? [""];
+    this.#texts.set(kind, texts);
+    texts[number] = text;
+    (key === undefined ? this.#tokens : this.#otherTokens).set(key ?? text, `[${kind}_${number}]`);
+    this.#count++;
+    this.#characters += text.length;
+  }
 
   tokenFor(kind: string, text: string): string {
-    return this.#tokens.get(text) ?? this.#issue(kind, text, this.#tokens);
+    return this.#tokens.get(text) ?? this.#issue(kind, text);
   }
 
   /** For a whole value, whose type must survive too. */
@@ -26,10 +50,10 @@ export class Vault {
     let token = this.tokenFor(kind, text);
     if (this.#originals.has(token) && typeof this.#originals.get(token) !== typeof original) {
       const key = `${typeof original} ${text}`;
-      token = this.#otherTokens.get(key) ?? this.#issue(kind, text, this.#otherTokens, key);
+      token = this.#otherTokens.get(key) ?? this.#issue(kind, text, key);
     }
     if (!token.endsWith("_0]") && !this.#originals.has(token)) {
-      this.#originals.set(token, typeof original === "string" ? detached(original) : original);
+      this.remember(["original", token, typeof original === "string" ? detached(original) : original]);
     }
     return token;
   }
@@ -48,20 +72,18 @@ export class Vault {
     if (this.#reserved.size < MAX_RESERVED && this.textOf(token) === undefined) this.#reserved.add(detached(token));
   }
 
-  #issue(kind: string, text: string, tokens: Map<string, string>, key?: string): string {
+  #issue(kind: string, text: string, key?: string): string {
     if (this.#count >= MAX_VALUES || this.#characters + text.length > MAX_CHARACTERS) {
       this.hasOverflowed = true;
       return `[${kind}_0]`;
     }
-    const texts = this.#texts.get(kind) ?? [""];
-    this.#texts.set(kind, texts);
-    while (this.#reserved.size > 0 && this.#reserved.has(`[${kind}_${texts.length}]`)) texts.push("");
-    const token = `[${kind}_${texts.length}]`;
-    const copy = detached(text);
-    texts.push(copy);
-    tokens.set(key === undefined ? copy : detached(key), token);
-    this.#count++;
-    this.#characters += text.length;
-    return token;
+    let number = this.#texts.get(kind)?.length ?? 1;
+    while (this.#reserved.size > 0 && this.#reserved.has(`[${kind}_${number}]`)) number++;
+    this.remember(
+      key === undefined
+        ? ["token", kind, number, detached(text)]
+        : ["token", kind, number, detached(text), detached(key)],
+    );
+    return `[${kind}_${number}]`;
   }
 }

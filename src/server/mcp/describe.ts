@@ -1,5 +1,5 @@
 import { resolveLimits } from "../../protocol/options.ts";
-import type { SpaceOptions } from "../../spaces/spaces.ts";
+import type { SpaceOptions } from "../../spaces/settings.ts";
 import { instructionsFor } from "../../toolkit/instructions.ts";
 import { createToolkit, type ToolkitSpace } from "../../toolkit/toolkit.ts";
 import { Catalog } from "../../tools/catalog.ts";

@@ -1,5 +1,6 @@
+import type { SpaceOptions } from "../../spaces/settings.ts";
 import type { Space } from "../../spaces/space.ts";
-import type { SpaceOptions, Spaces } from "../../spaces/spaces.ts";
+import type { Spaces } from "../../spaces/spaces.ts";
 
 /** Gives the same space each time, and makes one if there is none yet or it has ended. */
 export function keptSpace(spaces: () => Spaces | Promise<Spaces>, options: SpaceOptions): () => Promise<Space> {

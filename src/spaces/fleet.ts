@@ -1,0 +1,220 @@
+// All the spaces of one process, whoever they belong to, with what they share: a backend, a pool and a data folder.
+import { rm } from "node:fs/promises";
+import type { Backend, SandboxSpec } from "../backends/backend.ts";
+import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import { type SpacesOptions, spacesOptions } from "../protocol/options.ts";
+import { parse } from "../protocol/parse.ts";
+import type { SpaceRow, Store } from "../store/store.ts";
+import type { Catalog } from "../tools/catalog.ts";
+import { recoverRuns } from "./durable/recover.ts";
+import { openStored } from "./durable/stored-space.ts";
+import { startupPart } from "./environment.ts";
+import { Guest } from "./guest.ts";
+import { Pool } from "./pool.ts";
+import type { ServiceKind } from "./service.ts";
+import { type Functions, readOptions, type Settings, type SpaceOptions } from "./settings.ts";
+import { Snapshots } from "./snapshots.ts";
+import type { Space } from "./space.ts";
+import { type Papers, Tenancy } from "./tenancy.ts";
+
+export type Grounds = { store: Store | undefined; snapshots: Snapshots };
+
+/** A door's way to make a restored space's options anew, from the request that it stored with it. */
+export type Revive = (space: { id: string; tenant: string; request: unknown }) => SpaceOptions | Promise<SpaceOptions>;
+
+const DEFAULT_POOL = 2;
+const DEFAULT_MAX_SPACES = 2000;
+const DEFAULT_SLEEP_AFTER = 5 * 60_000;
+const SWEEP_INTERVAL = 60_000;
+
+export class Fleet {
+  readonly backend: Backend;
+  readonly pool: Pool;
+  readonly sleepAfter: number;
+  /** The spaces that are in memory, awake or asleep. */
+  readonly present = new Map<string, Tenancy>();
+  readonly #maxSpaces: number;
+  readonly #data: string | undefined;
+  readonly #revive: Revive | undefined;
+  readonly #guests = new Set<Guest>();
+  #startingGuests = 0;
+  /** Spaces that are being made, restored or removed, by their ids where those are known. */
+  readonly #changing = new Map<unknown, Promise<unknown>>();
+  #grounds: Promise<Grounds> | undefined;
+  #store: Store | undefined;
+  #sweeper: NodeJS.Timeout | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(options: SpacesOptions = {}, revive?: Revive) {
+    const { pool = DEFAULT_POOL, python, data, maxSpaces, sleepAfter } = parse(spacesOptions, options, "options");
+    this.backend = new BubblewrapBackend(python);
+    this.pool = new Pool(pool);
+    this.sleepAfter = sleepAfter ?? DEFAULT_SLEEP_AFTER;
+    this.#maxSpaces = maxSpaces ?? DEFAULT_MAX_SPACES;
+    this.#data = data;
+    this.#revive = revive;
+    if (pool > 0) setImmediate(() => void this.#prime()).unref();
+  }
+
+  /** Opens the data folder at first use, and after a failure tries again. */
+  grounds(): Promise<Grounds> {
+    if (this.#closed) throw new SpaceError("space_closed", "This Spaces is closed. Make another with createSpaces().");
+    this.#grounds ??= this.#openGrounds().catch((error) => {
+      this.#grounds = undefined;
+      throw error;
+    });
+    return this.#grounds;
+  }
+
+  admit(papers: Papers, start: (tenancy: Tenancy) => Promise<void>): Promise<Space> {
+    const admit = async (): Promise<Space> => {
+      const tenancy = await Tenancy.open(this, await this.grounds(), papers);
+      await start(tenancy);
+      if (this.#closed) await tenancy.close();
+      await this.grounds();
+      this.present.set(tenancy.space.id, tenancy);
+      return tenancy.space;
+    };
+    return this.#track(papers, admit());
+  }
+
+  /** Restores it if it is only on disk. Nothing if there is none, or it is another's. */
+  async find(tenant: string, id: string, functions: Functions = {}): Promise<Tenancy | undefined> {
+    const { store } = await this.grounds();
+    while (this.#changing.has(id)) await this.#changing.get(id)?.catch(() => {}); // Its own caller hears of that.
+    const present = this.present.get(id);
+    if (!present) return store && this.#track(id, this.#restore(store, tenant, id, functions));
+    if (present.tenant !== tenant) return undefined;
+    if (Object.keys(functions).length > 0) await present.equip(functions);
+    return present;
+  }
+
+  /** From the pool, unless it is to have the files of a space that slept. */
+  async startGuest(
+    settings: Settings,
+    catalog: Catalog,
+    { disk, initialFiles }: { disk?: string } & Pick<SandboxSpec, "initialFiles">,
+  ): Promise<Guest> {
+    if (this.#guests.size + this.#startingGuests >= this.#maxSpaces) {
+      throw new SpaceError(
+        "too_many_spaces",
+        `${this.#maxSpaces} spaces are awake. Close those that are done, or raise maxSpaces.`,
+      );
+    }
+    this.#startingGuests++;
+    try {
+      const plan = await this.backend.plan({ ...settings.sandbox, initialFiles, disk: this.#disk(disk) });
+      const startupEnv = startupPart(settings.env);
+      const guest = await (disk ? Guest.start(plan, startupEnv, []) : this.pool.take(plan, startupEnv, catalog.names));
+      this.#guests.add(guest);
+      void guest.ended.then(() => this.#guests.delete(guest));
+      return guest;
+    } finally {
+      this.#startingGuests--;
+    }
+  }
+
+  noteUse(kind: ServiceKind): void {
+    this.pool.noteUse(kind);
+  }
+
+  /** Where a space's own skills last, if they do. */
+  skillsOf(id: string): string | undefined {
+    return this.#store && `${this.#store.folder}/skills/${id}`;
+  }
+
+  forget(id: string): void {
+    this.present.delete(id);
+  }
+
+  /** Nobody can restore a space while it is being removed. */
+  leave(id: string, removing: Promise<void>): Promise<void> {
+    return this.#track(id, removing);
+  }
+
+  /** The row goes first: files that a crash leaves behind are swept at the next start. */
+  async erase({ id, disk }: Pick<SpaceRow, "id" | "disk">): Promise<void> {
+    if (!this.#store) return;
+    await this.#store.removeSpace(id);
+    await rm(this.skillsOf(id) as string, { recursive: true, force: true });
+    if (disk) await this.backend.removeDisks(this.#disks, { only: disk });
+  }
+
+  close(): Promise<void> {
+    const close = async (): Promise<void> => {
+      clearInterval(this.#sweeper);
+      const grounds = await this.#grounds?.catch(() => undefined); // Then nothing is open.
+      await Promise.allSettled(this.#changing.values());
+      await Promise.allSettled([
+        this.pool.close(),
+        ...Array.from([...this.present.values()], (tenancy) => tenancy.suspend()),
+      ]);
+      await Promise.allSettled(this.#changing.values());
+      clearInterval(this.#sweeper);
+      grounds?.snapshots.close();
+      await grounds?.store?.close();
+    };
+    this.#closed ??= close();
+    return this.#closed;
+  }
+
+  get #disks(): string {
+    return `${this.#store?.folder}/disks`;
+  }
+
+  #disk(name?: string): SandboxSpec["disk"] {
+    return this.#store && { folder: this.#disks, name };
+  }
+
+  #track<Value>(key: unknown, change: Promise<Value>): Promise<Value> {
+    const tracked = change.finally(() => this.#changing.delete(key));
+    this.#changing.set(key, tracked);
+    return tracked;
+  }
+
+  async #restore(store: Store, tenant: string, id: string, given: Functions): Promise<Tenancy | undefined> {
+    const row = await store.findSpace(id);
+    if (row?.tenant !== tenant || (row.expires_at ?? Infinity) <= Date.now()) return undefined;
+    const stored = openStored(store, row);
+    const revived = this.#revive && readOptions(await this.#revive({ id, tenant, request: stored.request }));
+    const lasting = revived ? { ...revived.lasting, metadata: stored.lasting.metadata } : stored.lasting;
+    const functions = { ...revived?.functions, ...given };
+    const papers = { ...stored, lasting, tenant, functions, row, personalData: await store.personalData(id) };
+    const tenancy = await Tenancy.open(this, await this.grounds(), papers);
+    this.present.set(id, tenancy);
+    return tenancy;
+  }
+
+  async #openGrounds(): Promise<Grounds> {
+    if (this.#data === undefined) return { store: undefined, snapshots: new Snapshots(undefined) };
+    const store = await (await import("../store/store.ts")).Store.open(this.#data);
+    const snapshots = new Snapshots(store);
+    this.#store = store;
+    try {
+      await recoverRuns(store);
+      await Promise.all([snapshots.sweep(), this.backend.removeDisks(this.#disks, { except: await store.disks() })]);
+      await this.#sweep(store);
+    } catch (error) {
+      await store.close();
+      throw error;
+    }
+    this.#sweeper = setInterval(() => this.#sweep(store).catch(() => {}), SWEEP_INTERVAL).unref(); // The next one tries again.
+    return { store, snapshots };
+  }
+
+  /** Those that are present have timers of their own. */
+  async #sweep(store: Store): Promise<void> {
+    for (const row of await store.expiredSpaces())
+      if (!this.present.has(row.id) && !this.#changing.has(row.id)) await this.leave(row.id, this.erase(row));
+  }
+
+  /** A space that is being made will fill the pool with its own kind. A failure is reported to the next one. */
+  async #prime(): Promise<void> {
+    try {
+      await this.grounds();
+      const plan = await this.backend.plan({ mounts: [], limits: {}, disk: this.#disk() });
+      if (this.#changing.size === 0 && this.#guests.size === 0) this.pool.prime(plan);
+    } catch {}
+  }
+}

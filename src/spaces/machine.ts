@@ -1,0 +1,94 @@
+// A space while it is awake: its guest, with the kernels, network and callers that last as long as that does.
+import type { Breach } from "../backends/backend.ts";
+import type { Gate } from "../gate/call-tool.ts";
+import type { KernelLanguage } from "../protocol/options.ts";
+import { Callers, type SpaceFor } from "./callers.ts";
+import { programEnv } from "./environment.ts";
+import { limitError } from "./explain.ts";
+import type { Guest } from "./guest.ts";
+import { Kernels } from "./kernels.ts";
+import { Network } from "./network.ts";
+import type { Runs } from "./runs.ts";
+import type { Settings } from "./settings.ts";
+
+export type MachineParts = {
+  guest: Guest;
+  gate: Gate;
+  runs: Runs;
+  settings: Settings;
+  spaceFor: SpaceFor;
+  /** The guest has ended without being told to. */
+  onEnd(error: Error): void;
+};
+
+const REPEAT_TIME = 1000;
+
+export class Machine {
+  readonly guest: Guest;
+  readonly network: Network;
+  /** The space's own variables, with those of its network and secrets. */
+  readonly env: Record<string, string>;
+  readonly #parts: MachineParts;
+  readonly #kernels = new Map<KernelLanguage, Kernels>();
+  #clearedAt = -Infinity;
+
+  constructor(parts: MachineParts) {
+    const { guest, gate, runs, settings } = parts;
+    const { secrets } = gate.shield;
+    this.#parts = parts;
+    this.guest = guest;
+    this.network = new Network({
+      guest,
+      secrets,
+      allow: settings.policy.network?.allow ?? [],
+      record: (event) => runs.noteRequest(event),
+      notify: (text) => {
+        for (const run of runs.running) run.notify(text);
+      },
+    });
+    this.env = { ...this.network.env, ...settings.env, ...secrets?.env };
+    const callers = new Callers(gate, runs, guest.budget, parts.spaceFor);
+    guest.adopt({
+      onCaller: (connection, hello) => callers.serve(connection, hello),
+      onBreach: (breach) => this.#onBreach(breach),
+      onEnd: parts.onEnd,
+    });
+  }
+
+  /** Whether something other than a run needs it awake. */
+  get isInUse(): boolean {
+    return false;
+  }
+
+  kernelsOf(language: KernelLanguage): Kernels {
+    const { names } = this.#parts.gate.catalog;
+    const kernels =
+      this.#kernels.get(language) ??
+      new Kernels(this.guest, language, { env: programEnv(this.guest.plan.env, this.env), tools: names });
+    this.#kernels.set(language, kernels);
+    kernels.learnOf(names);
+    return kernels;
+  }
+
+  destroy(reason?: Error): Promise<void> {
+    this.network.close();
+    return this.guest.destroy(reason);
+  }
+
+  #onBreach(breach: Breach): void {
+    const { runs, settings } = this.#parts;
+    const error = limitError(breach, settings.limits);
+    const needsStopping = breach === "processes" || breach === "files";
+    const { running } = runs;
+    if (running.length === 0 && breach !== "crowded") runs.tellNext(`Background work was stopped. ${error.message}`);
+    for (const run of running) {
+      run.breaches.add(breach);
+      if (needsStopping) run.halt({ status: "failed", error: { ...error } });
+    }
+    if (!needsStopping) return;
+    // If sparing the kernels did not help a moment ago, the cause is a thread or timer of theirs.
+    const now = performance.now();
+    void this.guest.clear(running.length > 0 || now - this.#clearedAt > REPEAT_TIME);
+    this.#clearedAt = now;
+  }
+}

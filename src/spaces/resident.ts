@@ -1,0 +1,181 @@
+// The inside of a space, from its start to its removal: its gate, its runs, and the machine that it wakes on.
+// `Space` is its public face.
+import { Approvals } from "../gate/approvals.ts";
+import type { Gate } from "../gate/call-tool.ts";
+import { History } from "../gate/history.ts";
+import type { Ledger } from "../gate/ledger.ts";
+import type { Shield } from "../gate/shield.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import { LANGUAGES, type RunOptions, type ShellOptions } from "../protocol/options.ts";
+import type { Run } from "../protocol/run.ts";
+import type { Skills } from "../skills/skills.ts";
+import type { Catalog } from "../tools/catalog.ts";
+import { askedBy, mayAsk } from "../tools/tool-rules.ts";
+import { STOPPED, type Stop } from "./active-run.ts";
+import { changedSince } from "./archive.ts";
+import { callingSpace, type Reach } from "./calling-space.ts";
+import type { Keeper } from "./durable/keeper.ts";
+import { ParkedRuns } from "./durable/parked-runs.ts";
+import { FileService } from "./file-service.ts";
+import type { Guest } from "./guest.ts";
+import { Lifetime } from "./lifetime.ts";
+import { Machine } from "./machine.ts";
+import { checkCommand } from "./run-shell.ts";
+import { Runner } from "./runner.ts";
+import { Runs } from "./runs.ts";
+import type { ServiceKind } from "./service.ts";
+import type { Functions, Settings } from "./settings.ts";
+import { readSource } from "./source-text.ts";
+import { SpaceTools } from "./space-tools.ts";
+
+/** What a space needs of whoever made it. */
+export type Home = {
+  /** Nothing for a space whose files are in memory. */
+  sleepAfter: number | undefined;
+  keeperFor(gate: Gate): Keeper | undefined;
+  /** A new guest on its files. */
+  wake(): Promise<Guest>;
+  onUse(kind: ServiceKind): void;
+  /** It can no longer be used. */
+  onEnd(): void;
+};
+
+export type Equipment = { catalog: Catalog; skills: Skills } & Omit<Functions, "tools">;
+
+export class Resident {
+  readonly id: string;
+  readonly settings: Settings;
+  readonly gate: Gate;
+  readonly runs: Runs;
+  readonly files: FileService;
+  readonly lifetime: Lifetime;
+  readonly runner: Runner;
+  readonly keeper: Keeper | undefined;
+  readonly parked: ParkedRuns | undefined;
+  reach!: Reach;
+  readonly #home: Home;
+
+  constructor(id: string, settings: Settings, shield: Shield, equipment: Equipment, home: Home) {
+    const { limits, metadata, policy } = settings;
+    const history = new History(shield);
+    const approvals = new Approvals({
+      spaceId: id,
+      history,
+      timeout: limits.approvalTimeout,
+      onPhase: (...change) => void this.runs.enter(...change),
+      onBatch: (runId) => this.keeper?.save(runId),
+    });
+    const asks = askedBy(policy.tools);
+    const gate: Gate = {
+      catalog: equipment.catalog,
+      metadata,
+      asks,
+      approvals,
+      shield,
+      history,
+      mayAsk: () => mayAsk(gate.catalog.entries, asks),
+    };
+    const keeper = home.keeperFor(gate);
+    const lifetime = new Lifetime({
+      sleepAfter: home.sleepAfter,
+      isBusy: () => this.runs.isBusy || this.files.isBusy || lifetime.machine?.isInUse === true,
+      wake: async () => this.#boot(await home.wake()),
+      sleep: (machine) => this.#shutDown(machine),
+    });
+    this.id = id;
+    this.settings = settings;
+    this.gate = gate;
+    this.keeper = keeper;
+    this.lifetime = lifetime;
+    this.#home = home;
+    this.runs = new Runs(gate, limits, keeper, () => lifetime.touch());
+    this.files = new FileService(lifetime, limits, () => home.onUse("files"));
+    this.runner = new Runner({ gate, runs: this.runs, lifetime, isStored: keeper !== undefined, onUse: home.onUse });
+    this.parked =
+      keeper &&
+      new ParkedRuns({
+        spaceId: id,
+        gate,
+        keeper,
+        runner: this.runner,
+        changedSince: (time) => changedSince(this.files, settings, time),
+      });
+    this.equip(equipment);
+  }
+
+  /** Its functions can be given again, as after a restart. */
+  equip({ catalog, skills, embed, onApproval }: Equipment): void {
+    this.gate.catalog = catalog;
+    this.gate.approvals.onApproval = onApproval;
+    this.reach = {
+      catalog,
+      skills,
+      files: this.files,
+      tools: new SpaceTools(catalog, embed),
+      run: (...job) => this.run(...job),
+    };
+  }
+
+  /** Takes its first guest. */
+  async start(guest: Guest): Promise<Machine> {
+    return this.lifetime.adopt(await this.#boot(guest));
+  }
+
+  run(
+    code: string,
+    { language: name = "typescript", fresh, check, timeout, ...options }: RunOptions,
+    parent?: Ledger,
+  ): Promise<Run> {
+    const [language, source] = [LANGUAGES[name], readSource(code)];
+    if (language === "bash") return this.shell(source, { ...options, timeout }, parent);
+    return this.runner.start({ job: { language, code: source, fresh, check, timeout }, options, parent });
+  }
+
+  shell(code: string, { cwd, env, stdin, timeout, ...options }: ShellOptions, parent?: Ledger): Promise<Run> {
+    checkCommand(code);
+    return this.runner.start({ job: { language: "bash", code, cwd, env, stdin, timeout }, options, parent });
+  }
+
+  /** Ends every process, for good. */
+  async end(failure: Error, stop: Stop): Promise<void> {
+    const { lifetime } = this;
+    if (!lifetime.failure) this.#home.onEnd();
+    lifetime.failure ??= failure;
+    this.#stop ??= stop;
+    // At once, so that no decision can come between.
+    if (lifetime.machine) void this.runs.stopAll(stop, stop.status === "interrupted");
+    await Promise.all([lifetime.sleep(), this.reach.skills.close()]);
+  }
+
+  #stop: Stop | undefined;
+
+  async #boot(guest: Guest): Promise<Machine> {
+    const { gate, runs, settings, keeper, lifetime } = this;
+    // With its files on disk, a space outlives its guest.
+    const onEnd = (error: Error): void => {
+      const stop = { status: "failed", error: { name: "SpaceError", message: error.message } } as const;
+      if (keeper) void runs.stopAll(stop, true);
+      (keeper ? lifetime.sleep() : this.end(error, stop)).catch(() => {}); // The next use hears of it.
+    };
+    const spaceFor = (ledger: Ledger, language: Parameters<typeof callingSpace>[2]) =>
+      callingSpace(this.reach, ledger, language);
+    const machine = new Machine({ guest, gate, runs, settings, spaceFor, onEnd });
+    try {
+      await machine.network.open();
+      return machine;
+    } catch (error) {
+      await machine.destroy();
+      throw error;
+    }
+  }
+
+  async #shutDown(machine: Machine): Promise<void> {
+    const stop = this.#stop ?? { status: "interrupted", error: { name: "InterruptedError", message: STOPPED } };
+    const asleep = new SpaceError("space_failed", "The space was put to sleep meanwhile. Try again.");
+    const stopping = this.runs.stopAll(stop, stop.status === "interrupted");
+    this.files.close();
+    this.runner.noteSleep();
+    await Promise.all([machine.destroy(this.lifetime.failure ?? asleep), stopping]);
+    await this.keeper?.flush();
+  }
+}

@@ -1,0 +1,94 @@
+// Starts a space's runs on its machine, waking that first.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Gate } from "../gate/call-tool.ts";
+import type { Run } from "../protocol/run.ts";
+import type { ActiveRun } from "./active-run.ts";
+import type { Lifetime } from "./lifetime.ts";
+import type { Machine } from "./machine.ts";
+import { runCode } from "./run-code.ts";
+import { runShell } from "./run-shell.ts";
+import type { Job, Runs, Start } from "./runs.ts";
+import type { ServiceKind } from "./service.ts";
+
+export type RunnerParts = {
+  gate: Gate;
+  runs: Runs;
+  lifetime: Lifetime;
+  isStored: boolean;
+  onUse(kind: ServiceKind): void;
+};
+
+/** `prepare` sees the run before its program starts. */
+export type Launch = Omit<Start, "execute"> & { prepare?(run: ActiveRun): void };
+
+/** A file's times may lag the clock by this much. */
+export const CLOCK_TICK = 11;
+
+export class Runner {
+  readonly #parts: RunnerParts;
+  /** After a sleep: the next run hears of it, and so does the first in each language that had variables. */
+  #unaware = new Set<Job["language"] | "next">();
+  readonly #used = new Set<Job["language"]>();
+
+  constructor(parts: RunnerParts) {
+    this.#parts = parts;
+  }
+
+  /** `languages` had variables, if that is known. */
+  noteSleep(languages: Iterable<Job["language"]> = this.#used): void {
+    this.#unaware = new Set([...this.#unaware, "next" as const, ...languages]);
+    this.#used.clear();
+  }
+
+  /** Whether a kernel of this language has run anything since the last sleep. */
+  hasVariables(language: Job["language"]): boolean {
+    return this.#used.has(language);
+  }
+
+  start(launch: Launch): Promise<Run> {
+    const { gate, lifetime, isStored } = this.#parts;
+    // A replay tells by their times whether files have changed, so what came before must be clearly before.
+    const tooSoon = isStored && !launch.parent && gate.mayAsk() ? CLOCK_TICK - lifetime.idleTime : 0;
+    if (tooSoon > 0) return sleep(Math.ceil(tooSoon)).then(() => this.#wakeAndStart(launch));
+    return this.#wakeAndStart(launch);
+  }
+
+  #wakeAndStart(launch: Launch): Promise<Run> {
+    const machine = this.#parts.lifetime.use();
+    return machine instanceof Promise ? machine.then(() => this.#wakeAndStart(launch)) : this.#startOn(machine, launch);
+  }
+
+  #startOn(machine: Machine, { prepare, ...start }: Launch): Promise<Run> {
+    const { gate, runs, onUse } = this.#parts;
+    const { guest } = machine;
+    const { language, code: written, fresh = false, check = false, cwd, env, stdin } = start.job;
+    const code = gate.shield.toProgram(written);
+    if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
+    if (language !== "bash" && !fresh) onUse(language);
+    const execute = (run: ActiveRun): Promise<Run> => {
+      if (prepare) prepare(run);
+      else if (!start.parent) this.#tellOfSleep(run, language === "bash" || fresh ? undefined : language);
+      if (language === "bash")
+        return runShell({ run, guest, command: code, cwd, stdin, env: { ...machine.env, ...env } });
+      return runCode({
+        run,
+        guest,
+        catalog: gate.catalog,
+        kernels: machine.kernelsOf(language),
+        code,
+        written,
+        fresh,
+        check,
+      });
+    };
+    return runs.start({ ...start, execute });
+  }
+
+  #tellOfSleep(run: ActiveRun, kernel: Job["language"] | undefined): void {
+    if (kernel) this.#used.add(kernel);
+    const isNext = this.#unaware.delete("next");
+    if (!(kernel && this.#unaware.delete(kernel)) && !isNext) return;
+    run.variablesLost = true;
+    run.notify("The space slept, so the variables and processes of earlier runs were lost; files are kept.");
+  }
+}

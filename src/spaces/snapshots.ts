@@ -1,0 +1,88 @@
+// Copies of spaces' files. A guest packs and unpacks them, and to the host they are only bytes.
+import { createReadStream, createWriteStream, mkdtempSync, rmSync } from "node:fs";
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { pipeline } from "node:stream/promises";
+import { SpaceError } from "../protocol/errors.ts";
+import { newId } from "../protocol/ids.ts";
+import type { SnapshotInfo } from "../protocol/queries.ts";
+import type { Store } from "../store/store.ts";
+
+export type Archive = AsyncIterable<Uint8Array>;
+
+export class Snapshots {
+  readonly #store: Store | undefined;
+  /** Where there is no store. */
+  readonly #known = new Map<string, SnapshotInfo>();
+  #temporary: string | undefined;
+
+  constructor(store: Store | undefined) {
+    this.#store = store;
+  }
+
+  async add(tenant: string, spaceId: string, archive: Archive): Promise<string> {
+    const id = newId("snapshot");
+    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+    const file = createWriteStream(this.#pathOf(id), { mode: 0o600 });
+    try {
+      await pipeline(archive, file);
+      const [createdAt, bytes] = [Date.now(), file.bytesWritten];
+      if (!this.#store) this.#known.set(id, { id, spaceId, createdAt, bytes });
+      await this.#store?.db
+        .insertInto("snapshots")
+        .values({ id, tenant, space_id: spaceId, created_at: createdAt, bytes })
+        .execute();
+      return id;
+    } catch (error) {
+      await rm(this.#pathOf(id), { force: true });
+      throw error;
+    }
+  }
+
+  /** Oldest first. */
+  async list(tenant: string, id?: string): Promise<SnapshotInfo[]> {
+    if (!this.#store)
+      return [...this.#known.values()].filter((known) => known.id === (id ?? known.id)).map((known) => ({ ...known }));
+    const all = this.#store.db.selectFrom("snapshots").where("tenant", "=", tenant).orderBy("created_at");
+    return (id === undefined ? all : all.where("id", "=", id))
+      .select(["id", "space_id as spaceId", "created_at as createdAt", "bytes"])
+      .execute();
+  }
+
+  /** It is opened when it is read. */
+  async find(tenant: string, id: string): Promise<Archive> {
+    if ((await this.list(tenant, id)).length > 0)
+      return { [Symbol.asyncIterator]: () => createReadStream(this.#pathOf(id))[Symbol.asyncIterator]() };
+    throw new SpaceError("snapshot_not_found", `No snapshot has the id "${id}". See snapshots() for those that do.`);
+  }
+
+  async remove(tenant: string, id: string): Promise<void> {
+    await this.find(tenant, id);
+    this.#known.delete(id);
+    await this.#store?.db.deleteFrom("snapshots").where("id", "=", id).execute();
+    await rm(this.#pathOf(id), { force: true });
+  }
+
+  /** Removes what a crash left half written. */
+  async sweep(): Promise<void> {
+    const rows = (await this.#store?.db.selectFrom("snapshots").select("id").execute()) ?? [];
+    const kept = new Set(rows.map(({ id }) => id));
+    for (const name of await readdir(this.#folder).catch(() => [])) if (!kept.has(name)) await rm(this.#pathOf(name));
+  }
+
+  readonly close = (): void => {
+    process.off("exit", this.close);
+    if (this.#temporary) rmSync(this.#temporary, { recursive: true, force: true });
+  };
+
+  get #folder(): string {
+    if (this.#store) return `${this.#store.folder}/snapshots`;
+    if (!this.#temporary) process.once("exit", this.close);
+    this.#temporary ??= mkdtempSync(`${tmpdir()}/agent-spaces-snapshots-`);
+    return this.#temporary;
+  }
+
+  #pathOf(id: string): string {
+    return `${this.#folder}/${id}`;
+  }
+}

@@ -1,0 +1,225 @@
+// A space's place in its fleet: whose it is, where its files are, what is stored of it, and how long it stays.
+import { SpaceError } from "../protocol/errors.ts";
+import { newId } from "../protocol/ids.ts";
+import type { ForkOptions } from "../protocol/options.ts";
+import type { SpaceInfo } from "../protocol/queries.ts";
+import { Skills } from "../skills/skills.ts";
+import type { SpaceRow } from "../store/store.ts";
+import { STOPPED } from "./active-run.ts";
+import { pack, unpack } from "./archive.ts";
+import { Keeper } from "./durable/keeper.ts";
+import { type Stored, sealStored } from "./durable/stored-space.ts";
+import type { Fleet, Grounds } from "./fleet.ts";
+import { Resident } from "./resident.ts";
+import { catalogOf, type Functions, type Start, settingsOf, shieldOf } from "./settings.ts";
+import type { Archive } from "./snapshots.ts";
+import { Space } from "./space.ts";
+
+/** What a new or restored space is made from. */
+export type Papers = Stored & {
+  tenant: string;
+  functions: Functions;
+  row?: SpaceRow;
+  /** What its tokens stand for. */
+  personalData?: unknown[];
+};
+
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+export const infoOf = (
+  row: Pick<SpaceRow, "id" | "created_at" | "expires_at">,
+  metadata: object = {},
+  isAwake = false,
+): SpaceInfo => ({
+  id: row.id,
+  state: isAwake ? "awake" : "asleep",
+  metadata: { ...metadata },
+  createdAt: row.created_at,
+  expiresAt: row.expires_at,
+});
+
+export class Tenancy {
+  readonly tenant: string;
+  space!: Space;
+  readonly #fleet: Fleet;
+  readonly #grounds: Grounds;
+  readonly #papers: Papers;
+  readonly #row: Omit<SpaceRow, "sealed">;
+  #inside!: Resident;
+  #expiry: NodeJS.Timeout | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** A space with no machine yet: `start` gives a new one its first, and a restored one wakes on use. */
+  static async open(fleet: Fleet, grounds: Grounds, papers: Papers): Promise<Tenancy> {
+    const tenancy = new Tenancy(fleet, grounds, papers);
+    await tenancy.#moveIn();
+    return tenancy;
+  }
+
+  private constructor(fleet: Fleet, grounds: Grounds, papers: Papers) {
+    this.#fleet = fleet;
+    this.#grounds = grounds;
+    this.#papers = papers;
+    this.tenant = papers.tenant;
+    this.#row = papers.row ?? {
+      id: newId("space"),
+      tenant: papers.tenant,
+      created_at: Date.now(),
+      expires_at: null,
+      disk: "",
+    };
+  }
+
+  get info(): SpaceInfo {
+    return infoOf(this.#row, this.space.metadata, this.#inside.lifetime.machine !== undefined);
+  }
+
+  get request(): unknown {
+    return this.#papers.request;
+  }
+
+  /** Leaves nothing behind if it fails. */
+  async start({ files = {}, expiresAfter }: Start, archive: Archive | undefined, installs: boolean): Promise<void> {
+    const inside = this.#inside;
+    const { settings, gate } = inside;
+    const { store } = this.#grounds;
+    try {
+      const guest = await this.#fleet.startGuest(settings, gate.catalog, { initialFiles: files });
+      if (store) this.#row.disk = guest.sandbox.claimDisk();
+      const { network } = await inside.start(guest);
+      const { packages } = settings;
+      if (archive) await unpack(inside.files, archive);
+      if (installs && (packages.python || packages.npm))
+        await (await import("./packages.ts")).installPackages(packages, guest, network);
+      const placed = new Set(guest.plan.placed);
+      for (const [path, content] of Object.entries(files))
+        if (!placed.has(path)) await this.space.files.write(path, content);
+
+      this.#row.expires_at = expiresAfter === undefined ? null : Date.now() + expiresAfter;
+      await store?.addSpace({ ...this.#row, sealed: sealStored(store, this.#stored) }, settings.metadata);
+      if (this.#papers.personalData) await inside.keeper?.flush();
+      this.#watchExpiry();
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+  }
+
+  /** What is left out stays as it is. */
+  async equip(given: Functions): Promise<void> {
+    const functions = {
+      ...this.#papers.functions,
+      ...Object.fromEntries(Object.entries(given).filter(([, value]) => value)),
+    };
+    this.#inside.equip(await this.#equipment(functions));
+    this.#papers.functions = functions;
+  }
+
+  async expireAfter(lifespan: number | null): Promise<void> {
+    this.#row.expires_at = lifespan === null ? null : Date.now() + lifespan;
+    this.#watchExpiry();
+    await this.#grounds.store?.updateSpace(this.#row.id, { expires_at: this.#row.expires_at });
+  }
+
+  sleep(): Promise<void> {
+    if (this.#grounds.store) return this.#inside.lifetime.sleep();
+    throw new SpaceError(
+      "invalid_options",
+      "This space's files are in memory, so it cannot sleep. Use createSpaces({ data }).",
+    );
+  }
+
+  snapshot(): Promise<string> {
+    return this.#grounds.snapshots.add(this.tenant, this.#row.id, pack(this.#inside.files, this.#inside.settings));
+  }
+
+  /** Its files may hold placeholders and tokens, which must keep their meaning. */
+  fork({ metadata, expiresAfter }: ForkOptions): Promise<Space> {
+    const { files, settings, gate } = this.#inside;
+    const { functions, lasting } = this.#papers;
+    const papers = {
+      ...this.#stored,
+      lasting: { ...lasting, metadata: metadata ?? lasting.metadata },
+      tenant: this.tenant,
+      functions,
+      personalData: gate.shield.personal?.log.slice(),
+    };
+    return this.#fleet.admit(papers, (tenancy) => tenancy.start({ expiresAfter }, pack(files, settings), false));
+  }
+
+  /** Removes it. */
+  close(): Promise<void> {
+    const error = { name: "AbortError", message: "The run was cancelled because its space was closed." };
+    const closed = new SpaceError("space_closed", "The space is closed. Create a new one.");
+    const remove = async (): Promise<void> => {
+      const { keeper, parked } = this.#inside;
+      const ending = this.#inside.end(closed, { status: "cancelled", error });
+      await Promise.allSettled([ending, ...Array.from(keeper?.parked.keys() ?? [], (runId) => parked?.cancel(runId))]);
+      await this.#fleet.erase(this.#row);
+    };
+    this.#closed ??= this.#fleet.leave(this.#row.id, remove());
+    return this.#closed;
+  }
+
+  /** Its host is stopping. With a data folder it stays there, for the next one. */
+  suspend(): Promise<void> {
+    if (!this.#grounds.store) return this.close();
+    const closed = new SpaceError(
+      "space_closed",
+      "Its Spaces was closed. Open the data folder again, and get the space by its id.",
+    );
+    this.#closed ??= this.#inside.end(closed, {
+      status: "interrupted",
+      error: { name: "InterruptedError", message: STOPPED },
+    });
+    return this.#closed;
+  }
+
+  get #stored(): Stored {
+    const { lasting, request } = this.#papers;
+    return { lasting, request, placeholders: this.#inside.gate.shield.secrets?.env };
+  }
+
+  async #equipment({ tools, embed, onApproval }: Functions) {
+    const { lasting } = this.#papers;
+    const catalog = await catalogOf(tools, lasting);
+    const skills =
+      this.#inside?.reach.skills ?? (await Skills.open(lasting.skills ?? this.#fleet.skillsOf(this.#row.id), catalog));
+    return { catalog, skills, embed, onApproval };
+  }
+
+  async #moveIn(): Promise<void> {
+    const { lasting, placeholders, functions, personalData = [], row } = this.#papers;
+    const { store } = this.#grounds;
+    const { id } = this.#row;
+    const settings = settingsOf(lasting);
+    const shield = await shieldOf(lasting, placeholders);
+    shield.personal?.recall(personalData);
+    const waiting = (row && (await store?.runsThatAre("waiting", { spaceId: id }))) ?? [];
+    const logged = (row && shield.personal?.log.length) ?? 0;
+    const inside: Resident = new Resident(id, settings, shield, await this.#equipment(functions), {
+      sleepAfter: store && (lasting.sleepAfter ?? this.#fleet.sleepAfter),
+      keeperFor: (gate) => store && new Keeper(store, { tenant: this.tenant, spaceId: id }, gate, { waiting, logged }),
+      wake: () => this.#fleet.startGuest(settings, inside.gate.catalog, { disk: this.#row.disk }),
+      onUse: (kind) => this.#fleet.noteUse(kind),
+      onEnd: () => {
+        clearTimeout(this.#expiry);
+        this.#fleet.forget(id);
+      },
+    });
+    if (row) inside.runner.noteSleep(["typescript", "python"]);
+    this.#inside = inside;
+    this.space = new Space(inside, this);
+    this.#watchExpiry();
+  }
+
+  #watchExpiry(): void {
+    clearTimeout(this.#expiry);
+    if (this.#row.expires_at === null || this.#inside.lifetime.failure) return;
+    const left = this.#row.expires_at - Date.now();
+    // What cannot be removed now is tried again by the next sweep.
+    const check = (): unknown =>
+      Date.now() >= (this.#row.expires_at ?? Infinity) ? this.close().catch(() => {}) : this.#watchExpiry();
+    this.#expiry = setTimeout(check, Math.min(Math.max(left, 0), LONGEST_TIMER)).unref();
+  }
+}

@@ -1,0 +1,132 @@
+// The tables, and the steps that make them. A released step never changes: add one after it.
+import type { Generated, Kysely } from "kysely";
+
+/** Times are milliseconds since 1970. A `sealed` column is encrypted JSON, and a `body` is plain JSON. */
+export type Tables = {
+  schema_version: { version: number };
+  spaces: {
+    id: string;
+    tenant: string;
+    created_at: number;
+    expires_at: number | null;
+    /** The name of its files on disk. */
+    disk: string;
+    sealed: string;
+  };
+  /** A row for each entry of a space's metadata, with both texts as JSON. */
+  labels: { space_id: string; name: string; value: string };
+  /** `program` is its language and code, and `body` its `Run`. `sealed` is what a waiting run needs to be replayed. */
+  runs: {
+    id: string;
+    space_id: string;
+    started_at: number;
+    program: string;
+    status: string;
+    body: string;
+    sealed: string | null;
+  };
+  events: {
+    id: Generated<number>;
+    tenant: string;
+    space_id: string;
+    run_id: string | null;
+    time: number;
+    type: string;
+    body: string;
+  };
+  /** What a space's tokens stand for, in the order in which it was learned. */
+  personal_data: { id: Generated<number>; space_id: string; sealed: string };
+  snapshots: { id: string; tenant: string; space_id: string; created_at: number; bytes: number };
+  /** A key's id is its tenant. */
+  api_keys: { id: string; hash: string; name: string; created_at: number; revoked_at: number | null; quotas: string };
+  idempotency: { tenant: string; key: string; request_hash: string; created_at: number; sealed: string | null };
+};
+
+type ColumnType = "text" | "bigint" | "text?" | "bigint?" | "key" | "serial";
+
+async function createTable(db: Kysely<Tables>, name: keyof Tables, columns: Record<string, ColumnType>): Promise<void> {
+  let table = db.schema.createTable(name);
+  for (const [column, type] of Object.entries(columns)) {
+    if (type === "serial") table = table.addColumn(column, "integer", (made) => made.primaryKey().autoIncrement());
+    else if (type === "key") table = table.addColumn(column, "text", (made) => made.primaryKey());
+    else
+      table = table.addColumn(column, type.startsWith("text") ? "text" : "bigint", (made) =>
+        type.endsWith("?") ? made : made.notNull(),
+      );
+  }
+  await table.execute();
+}
+
+function createIndex(db: Kysely<Tables>, table: keyof Tables, columns: string[], isUnique = false): Promise<void> {
+  const index = db.schema
+    .createIndex(`${table}_by_${columns.join("_")}`)
+    .on(table)
+    .columns(columns);
+  return (isUnique ? index.unique() : index).execute();
+}
+
+/** A database's version is the number of these that it has had. */
+export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
+  async (db) => {
+    await createTable(db, "spaces", {
+      id: "key",
+      tenant: "text",
+      created_at: "bigint",
+      expires_at: "bigint?",
+      disk: "text",
+      sealed: "text",
+    });
+    await createIndex(db, "spaces", ["tenant", "created_at", "id"]);
+    await createIndex(db, "spaces", ["expires_at"]);
+    await createTable(db, "labels", { space_id: "text", name: "text", value: "text" });
+    await createIndex(db, "labels", ["space_id", "name"], true);
+    await createTable(db, "runs", {
+      id: "key",
+      space_id: "text",
+      started_at: "bigint",
+      program: "text",
+      status: "text",
+      body: "text",
+      sealed: "text?",
+    });
+    await createIndex(db, "runs", ["space_id", "started_at"]);
+    await createIndex(db, "runs", ["status"]);
+    await createTable(db, "events", {
+      id: "serial",
+      tenant: "text",
+      space_id: "text",
+      run_id: "text?",
+      time: "bigint",
+      type: "text",
+      body: "text",
+    });
+    await createIndex(db, "events", ["space_id", "id"]);
+    await createTable(db, "personal_data", { id: "serial", space_id: "text", sealed: "text" });
+    await createIndex(db, "personal_data", ["space_id", "id"]);
+    await createTable(db, "snapshots", {
+      id: "key",
+      tenant: "text",
+      space_id: "text",
+      created_at: "bigint",
+      bytes: "bigint",
+    });
+    await createIndex(db, "snapshots", ["tenant", "created_at"]);
+    await createTable(db, "api_keys", {
+      id: "key",
+      hash: "text",
+      name: "text",
+      created_at: "bigint",
+      revoked_at: "bigint?",
+      quotas: "text",
+    });
+    await createIndex(db, "api_keys", ["hash"], true);
+    await createTable(db, "idempotency", {
+      tenant: "text",
+      key: "text",
+      request_hash: "text",
+      created_at: "bigint",
+      sealed: "text?",
+    });
+    await createIndex(db, "idempotency", ["tenant", "key"], true);
+  },
+];

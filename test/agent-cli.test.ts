@@ -1,7 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { PNG } from "./models/images.ts";
 import { stubModel } from "./models/stub.ts";
 import { exec, folder, ROOT } from "./support.ts";
 
@@ -27,6 +28,12 @@ test.each([
   expect({ code, stdout }).toEqual({ code: 0, stdout: "It is 42.\n" });
   expect(stderr).toMatch(/One moment.*6 \* 7.*\| 42\n20 tokens in, 10 out/s);
   expect(requests[0]).toHaveProperty(field);
+});
+
+test("an image that the code displays is saved, and its path printed", async () => {
+  const { run } = await setUp([runs(`display(Buffer.from("${PNG}", "base64"))`), "Drawn."], { OPENAI_API_KEY: "test" });
+  const [path, answer] = (await run(["Draw."])).stdout.split("\n");
+  expect([readFileSync(path, "base64"), answer]).toEqual([PNG, "Drawn."]);
 });
 
 test("a compatible server needs no key; the prompt may be on stdin, and the step limit fails the command", async () => {

@@ -1,11 +1,13 @@
+import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { createUIMessageStreamResponse, readUIMessageStream, uiMessageChunkSchema } from "ai";
+import { dirname } from "node:path";
+import { createUIMessageStreamResponse, readUIMessageStream, simulateReadableStream, uiMessageChunkSchema } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createAgent, tool } from "../src/index.ts";
 import { PNG } from "./models/images.ts";
 import { stubModel } from "./models/stub.ts";
-import { exec, open } from "./support.ts";
+import { exec, folder, open, ROOT } from "./support.ts";
 
 const APIS = ["responses", "chat", "anthropic"];
 const MODES = ["tools", "code_exec", "protocol"];
@@ -139,6 +141,7 @@ describe.each(MODES)("in %s mode", (mode) => {
     expect({ status, text, sent }).toEqual({ status: "waiting", text: "[Waiting for approval of pay.]", sent: [] });
     expect(json(agent.messages)).not.toMatch(new RegExp(`${approvals[0].id}|joe@`));
     const later = createAgent({ ...settings, messages: JSON.parse(json(agent.messages)) });
+    await expect(later.resume()).rejects.toThrow("waits for approval");
     await expect(later.resume({ other: true })).rejects.toMatchObject({ code: "approval_not_found" });
     expect(await later.resume({ [approvals[0].id]: true })).toMatchObject({ status: "completed", text: "Paid." });
     expect(sent).toEqual(["joe@example.com"]);
@@ -315,12 +318,30 @@ describe("protocol mode", () => {
 
   test.each([
     [["shell", "message"], ["a"]],
+    [["shell"], ["a"]],
     [["message"], []],
   ])("obeys policy.operations %j", async (operations, expected) => {
     const replies = [json([shell(`tool send '{"to":"a"}'`)]), says(mode, "Done.")];
     const { agent, sent } = await setUp(replies, { mode, spaceOptions: { policy: { operations } } });
-    await agent.respond("Go.");
+    expect(await agent.respond("Go.")).toBe("Done.");
     expect(sent).toEqual(expected);
+  });
+
+  test("an empty list goes back, and the analysis has the file that ran last", async () => {
+    const file = (path, content) => ({ type: "createFile", path, content });
+    const work = [
+      file("/workspace/a.py", "print(1)"),
+      { type: "readFile", path: "a.py" },
+      shell("true"),
+      shell("python3 ./a.py"),
+      file("a.py", "2"),
+    ];
+    const { agent, seen } = await setUp(["[]", json(work), says(mode, "One.")], { mode });
+    expect(await agent.executeAndAnalyze("Count.", "How many?")).toMatchObject({
+      code: "print(1)",
+      executionResult: { stdout: "1\n" },
+    });
+    expect(seen(1)).toContain("The list is empty.");
   });
 
   test("saves large output, and stops after a failed file change", async () => {
@@ -374,6 +395,58 @@ test("a model with only doGenerate streams, to a Node response too", async () =>
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   onTestFinished(() => server.close().closeAllConnections());
   expect(await (await fetch(`http://127.0.0.1:${server.address().port}`)).text()).toContain('"delta":"Hello."');
+});
+
+test.each(["a mock", "an object"])("%s with only doStream responds", async (kind) => {
+  const chunks = [
+    { type: "text-start", id: "1" },
+    { type: "text-delta", id: "1", delta: "Hello." },
+    { type: "text-end", id: "1" },
+    { type: "finish", finishReason: { unified: "stop" }, usage: { inputTokens: { total: 3 }, outputTokens: {} } },
+  ];
+  const doStream = async () => ({ stream: simulateReadableStream({ chunks }) });
+  const own = { specificationVersion: "v3", provider: "own", modelId: "own", supportedUrls: {}, doStream };
+  const model = kind === "a mock" ? new MockLanguageModelV3({ doStream }) : own;
+  const agent = createAgent({ model, space: await open() });
+  expect(await agent.respondFull("Hi.")).toMatchObject({ text: "Hello.", usage: { inputTokens: 3 } });
+});
+
+test("a retry continues its turn after a reminder, and after another prompt that failed", async () => {
+  const limited = { status: 429, message: "Slow down." };
+  const { agent, sent, requests } = await setUp(["No need.", runs('send({ to: "a" })'), limited, limited, "Sent."]);
+  const analyze = () => agent.executeAndAnalyze("Send.", "Sent?");
+  await expect(analyze()).rejects.toThrow("Slow down.");
+  await expect(agent.respond("Hello?")).rejects.toThrow("Slow down.");
+  expect(await analyze()).toMatchObject({ executionResult: { result: "receipt 1" }, analysis: "Sent." });
+  expect([requests[4], sent]).toEqual([requests[2], ["a"]]);
+});
+
+test("an approval whose input JSON cannot hold still reaches a browser", async () => {
+  const { agent } = await setUp([runs('pay({ to: "a", cents: 2n ** 70n })')]);
+  expect(await agent.stream("Pay.").toUIMessageStreamResponse().text()).toMatch(
+    /data-approvals.*1180591620717411303424/,
+  );
+});
+
+test("importing the library leaves ReadableStream alone", async () => {
+  const script = `Object.defineProperty(globalThis, "ReadableStream", { get: () => process.exit(9) });
+    await import("./dist/index.js"); console.log("loaded"); ReadableStream;`;
+  const { code, stdout } = await exec(process.execPath, ["--input-type=module", "-e", script]);
+  expect([stdout, code]).toEqual(["loaded\n", 9]);
+});
+
+test("the package's declarations type-check without the optional peers", { timeout: 60_000 }, async () => {
+  const home = folder();
+  cpSync(`${ROOT}dist`, `${home}/dist`, { recursive: true, filter: (path) => !/\/guest$|\.js$/.test(path) });
+  const { dependencies } = JSON.parse(readFileSync(`${ROOT}package.json`, "utf8"));
+  for (const name of [...Object.keys(dependencies), "@types/node"]) {
+    mkdirSync(dirname(`${home}/node_modules/${name}`), { recursive: true });
+    symlinkSync(`${ROOT}node_modules/${name}`, `${home}/node_modules/${name}`);
+  }
+  const compilerOptions = { strict: true, noEmit: true, module: "nodenext", target: "es2023", types: ["node"] };
+  writeFileSync(`${home}/package.json`, json({ type: "module" }));
+  writeFileSync(`${home}/tsconfig.json`, json({ compilerOptions, files: ["dist/index.d.ts"] }));
+  expect(await exec(`${ROOT}node_modules/.bin/tsc`, ["-p", home])).toMatchObject({ stdout: "", code: 0 });
 });
 
 test("misuse is named, and reaches no model", async () => {

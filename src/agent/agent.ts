@@ -1,9 +1,10 @@
 // An agent's methods. They check their input and take turns; the loop, and `ai` with it, loads at the first.
-import type { ModelMessage } from "ai";
+import { posix } from "node:path";
 import { type Decisions, decisionsSchema } from "../protocol/approvals.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { parse } from "../protocol/parse.ts";
 import type { Run } from "../protocol/run.ts";
+import type { ModelMessage } from "./ai-types.ts";
 import type { Loop } from "./loop.ts";
 import {
   type AgentOptions,
@@ -15,7 +16,7 @@ import {
   type TurnOptions,
   turnOptions,
 } from "./options.ts";
-import { AgentStream } from "./stream.ts";
+import { type AgentStream, streamTurn } from "./stream.ts";
 import type { AgentItem, AgentResponse, Listeners } from "./turn.ts";
 
 export type Analysis = { code: string; executionResult: Run; analysis: string };
@@ -26,7 +27,7 @@ export class Agent {
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(options: AgentOptions) {
-    this.#settings = parse(agentOptions, options, "agent options");
+    this.#settings = parse(agentOptions, options, "agent options") as Settings;
   }
 
   /** The conversation so far. It can be stored as JSON, and given to a new agent as `messages`. */
@@ -43,7 +44,7 @@ export class Agent {
   }
 
   stream(prompt: string, options?: TurnOptions): AgentStream {
-    return new AgentStream((onChunk) => this.#respond(prompt, options, onChunk), options?.signal);
+    return streamTurn((onChunk) => this.#respond(prompt, options, onChunk), options?.signal);
   }
 
   /** Continues a turn: with `decisions` one that waits for approval, and without them one that stopped early. */
@@ -52,7 +53,7 @@ export class Agent {
   }
 
   resumeStream(decisions?: Decisions, options?: ResumeOptions): AgentStream {
-    return new AgentStream((onChunk) => this.#resume(decisions, options, onChunk), options?.signal);
+    return streamTurn((onChunk) => this.#resume(decisions, options, onChunk), options?.signal);
   }
 
   /** Has the model do `task` in code, and answer `question` from the result. */
@@ -60,13 +61,14 @@ export class Agent {
     const prompt = `${parse(promptSchema, task, "task")}\n\nRun code to do that. Then answer from its result: ${parse(promptSchema, question, "question")}`;
     const given = parse(turnOptions, options, "options");
     return this.#inTurn(given.signal, async (loop) => {
-      let response = await loop.respond(prompt, { toolChoice: "required", ...given });
+      const first = { toolChoice: "required", ...given };
+      let response = await loop.respond(prompt, first);
       if (response.runs.length === 0 && response.status === "completed")
-        response = await loop.respond("You ran no code. Run it, then answer.", {
-          ...given,
-          toolChoice: "required",
-          files: [],
-        });
+        response = await loop.respond(
+          prompt,
+          { ...first, toolChoice: "required" },
+          "You ran no code. Run it, then answer.",
+        );
       const executionResult = response.runs.at(-1);
       if (!executionResult) throw new SpaceError("tool_failed", `The model ran no code. It said: ${response.text}`);
       return { code: codeOf(response.items, executionResult), executionResult, analysis: response.text };
@@ -106,16 +108,20 @@ export class Agent {
   }
 }
 
+const pathOf = (name: string): string => posix.resolve("/workspace", name);
+
 /** The program behind a run. In protocol mode that is the file which the command names, if the model wrote it. */
 function codeOf(items: AgentItem[], run: Run): string {
-  const earlier = items.slice(
-    0,
-    items.findIndex((item) => item.type === "tool-result" && item.run === run),
-  );
-  const inputs = earlier.flatMap((item) => (item.type === "tool-call" ? [item.input] : []));
+  const end = items.findIndex((item) => item.type === "tool-result" && item.run === run);
+  const calls = items.slice(0, end).filter((item) => item.type === "tool-call");
+  const own = calls.findLastIndex(({ id }) => id === Object(items[end]).id);
+  const inputs = calls.slice(0, own + 1).map(({ input }) => input);
   const last = inputs.at(-1);
   if (typeof last === "string") return last;
   const { code, command = "" } = Object(last);
-  const file = inputs.map(Object).findLast(({ path }) => command.split(/[\s"';]/).includes(path));
+  const words: string[] = command.split(/[\s"';]/);
+  const file = inputs
+    .map(Object)
+    .findLast(({ path, content }) => content !== undefined && words.some((word) => pathOf(word) === pathOf(path)));
   return code ?? file?.content ?? command;
 }

@@ -42,6 +42,11 @@ export class Conversation {
     });
   }
 
+  /** Whether the model's last reply led to such a run. */
+  get isWaiting(): boolean {
+    return this.waiting.some(({ at }) => at >= this.#seen);
+  }
+
   add(result: Result): void {
     this.messages.push(marked(result));
     this.#tokens += estimate(result.message);

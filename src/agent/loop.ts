@@ -5,10 +5,11 @@ import { SpaceError } from "../protocol/errors.ts";
 import { suggest } from "../protocol/nearest.ts";
 import { parse } from "../protocol/parse.ts";
 import type { Run } from "../protocol/run.ts";
+import type { Ai } from "./ai-types.ts";
 import { Conversation } from "./conversation.ts";
 import { askModel, isContextFull, type Reply, refusesChoice } from "./model.ts";
 import type { Settings, ToolChoice, TurnOptions } from "./options.ts";
-import { type Ai, loadAi } from "./peer.ts";
+import { loadAi } from "./peer.ts";
 import { protocolMode } from "./protocol-mode.ts";
 import { fitEvent } from "./set-aside.ts";
 import { toolsMode } from "./tools-mode.ts";
@@ -43,23 +44,27 @@ export class Loop {
     this.#mode = settings.mode === "protocol" ? protocolMode(settings.space) : toolsMode(ai, settings);
   }
 
+  /** A `reminder` is said in place of a prompt that the model has had. After an error, the prompt continues either. */
   async respond(
     prompt: string,
     { toolChoice, files = [], ...listeners }: TurnOptions & Listeners,
+    reminder?: string,
   ): Promise<AgentResponse> {
     const choice = this.#choiceOf(toolChoice);
     const request = JSON.stringify([prompt, files]);
-    if (this.#broken?.request === request) return this.#finish(request, this.#broken.turn, listeners);
+    const broken = this.#broken;
+    if (broken?.request === request) return this.#finish(request, broken.turn, listeners);
     const { space } = this.#settings;
-    const read = files.length > 0 ? await space.apply(files.map((path) => ({ type: "readFile", path }))) : [];
+    const reads = reminder ? [] : files.map((path) => ({ type: "readFile" as const, path }));
+    const read = reads.length > 0 ? await space.apply(reads) : [];
     const events = await Promise.all(read.map((event) => fitEvent(space, event)));
-    this.conversation.add({ message: this.#mode.opening(prompt + this.#hint(choice), events) });
+    this.conversation.add({ message: this.#mode.opening((reminder ?? prompt) + this.#hint(choice), events) });
     const turn = new Turn();
     turn.choice = choice;
     return this.#finish(request, turn, listeners).catch((error) => {
       if (turn.steps === 0) {
         this.conversation.removeLast();
-        this.#broken = undefined;
+        this.#broken = broken;
       }
       throw error;
     });
@@ -74,6 +79,11 @@ export class Loop {
     const turn = new Turn();
     turn.listeners = listeners;
     if (decisions) return this.#finish(request, turn, listeners, await this.#decide(decisions, turn));
+    if (this.conversation.isWaiting)
+      throw new SpaceError(
+        "invalid_options",
+        "A run waits for approval. Give resume its decisions: { [approval.id]: true }.",
+      );
     if (!["user", "tool"].includes(this.conversation.messages.at(-1)?.role ?? ""))
       throw new SpaceError("invalid_options", "There is no turn to continue. Call respond with a prompt.");
     return this.#finish(request, turn, listeners);

@@ -1,14 +1,14 @@
 // One request to the model. The AI SDK runs no tool and takes no second step here: the loop does.
-import type { AssistantModelMessage, LanguageModelMiddleware, ModelMessage, StepResult, ToolSet } from "ai";
+
 import { messageOf } from "../protocol/errors.ts";
+import type { Ai, LanguageModelMiddleware, ModelMessage, Step } from "./ai-types.ts";
 import { placeImages } from "./images.ts";
 import type { Settings } from "./options.ts";
-import type { Ai } from "./peer.ts";
 import type { Choice, Listeners, Mode } from "./turn.ts";
 
-export type Reply = Pick<StepResult<ToolSet>, "content" | "text" | "usage" | "finishReason" | "rawFinishReason"> & {
+export type Reply = Pick<Step, "content" | "text" | "usage" | "finishReason" | "rawFinishReason"> & {
   /** As it goes back to the model, with its reasoning and signatures. */
-  message: AssistantModelMessage | undefined;
+  message: ModelMessage | undefined;
 };
 
 export type Request = { ai: Ai; settings: Settings; mode: Mode; messages: ModelMessage[]; choice: Choice } & Listeners;
@@ -23,6 +23,9 @@ function wordsOf(error: unknown): string {
 
 export const isContextFull = (error: unknown): boolean => CONTEXT_FULL.test(wordsOf(error));
 export const refusesChoice = (error: unknown): boolean => /tool[_ ]choice|forced tool/i.test(wordsOf(error));
+/** A model of one's own often has only one of `doGenerate` and `doStream`. */
+const lacksMethod = (error: unknown): boolean =>
+  /^not implemented|do(?:Generate|Stream) is not a function/i.test(messageOf(error));
 
 function middleware({ ai, mode, choice }: Request): LanguageModelMiddleware {
   return {
@@ -34,7 +37,7 @@ function middleware({ ai, mode, choice }: Request): LanguageModelMiddleware {
         return await call.doStream();
       } catch (error) {
         const simulate = ai.simulateStreamingMiddleware().wrapStream;
-        if (simulate && /not implemented|doStream is not a function/i.test(messageOf(error))) return simulate(call);
+        if (simulate && lacksMethod(error)) return simulate(call);
         throw error;
       }
     },
@@ -62,7 +65,7 @@ function callOf(request: Request) {
   } satisfies Parameters<Ai["generateText"]>[0];
 }
 
-async function streamStep(request: Request): Promise<StepResult<ToolSet> | undefined> {
+async function streamStep(request: Request): Promise<Step | undefined> {
   const { ai, mode, onChunk, signal } = request;
   const result = ai.streamText({ ...callOf(request), onError: () => {} });
   for await (const part of result.fullStream) {
@@ -84,8 +87,15 @@ async function streamStep(request: Request): Promise<StepResult<ToolSet> | undef
   return (await result.steps)[0];
 }
 
+function generateStep(request: Request): Promise<Step | undefined> {
+  return request.ai.generateText(callOf(request)).then(
+    ({ steps }) => steps[0],
+    (error) => (lacksMethod(error) ? streamStep(request) : Promise.reject(error)),
+  );
+}
+
 export async function askModel(request: Request): Promise<Reply> {
-  const step = request.onChunk ? await streamStep(request) : (await request.ai.generateText(callOf(request))).steps[0];
+  const step = await (request.onChunk ? streamStep(request) : generateStep(request));
   if (!step || step.finishReason === "error") throw new Error("The model's reply ended in an error. Try again.");
   const { content, text, usage, finishReason, rawFinishReason } = step;
   // Providers refuse reasoning that nothing follows.

@@ -1,20 +1,20 @@
-import type { LanguageModel, ModelMessage } from "ai";
 import { z } from "zod";
 import type { Space } from "../spaces/space.ts";
+import type { LanguageModel, ModelMessage } from "./ai-types.ts";
 import type { AgentItem } from "./turn.ts";
 
 const has = (value: unknown, method: string): boolean => typeof Object(value)[method] === "function";
 const count = z.int().positive();
 
 export const agentOptions = z.strictObject({
-  model: z.custom<LanguageModel>(
-    (model) => typeof model === "string" || has(model, "doGenerate"),
+  model: z.custom<unknown>(
+    (model) => typeof model === "string" || has(model, "doGenerate") || has(model, "doStream"),
     'give an AI SDK language model, such as openai("gpt-5")',
   ),
   space: z.custom<Space>((space) => has(space, "toolkit"), "give a space: await createSpace()"),
   mode: z.enum(["tools", "code_exec", "protocol"]).default("tools"),
   instructions: z.string().optional(),
-  messages: z.array(z.custom<ModelMessage>()).default([]),
+  messages: z.array(z.unknown()).default([]),
   maxSteps: count.default(20),
   contextTokens: count.default(100_000),
   images: z.boolean().default(true),
@@ -45,8 +45,12 @@ export const turnOptions = resumeOptions.extend({
 
 export const promptSchema = z.string().regex(/\S/, "it is empty");
 
-export type AgentOptions = z.input<typeof agentOptions>;
-export type Settings = z.output<typeof agentOptions>;
+// Given to the schema, these types would be declared as imports from `ai`, which may not be installed.
+export type AgentOptions = z.input<typeof agentOptions> & { model: LanguageModel; messages?: ModelMessage[] };
+export type Settings = Omit<z.output<typeof agentOptions>, "messages"> & {
+  model: LanguageModel;
+  messages: ModelMessage[];
+};
 export type ResumeOptions = z.input<typeof resumeOptions>;
 export type TurnOptions = z.input<typeof turnOptions>;
 export type ToolChoice = z.input<typeof toolChoice>;

@@ -1,4 +1,5 @@
 import { SpaceError } from "../protocol/errors.ts";
+import type { Ai } from "./ai-types.ts";
 
 /** Waits for the import of an optional peer dependency, and says how to install it if it is missing. */
 export function requirePeer<Module>(name: string, loading: Promise<Module>, packages = `ai ${name}`): Promise<Module> {
@@ -11,7 +12,5 @@ export function requirePeer<Module>(name: string, loading: Promise<Module>, pack
     );
   });
 }
-
-export type Ai = typeof import("ai");
 
 export const loadAi = (): Promise<Ai> => requirePeer("ai", import("ai"), "ai");

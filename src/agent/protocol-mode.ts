@@ -1,4 +1,5 @@
 // The mode that needs no tool calling: the model writes operations and reads events, as plain text.
+import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
@@ -26,32 +27,31 @@ To run code, create a file and run it with python3 or bun. Run that way, a progr
 
 const eventsMessage = (events: SpaceEvent[]) => ({ role: "user" as const, content: JSON.stringify(events) });
 
-function notRun(action: Action, error: string): Outcome {
+function notRun(action: Action, error: string): SpaceEvent {
   const { type } = action;
-  if (type === "shell") return { event: { type, success: false, exitCode: null, stdout: "", stderr: "", error } };
-  return { event: { type, path: action.path, success: false, error } };
+  if (type === "shell") return { type, success: false, exitCode: null, stdout: "", stderr: "", error };
+  return { type, path: action.path, success: false, error };
 }
 
 /** Words that are no attempt at operations. They are the answer, unless the model has yet to try the protocol. */
 function isAnswer(text: string, turn: Turn): boolean {
-  if (!text.trim() || /^\s*(?:```\w*\s*)?[[{]\s*[{"]|["']type["']\s*:/.test(text)) return false;
+  if (!text.trim() || /^\s*(?:```\w*\s*)?[[{]\s*[{"\]]|["']type["']\s*:/.test(text)) return false;
   return turn.steps > 1 || turn.choice.type === "none" || turn.items.some(({ type }) => type === "tool-result");
 }
 
 export function protocolMode(space: Space): Mode {
-  let acceptsShell = false;
-
-  /** `apply` takes no signal and gives no Run, so it is only asked whether its policy accepts a command. */
-  async function perform(action: Action, signal: AbortSignal | undefined): Promise<Outcome> {
-    if (action.type !== "shell" || !acceptsShell) {
-      const [event] = (await space.apply([action.type === "shell" ? { type: "shell", command: ":" } : action])) as [
-        SpaceEvent,
-      ];
-      if (action.type !== "shell" || event.type !== "shell" || event.exitCode === null) return { event };
-      acceptsShell = true;
-    }
-    const run = await space.shell(action.command, { timeout: action.timeout ?? undefined, signal });
-    return { event: shellEvent(run), run };
+  async function perform(actions: Action[], turn: Turn): Promise<Outcome[]> {
+    const runs: Run[] = [];
+    const refuse = (reason: string): SpaceEvent[] => actions.map((action) => notRun(action, reason));
+    const reason = reasonToStop(turn, undefined);
+    const options = { signal: turn.listeners.signal, onRun: (run: Run) => void runs.push(run) };
+    const events = reason
+      ? refuse(reason)
+      : await space.apply(actions, options).catch((error) => refuse(messageOf(error)));
+    // A command that was refused or skipped has an event and no run.
+    return events.map((event) =>
+      runs[0] && isDeepStrictEqual(event, shellEvent(runs[0])) ? { event, run: runs.shift() } : { event },
+    );
   }
 
   async function record(turn: Turn, id: string, { event: whole, run }: Outcome): Promise<SpaceEvent> {
@@ -62,28 +62,22 @@ export function protocolMode(space: Space): Mode {
     return event;
   }
 
+  /** Messages are for the user and never reach the space, so that no policy can keep a model from answering. */
   async function performAll(operations: Operation[], turn: Turn): Promise<Result[]> {
-    const events: SpaceEvent[] = [];
-    let waiting: Run | undefined;
-    let failed: string | undefined;
-    for (const action of operations) {
-      if (action.type === "message") {
-        turn.add({ type: "text", text: action.content });
-        continue;
+    const [actions, batch]: [Action[], string] = [[], newId("call")];
+    for (const operation of operations) {
+      if (operation.type === "message") turn.add({ type: "text", text: operation.content });
+      else {
+        const { type: name, ...input } = operation;
+        turn.add({ type: "tool-call", id: `${batch}-${actions.length}`, name, input });
+        actions.push(operation);
       }
-      const [id, { type: name, ...input }] = [newId("call"), action];
-      turn.add({ type: "tool-call", id, name, input });
-      const skipped = failed ?? reasonToStop(turn, waiting);
-      const outcome = skipped
-        ? notRun(action, skipped)
-        : await perform(action, turn.listeners.signal).catch((error) => notRun(action, messageOf(error)));
-      const event = await record(turn, id, outcome);
-      events.push(event);
-      waiting ??= ifWaiting(outcome.run);
-      if (!skipped && "path" in event && event.type !== "readFile" && !event.success)
-        failed = `This was not run, because an earlier ${name} of "${event.path}" failed.`;
     }
-    return events.length > 0 ? [{ message: eventsMessage(events), waiting }] : [];
+    if (actions.length === 0) return [];
+    const outcomes = await perform(actions, turn);
+    const events: SpaceEvent[] = [];
+    for (const [at, outcome] of outcomes.entries()) events.push(await record(turn, `${batch}-${at}`, outcome));
+    return [{ message: eventsMessage(events), waiting: outcomes.map(({ run }) => run).find(ifWaiting) }];
   }
 
   return {
@@ -95,9 +89,7 @@ export function protocolMode(space: Space): Mode {
       let operations: Operation[];
       try {
         operations = readOperations(text);
-        // They do nothing, but policy.operations may refuse them.
-        const messages = operations.filter(({ type }) => type === "message");
-        if (messages.length > 0) await space.apply(messages);
+        if (operations.length === 0) throw new Error("The list is empty.");
       } catch (error) {
         if (!isAnswer(text, turn)) {
           const cause = `${finishReason === "length" ? "It reached the length limit. " : ""}${messageOf(error)}`;

@@ -1,11 +1,12 @@
 // A turn as the AI SDK's stream of UI message chunks, with the methods that `streamText` has for sending one.
 import type { ServerResponse } from "node:http";
-import type { UIMessage, UIMessageChunk, UIMessageStreamOptions } from "ai";
-import { type Ai, loadAi } from "./peer.ts";
+import { encodeValue } from "../protocol/values.ts";
+import type { Ai, UIMessageChunk, UIMessageStreamOptions } from "./ai-types.ts";
+import { loadAi } from "./peer.ts";
 import type { AgentResponse } from "./turn.ts";
 
 type UiOptions = Pick<
-  UIMessageStreamOptions<UIMessage>,
+  UIMessageStreamOptions,
   "originalMessages" | "generateMessageId" | "onFinish" | "onError" | "sendReasoning" | "sendStart" | "sendFinish"
 >;
 type Init = { status?: number; headers?: Record<string, string> };
@@ -18,19 +19,15 @@ const UI_HEADERS = {
   "x-accel-buffering": "no",
 };
 
-function sourceOf<Value>(values: AsyncIterable<Value>) {
+function streamOf<Value>(values: AsyncIterable<Value>): ReadableStream<Value> {
   const iterator = values[Symbol.asyncIterator]();
-  return {
-    async pull(controller: ReadableStreamDefaultController<Value>): Promise<void> {
-      const { done, value } = await iterator.next();
-      if (done) controller.close();
-      else controller.enqueue(value);
-    },
-  };
+  async function pull(controller: ReadableStreamDefaultController<Value>): Promise<void> {
+    const { done, value } = await iterator.next();
+    if (done) controller.close();
+    else controller.enqueue(value);
+  }
+  return new ReadableStream({ pull }, { highWaterMark: 0 });
 }
-
-const streamOf = <Value>(values: AsyncIterable<Value>): ReadableStream<Value> =>
-  new ReadableStream(sourceOf(values), { highWaterMark: 0 });
 
 /** Holds a turn's chunks, so that it goes on with no reader and each reader gets all of it. */
 class Recording {
@@ -61,7 +58,8 @@ class Recording {
     yield* this.#replay();
     try {
       const { status, approvals, usage } = await this.response;
-      if (status === "waiting") yield { type: "data-approvals", data: approvals };
+      // Chunks are sent as JSON, which has no bigint.
+      if (status === "waiting") yield { type: "data-approvals", data: JSON.parse(encodeValue(approvals).json) };
       yield {
         type: "finish",
         finishReason: status === "completed" ? "stop" : "other",
@@ -94,65 +92,62 @@ class Recording {
   }
 }
 
-export class AgentStream extends ReadableStream<UIMessageChunk> {
-  readonly #recording: Recording;
-
-  constructor(...turn: ConstructorParameters<typeof Recording>) {
-    const recording = new Recording(...turn);
-    super(sourceOf(recording.ui()), { highWaterMark: 0 });
-    this.#recording = recording;
-  }
-
+type Views = {
   /** What `respondFull` gives. */
-  get response(): Promise<AgentResponse> {
-    return this.#recording.response;
-  }
+  readonly response: Promise<AgentResponse>;
+  readonly text: Promise<string>;
+  readonly textStream: ReadableStream<string>;
+  toUIMessageStream(options?: UiOptions): ReadableStream<UIMessageChunk>;
+  toUIMessageStreamResponse(options?: UiOptions & Init): Response;
+  toTextStreamResponse(options?: Init): Response;
+  pipeUIMessageStreamToResponse(response: ServerResponse, options?: UiOptions & Init): Promise<void>;
+};
 
-  get text(): Promise<string> {
-    return this.response.then(({ text }) => text);
-  }
+export type AgentStream = ReadableStream<UIMessageChunk> & Views;
 
-  get textStream(): ReadableStream<string> {
-    return streamOf(this.#recording.text());
-  }
+/** Not a subclass: to name `ReadableStream` while this file loads would make Node load its web streams. */
+export function streamTurn(...turn: ConstructorParameters<typeof Recording>): AgentStream {
+  const recording = new Recording(...turn);
+  const views: Views = {
+    response: recording.response,
+    get text() {
+      return recording.response.then(({ text }) => text);
+    },
+    get textStream() {
+      return streamOf(recording.text());
+    },
+    toUIMessageStream: (options) => uiStream(recording, options),
+    toUIMessageStreamResponse({ status, headers, ...options } = {}) {
+      const events = withAi((ai) => uiStream(recording, options).pipeThrough(new ai.JsonToSseTransformStream()));
+      return responseOf(events, { status, headers: { ...UI_HEADERS, ...headers } });
+    },
+    toTextStreamResponse: ({ status, headers } = {}) =>
+      responseOf(views.textStream, { status, headers: { "content-type": "text/plain; charset=utf-8", ...headers } }),
+    async pipeUIMessageStreamToResponse(response, { status, headers, ...options } = {}) {
+      (await loadAi()).pipeUIMessageStreamToResponse({
+        response,
+        status,
+        headers,
+        stream: uiStream(recording, options),
+      });
+    },
+  };
+  return Object.defineProperties(streamOf(recording.ui()), Object.getOwnPropertyDescriptors(views)) as AgentStream;
+}
 
-  toUIMessageStream(options: UiOptions = {}): ReadableStream<UIMessageChunk> {
-    const { originalMessages, generateMessageId: generateId, onFinish, onError } = options;
-    const { sendReasoning = true, sendStart = true, sendFinish = true } = options;
-    const isSent = ({ type }: UIMessageChunk): boolean =>
-      type === "start" ? sendStart : type === "finish" ? sendFinish : sendReasoning || !type.startsWith("reasoning");
-    const chunks = this.#recording.ui(options);
-    return withAi((ai) =>
-      ai.createUIMessageStream({
-        ...{ originalMessages, generateId, onFinish, onError },
-        execute: async ({ writer }) => {
-          for await (const chunk of chunks) if (isSent(chunk)) writer.write(chunk);
-        },
-      }),
-    );
-  }
-
-  toUIMessageStreamResponse({ status, headers, ...options }: UiOptions & Init = {}): Response {
-    const events = withAi((ai) => this.toUIMessageStream(options).pipeThrough(new ai.JsonToSseTransformStream()));
-    return responseOf(events, { status, headers: { ...UI_HEADERS, ...headers } });
-  }
-
-  toTextStreamResponse({ status, headers }: Init = {}): Response {
-    return responseOf(this.textStream, {
-      status,
-      headers: { "content-type": "text/plain; charset=utf-8", ...headers },
-    });
-  }
-
-  async pipeUIMessageStreamToResponse(response: ServerResponse, options: UiOptions & Init = {}): Promise<void> {
-    const { status, headers } = options;
-    (await loadAi()).pipeUIMessageStreamToResponse({
-      response,
-      status,
-      headers,
-      stream: this.toUIMessageStream(options),
-    });
-  }
+function uiStream(recording: Recording, options: UiOptions = {}): ReadableStream<UIMessageChunk> {
+  const { originalMessages, generateMessageId: generateId, onFinish, onError } = options;
+  const { sendReasoning = true, sendStart = true, sendFinish = true } = options;
+  const isSent = ({ type }: UIMessageChunk): boolean =>
+    type === "start" ? sendStart : type === "finish" ? sendFinish : sendReasoning || !type.startsWith("reasoning");
+  return withAi((ai) =>
+    ai.createUIMessageStream({
+      ...{ originalMessages, generateId, onFinish, onError },
+      execute: async ({ writer }) => {
+        for await (const chunk of recording.ui(options)) if (isSent(chunk)) writer.write(chunk);
+      },
+    }),
+  );
 }
 
 /** A stream that is there at once, though `ai` may have yet to load. */

@@ -3,8 +3,8 @@ import type { JSONSchema7, ModelMessage, ToolResultPart, ToolSet, TypedToolCall 
 import { messageOf } from "../protocol/errors.ts";
 import type { Run } from "../protocol/run.ts";
 import { type Answer, CODE_EXEC } from "../toolkit/toolkit.ts";
+import type { Ai } from "./ai-types.ts";
 import type { Settings } from "./options.ts";
-import type { Ai } from "./peer.ts";
 import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
 
 const CUT_SHORT = "This was not run, because the reply reached its length limit. Write less at a time.";

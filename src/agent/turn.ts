@@ -1,9 +1,10 @@
 // What one prompt leads to, and what a mode must do for it.
-import type { LanguageModelUsage, ModelMessage, ToolSet, UIMessageChunk } from "ai";
+
 import type { Approval, Decisions } from "../protocol/approvals.ts";
 import type { SpaceEvent } from "../protocol/operations.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Answer } from "../toolkit/toolkit.ts";
+import type { LanguageModelUsage, ModelMessage, ToolSet, UIMessageChunk } from "./ai-types.ts";
 import type { Reply } from "./model.ts";
 
 export type AgentItem =

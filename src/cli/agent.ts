@@ -6,6 +6,7 @@ import { encodeValue } from "../protocol/values.ts";
 import { visible } from "../protocol/visible.ts";
 import { keyAdvice, type ModelFlags, modelOf } from "./agent-model.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
+import { reportOutputs } from "./outputs.ts";
 import { quote } from "./quote.ts";
 import { writeGuestText } from "./terminal.ts";
 
@@ -28,11 +29,13 @@ function showWork(item: AgentItem): void {
 }
 
 /** Text is progress only if work follows it: else it is the answer, which goes to stdout. */
-function progress(): (item: AgentItem) => void {
+function progress(savesImages: boolean): (item: AgentItem) => void {
   const held: AgentItem[] = [];
   return (item) => {
     held.push(item);
     if (item.type !== "text") held.splice(0).forEach(showWork);
+    if (savesImages && item.type === "tool-result" && item.run)
+      reportOutputs(item.run.outputs.filter(({ mimeType }) => mimeType.startsWith("image/")));
   };
 }
 
@@ -72,7 +75,7 @@ export async function agent(words: string[], flags: AgentFlags): Promise<void> {
     async function answer(prompt: string): Promise<number> {
       stopper = new AbortController();
       try {
-        const response = await agent.respondFull(prompt, { signal: stopper.signal, onItem: progress() });
+        const response = await agent.respondFull(prompt, { signal: stopper.signal, onItem: progress(!flags.json) });
         const text = await space.reveal(response.text);
         writeGuestText(process.stdout, `${flags.json ? encodeValue({ ...response, text }).json : text}\n`);
         const { inputTokens, outputTokens } = response.usage;

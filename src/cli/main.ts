@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
 import { Command } from "commander";
+import { VERSION } from "../package-files.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { defineAgent } from "./commands/agent.ts";
 import { spaceCommand, toolsCommand, wholeNumber } from "./commands/flags.ts";
@@ -14,7 +14,7 @@ const OUR_FAILURE = 2;
 
 const program = new Command("agent-spaces")
   .description("Isolated spaces where TypeScript, Python and shell call your tools as code.")
-  .version(createRequire(import.meta.url)("../../package.json").version)
+  .version(VERSION)
   .exitOverride(({ exitCode }) => process.exit(exitCode && OUR_FAILURE));
 
 spaceCommand(program, "run")

@@ -1,18 +1,17 @@
 // A client's file also lists `agent-spaces mcp` itself, which would read the file and start itself again.
 import { readFileSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
+import { OWN_COMMAND } from "../package-files.ts";
 
 /** The name by which a running `agent-spaces mcp` is known to the processes below it. */
 export const TITLE = "agent-spaces mcp";
 
-const OUR_MAIN = fileURLToPath(new URL("../cli/main.js", import.meta.url));
 /** A bare name, a path or a package, with any version, tag or ending. */
 const OUR_NAME = /(?:^|[\\/:])agent-spaces(?:[@:#].*|-[\d.]+\.tgz|\.(?:cmd|exe|git)|[\\/]dist[\\/]cli[\\/]main\.js)?$/;
 
 function isOurMain(path: string): boolean {
   try {
-    return realpathSync(path) === OUR_MAIN;
+    return realpathSync(path) === OWN_COMMAND;
   } catch {
     return false; // Most words are not files.
   }

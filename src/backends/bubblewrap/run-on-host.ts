@@ -2,12 +2,10 @@
 // and the Python that it asks for its paths. A space that could change those would be run outside any sandbox.
 import { existsSync, realpathSync } from "node:fs";
 import { isAbsolute } from "node:path";
-import { fileURLToPath } from "node:url";
+import { OWN_CODE } from "../../package-files.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { isWithin } from "../paths.ts";
 import type { Runtime } from "./recipe.ts";
-
-const OWN_CODE = fileURLToPath(new URL("../..", import.meta.url));
 
 function pathsRunOnHost({ bubblewrap, bun, python }: Runtime): string[] {
   const searched = (process.env.PATH ?? "").split(":").filter(isAbsolute);

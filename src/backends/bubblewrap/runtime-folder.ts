@@ -15,13 +15,10 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname } from "node:path";
-import { fileURLToPath } from "node:url";
+import { GUEST_BUILD } from "../../package-files.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { canReach } from "./identity.ts";
 import { abandonedIn, ownPrefix } from "./owner.ts";
-
-// The same from src/ and from dist/.
-const GUEST_BUILD = fileURLToPath(new URL("../../../dist/guest", import.meta.url));
 
 /** What a space sees of the host's /etc. All else there is generated, since host configuration holds secrets. */
 export const SHARED_ETC = ["/etc/alternatives", "/etc/ssl/certs"];

@@ -1,6 +1,6 @@
 // A space's toolkit as an MCP server, on any transport and in both eras of the protocol.
-import { createRequire } from "node:module";
 import { CLIENT_CAPABILITIES_META_KEY, type ClientCapabilities, Server, type Tool } from "@modelcontextprotocol/server";
+import { VERSION as version } from "../../package-files.ts";
 import type { Space } from "../../spaces/space.ts";
 import type { Toolkit } from "../../toolkit/toolkit.ts";
 import { Calls, type Client } from "./calls.ts";
@@ -17,8 +17,6 @@ export type DoorOptions = {
 };
 
 export const ANSWER_TIME = 10 * 60_000;
-
-const { version } = createRequire(import.meta.url)("../../../package.json");
 
 /** Fixed, so that the handshake waits for nothing. */
 const INSTRUCTIONS =

@@ -1,7 +1,7 @@
 // One life of a connection: a process from its start to its exit, or an HTTP session until it expires.
-import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client, METHOD_NOT_FOUND, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client";
+import { NAME as name, VERSION as version } from "../../package-files.ts";
 import { within } from "../../protocol/deadline.ts";
 import { abridge, messageOf, SpaceError } from "../../protocol/errors.ts";
 import { mark } from "../exact-json.ts";
@@ -16,7 +16,6 @@ import { Secrets } from "./secrets.ts";
 import { BROKE_OFF, type Handshake, type Server, SessionExpired, unavailable } from "./server.ts";
 import { StdioServer } from "./stdio-server.ts";
 
-const { name, version } = createRequire(import.meta.url)("../../../package.json");
 const capabilities = { elicitation: { form: {}, url: {} } };
 const CLOSED = "The source was closed.";
 

@@ -2,7 +2,8 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { stem } from "porter2";
-import { LEXICON_PATH, type LexiconFile } from "./lexicon.ts";
+import { LEXICON_PATH } from "../../package-files.ts";
+import type { LexiconFile } from "./lexicon.ts";
 
 /** One meaning in WordNet: the stems that name it, define it and appear anywhere in it, and its nearest meanings. */
 type Meaning = { names: string[]; definition: string[]; all: Set<string>; links: string[] };

@@ -1,7 +1,5 @@
 import { readFileSync } from "node:fs";
-
-/** The same file whether this module runs from src/ or from dist/. */
-export const LEXICON_PATH = new URL("../../../dist/tools/search/lexicon.json", import.meta.url);
+import { LEXICON_PATH } from "../../package-files.ts";
 
 export type LexiconFile = {
   licences: string[];

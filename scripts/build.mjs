@@ -1,7 +1,8 @@
-// Builds dist/: the host with tsc, and the guest's programs with Bun.
+// Builds dist/: the host with tsc and Rolldown, and the guest's programs with Bun.
 import { spawnSync } from "node:child_process";
 import { chmodSync, cpSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { bundle } from "./bundle.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -14,10 +15,13 @@ function run(program, ...args) {
 
 rmSync("dist", { recursive: true, force: true });
 run("node_modules/.bin/tsc", "-p", "tsconfig.json");
-chmodSync("dist/cli/main.js", 0o755);
 run(process.execPath, "dist/tools/search/build-lexicon.js");
 
 const { findBun } = await import("../dist/backends/bubblewrap/programs.js");
+// The entry points are replaced. The other modules stay, for tests and benchmarks of one part.
+await bundle();
+chmodSync("dist/cli/main.js", 0o755);
+
 const programs = {
   supervisor: "supervisor/main",
   kernel: "kernel/main",

@@ -1,0 +1,40 @@
+// Joins the host's modules into a few files, since Node spends longer finding and linking modules than running them.
+// All entry points share chunks: a tools module imports the library, and the command must know its classes.
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { build } from "rolldown";
+
+/** What a start waits for. Every other package is loaded from node_modules, as it is installed. */
+const BUILT_IN = ["zod", "commander", "magic-string", "@modelcontextprotocol/server", "@modelcontextprotocol/client"];
+
+const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));
+
+function licenceIn(folder) {
+  const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry));
+  if (!file) throw new Error(`${folder} has no licence file to ship. Leave it out of the bundle.`);
+  return `${manifestIn(folder).name}\n\n${readFileSync(`${folder}/${file}`, "utf8").trim()}\n`;
+}
+
+/** The folder of a module's package, and of the packages that its makers have built into it. */
+function packagesIn(module) {
+  const [folder] = /^\/.*\/node_modules\/(?:@[^/]+\/)?[^/]+/.exec(module) ?? [];
+  if (!folder) return [];
+  const inner = readFileSync(module, "utf8").matchAll(/^\/\/#region .*\/(node_modules\/(?:@[^/]+\/)?[^/]+)/gm);
+  return [folder, ...[...inner].map(([, path]) => path)];
+}
+
+export async function bundle() {
+  const { exports, bin, dependencies, peerDependencies } = manifestIn(".");
+  const entries = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
+  const names = entries.map((path) => /dist\/(.*)\.js$/.exec(path)[1]);
+  const outside = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUILT_IN.includes(name));
+  const { output } = await build({
+    input: Object.fromEntries(names.map((name) => [name, `src/${name}.ts`])),
+    platform: "node",
+    external: (id) => outside.some((name) => id === name || id.startsWith(`${name}/`)),
+    // src/package-files.ts counts on chunks lying directly in dist/.
+    output: { dir: "dist", chunkFileNames: "[name]-[hash].js", minifyInternalExports: false },
+  });
+  const folders = output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn);
+  const licences = new Set([...new Set(folders)].map(licenceIn));
+  writeFileSync("dist/LICENSES.txt", [...licences].sort().join(`\n${"-".repeat(80)}\n\n`));
+}

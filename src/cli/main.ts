@@ -12,6 +12,9 @@ import { defineSkills } from "./commands/skills.ts";
 /** Distinct from a program's own failure, whose code the command passes on. */
 const OUR_FAILURE = 2;
 
+const makingASpace = async (command: () => Promise<void>): Promise<void> =>
+  (await import("./head-start.ts")).withHeadStart(command);
+
 const program = new Command("agent-spaces")
   .description("Isolated spaces where TypeScript, Python and shell call your tools as code.")
   .version(VERSION)
@@ -24,13 +27,13 @@ spaceCommand(program, "run")
   .option("-l, --language <name>", "typescript, python or bash (default: by the file's name, else typescript)")
   .option("--check", "type-check TypeScript first, and run nothing if that fails")
   .option("--json", "print the whole Run as JSON")
-  .action(async (file, options) => (await import("./run.ts")).run(file, options));
+  .action((file, options) => makingASpace(async () => (await import("./run.ts")).run(file, options)));
 
 spaceCommand(program, "apply")
   .description("apply a list of operations in a new space, and print the events")
   .argument("<file>", 'the operations, or "-" for stdin')
   .option("--json", "print the events on one line")
-  .action(async (file, options) => (await import("./apply.ts")).apply(file, options));
+  .action((file, options) => makingASpace(async () => (await import("./apply.ts")).apply(file, options)));
 
 toolsCommand(program, "tools")
   .description("list the tools, or search them")

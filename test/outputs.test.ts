@@ -128,6 +128,36 @@ test("personal data is hidden in text, and a run's outputs are bounded", async (
   expect([large.outputs.length, large.error.message]).toEqual([2, expect.stringContaining("32 MiB")]);
 });
 
+test("a table leaks no personal data that it escapes or cuts", async () => {
+  const row = {
+    name: "Lee & Sons",
+    mail: `${"x ".repeat(42)}bob.smith@example.com`,
+    tel: `${"x ".repeat(43)}+1 415 555 2671`,
+  };
+  const tools = { rows: tool({ execute: () => [{ ...row, other: "a & <b>" }] }) };
+  const code = "import pandas\ndisplay(pandas.DataFrame(rows()))";
+  const [text, html] = await shown(await open({ tools, pii: { mode: "output", fields: ["name"] } }), code);
+  for (const { data } of [text, html]) expect(data).toContain("[NAME_1]");
+  expect(text.data + html.data).not.toMatch(/Sons|bob|415/);
+  expect(html.data).toContain("a &amp; &lt;b&gt;");
+  expect((await shown(await open({ tools }), code))[1].data).toContain("Lee &amp; Sons");
+});
+
+test("display loses nothing of what it is given", async () => {
+  const space = await open({ files: { "a.png": Buffer.from(PNG, "base64") } });
+  const dataOf = async (code, options = {}) => (await shown(space, code, options)).map(({ data }) => data);
+  expect(await dataOf("display('Total', 'ten'); display(1, 2); [3, 4].forEach(display)")).toEqual(
+    "Total ten 1 2 3 4".split(" "),
+  );
+  const data = '[["NaN","Bw=="],[1.5]]';
+  expect(await dataOf("display([[NaN, Buffer.of(7)], Float64Array.of(1.5)])")).toEqual([data]);
+  expect(await dataOf("display([[float('nan'), b'\\7'], [1.5]])", python)).toEqual([data]);
+  const bundle = `{ "text/plain": "x", "image/png": "${PNG}" }`;
+  expect(await dataOf(`display({ [Symbol.for("Jupyter.display")]: () => (${bundle}) })`)).toEqual([PNG, "x"]);
+  expect(await dataOf(`display(${bundle}, raw=True)`, python)).toEqual([PNG, "x"]);
+  expect(await dataOf("import pathlib; display(pathlib.Path('a.png'))", python)).toEqual([PNG]);
+});
+
 test("what is malformed is refused whole", () => {
   const outputs = new Outputs((text) => text);
   const good = { mimeType: "text/plain", data: "a" };

@@ -71,6 +71,8 @@ describe("calls", () => {
       { code: "```sh\necho 12\n```" },
     ])
       expect(await space.toolkit().call("execute_code", input)).toMatchObject({ text: "12", isError: false });
+    for (const input of ["6 * 2", { code: "6 * 2" }, '{"code": "6 * 2"}'])
+      expect(await textOf(space, "code_exec", input)).toBe("12");
     for (const input of ["", "{}", null, undefined])
       expect(await textOf(space, "list_skills", input)).toMatch(/^No skill/);
   });
@@ -100,6 +102,8 @@ describe("calls", () => {
       "stderr:\nwhy\nError: The program exited with code 3.",
     );
     expect((await exec(space, "for (;;);")).text).toMatch(/Timeout.*Variables/is);
+    await exec(space, "kept = 1");
+    expect((await exec(space, "for (;;);")).text.match(/variables/gi)).toHaveLength(1);
   });
 
   test("show values that JSON lacks, and no half of a surrogate pair", async () => {
@@ -175,6 +179,17 @@ describe("what is too large", () => {
     expect((await exec(await open(), code)).text.length).toBeLessThan(10_500);
   });
 
+  test("has the shape of all its items, and keeps its binary data in the file", async () => {
+    const space = await open();
+    const rows =
+      "Array.from({ length: 900 }, (_, id) => (id ? { to: 'a', raw: new Uint8Array(33), tags: [id] } : { to: null, tags: [] }))";
+    const { text } = await exec(space, rows);
+    expect(text).toContain("Array(900) of {to: null | string, tags: Array of number, raw?: string}");
+    expect(JSON.parse(await space.files.read(pathIn(text))).at(-1).raw).toBe("A".repeat(44));
+    const printed = await exec(space, `seq 5000; echo ${PNG}`, "bash");
+    expect(await space.files.read(pathIn(printed.text))).toBe(printed.run.stdout);
+  });
+
   test.each([true, false])("stays out of a mounted project (writable: %s)", async (writable) => {
     const source = folder();
     const space = await open({ mounts: [{ source, target: "/workspace", writable }] });
@@ -230,6 +245,21 @@ describe("images", () => {
     expect(await exec(space, code, "python")).toMatchObject({ text: "[image 1]", images: [{ mimeType: "image/png" }] });
     for (const shown of ["table", "display(table)"])
       expect((await exec(space, shown, "python")).text.match(/4711/g)).toHaveLength(1);
+    const rich = "class Rich:\n    def _repr_markdown_(self): return '# Sales'\nRich()";
+    expect((await exec(space, rich, "python")).text).toBe("# Sales");
+    expect((await exec(space, "table.plot()", "python")).text).toBe("[image 1]");
+    expect((await exec(space, "table[table.n < 0]", "python")).text).toContain("Columns: [n]");
+  });
+
+  test("and other binary data are found in base64 as commands write it", async () => {
+    const sound = Buffer.from(Array.from({ length: 3000 }, (_, at) => at * 7));
+    const space = await open({ files: { "a.png": Buffer.from(png(30, 30, 0), "base64"), sound } });
+    const wrapped = await exec(space, "base64 a.png; echo done", "bash");
+    expect(wrapped).toMatchObject({ text: "[image 1]\ndone", images: [{ data: png(30, 30, 0) }] });
+    const { text } = await exec(space, "base64 -w0 sound", "bash");
+    expect(text.length).toBeLessThan(200);
+    expect(Buffer.from(await space.files.readBytes(pathIn(text)))).toEqual(sound);
+    expect((await exec(space, "'ACGT'.repeat(500)")).text).toBe("ACGT".repeat(500));
   });
 
   test("are limited in number", async () => {

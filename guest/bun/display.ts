@@ -32,10 +32,15 @@ function typeOfText(text: string): string {
 }
 
 /** Gives JSON what it would otherwise drop or refuse. */
-function plain(_: string, value: unknown): unknown {
+function plain(this: Record<string, unknown>, key: string, converted: unknown): unknown {
+  // A Buffer's own `toJSON` has made a list of numbers by now.
+  const value = Buffer.isBuffer(this[key]) ? this[key] : converted;
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
-  return typeof value === "bigint" || value instanceof Error ? String(value) : value;
+  if (value instanceof Uint8Array) return value.toBase64();
+  if (ArrayBuffer.isView(value)) return Array.from(value as Float64Array);
+  const isNotFinite = typeof value === "number" && !Number.isFinite(value);
+  return isNotFinite || typeof value === "bigint" || value instanceof Error ? String(value) : value;
 }
 
 function formOf(value: unknown, mimeType?: string): Form {
@@ -64,15 +69,26 @@ function formsOf(value: unknown): Form[] {
   return Object.entries(bundle).map(([mimeType, data]) => formOf(data, mimeType));
 }
 
+const MEDIA_TYPE = /^(?:text|image|audio|video|application|font|model)\/[\w.+-]+$/i;
+
+/** Each thing to display, from one and its type, or from several. */
+function thingsOf(values: unknown[]): Form[][] {
+  const [first, second, third] = values;
+  // `items.forEach(display)` passes an index and the list.
+  if (values.length === 3 && typeof second === "number" && Array.isArray(third) && Object.is(third[second], first))
+    return [formsOf(first)];
+  const type = Object(second).mimeType && Object.keys(Object(second)).length === 1 ? Object(second).mimeType : second;
+  if (values.length === 2 && typeof type === "string" && MEDIA_TYPE.test(type)) return [[formOf(first, type)]];
+  return (values.length === 2 && second === undefined ? [first] : values).map(formsOf);
+}
+
 /** Call it before the tools are defined, so that one of the same name takes its place. */
 export function defineDisplay(client: Client): void {
-  defineGlobal("display", function display(given: unknown, type?: unknown): void {
+  defineGlobal("display", function display(...given: unknown[]): void {
     try {
-      const value = mapPromises(given, (promise) => promise.force());
-      // `items.forEach(display)` passes an index.
-      const mimeType = typeof type === "string" ? type : Object(type).mimeType;
-      const forms = mimeType === undefined ? formsOf(value) : [formOf(value, mimeType)];
-      client.wait(client.ask({ type: "display", run: client.run ?? "" }, { forms }));
+      const values = mapPromises(given, (promise) => promise.force()) as unknown[];
+      for (const forms of thingsOf(values))
+        client.wait(client.ask({ type: "display", run: client.run ?? "" }, { forms }));
     } catch (thrown) {
       const isRefusal = Object(thrown).tool === "display";
       const error = isRefusal ? new Error(messageOf(thrown)) : thrown;

@@ -46,6 +46,31 @@ function bytesOf({ mimeType, data }: Form): Buffer {
   return Buffer.from(data, "base64");
 }
 
+const ENTITIES: Record<string, string> = { amp: "&", lt: "<", gt: ">", quot: '"', "#39": "'", "#x27": "'" };
+const ENTITY = new RegExp(`&(${Object.keys(ENTITIES).join("|")});`, "g");
+/** No stretch of text between tags holds this. */
+const APART = "\n<\n";
+
+/** In markup "Lee & Sons" is written "Lee &amp; Sons", and must be hidden all the same. */
+function hideEscaped(markup: string, hide: (text: string) => string): string {
+  const parts = markup.split(/([<>"\n]+)/);
+  const escaped = [...new Set(parts.filter((part) => part.includes("&")))];
+  const texts = escaped.map((part) => part.replace(ENTITY, (entity, name) => ENTITIES[name] ?? entity));
+  const hidden = hide(texts.join(APART)).split(APART);
+  const changed = new Map<string, string>();
+  escaped.forEach((part, at) => {
+    const text = hidden[at] ?? "";
+    if (text !== texts[at])
+      changed.set(
+        part,
+        text.replace(/[&<>"]/g, (mark) => `&#${mark.charCodeAt(0)};`),
+      );
+  });
+  return parts.map((part) => changed.get(part) ?? part).join("");
+}
+
+const isImage = ({ mimeType }: { mimeType: string }): number => Number(mimeType.startsWith("image/"));
+
 export class Outputs {
   readonly list: RunOutput[] = [];
   readonly #hide: (text: string) => string;
@@ -77,16 +102,22 @@ export class Outputs {
       );
     }
     this.#used = used;
+    // Whoever shows only one form takes the first.
+    checked.sort((a, b) => isImage(b) - isImage(a));
     this.list.push(
       ...checked.map(
         ({ mimeType, bytes }, index): RunOutput => ({
           // A type's name is the guest's text too.
           mimeType: this.#hide(mimeType),
-          data: isTextType(mimeType) ? this.#hide(bytes.toString()) : bytes.toString("base64"),
+          data: isTextType(mimeType) ? this.#hideIn(mimeType, bytes.toString()) : bytes.toString("base64"),
           ...(index > 0 && { isAlternative: true }),
           ...(isResult && { isResult }),
         }),
       ),
     );
+  }
+
+  #hideIn(mimeType: string, text: string): string {
+    return this.#hide(/(?:html|xml)$/.test(mimeType) && text.includes("&") ? hideEscaped(text, this.#hide) : text);
   }
 }

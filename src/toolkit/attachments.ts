@@ -13,9 +13,19 @@ const MAX_NOTES = 20;
 /** A guest could fill a text with things that only begin like images. */
 const MAX_DECODED = 1000;
 
+const DIGIT = String.raw`[A-Za-z\d+/]`;
 /** How PNG, JPEG, GIF and WebP begin in base64. */
-const ENCODED_IMAGE =
-  /(?:data:image\/\w+;base64,)?(?<![\w+/])((?:iVBORw0KGgo|\/9j\/|R0lGOD|UklGR)[A-Za-z\d+/]*={0,2})/g;
+const IMAGE_START = "(?=iVBORw0KGgo|/9j/|R0lGOD|UklGR)";
+/** As the `base64` command and Python's `encodebytes` write it. */
+const WRAPPED = String.raw`(?:${DIGIT}{60,76}\r?\n){1,100000}`;
+const ENCODED = new RegExp(
+  String.raw`(?:data:[\w.+/-]{1,80};base64,)?(?<![\w+/])((?:${IMAGE_START}(?:${WRAPPED})?|${DIGIT}{1000})${DIGIT}*={0,2})`,
+  "g",
+);
+
+/** Unlike hex, a long number or a gene. */
+const looksEncoded = (text: string): boolean =>
+  text.length >= 1000 && [/[A-Z]/, /[a-z]/, /\d/, /[+/]/].every((kind) => kind.test(text));
 
 export function fromBase64(text: string): Uint8Array | undefined {
   try {
@@ -61,11 +71,11 @@ export class Attachments {
     return `[${label}: ${mimeType}, ${bytes.length} bytes${remark}]`;
   }
 
-  /** The text without the images that it holds as base64. */
+  /** The text without the images and other binary data that it holds as base64. */
   takeFrom(text: string): string {
-    return text.replace(ENCODED_IMAGE, (match, data: string) => {
+    return text.replace(ENCODED, (match, data: string) => {
       const bytes = ++this.#decoded <= MAX_DECODED && fromBase64(data);
-      return bytes && readPicture(bytes) ? this.add(bytes) : match;
+      return bytes && (readPicture(bytes) || looksEncoded(data)) ? this.add(bytes) : match;
     });
   }
 

@@ -29,6 +29,16 @@ export function withoutFence(code: string): string {
   return opening && fence && trimmed.endsWith(fence) ? trimmed.slice(opening.length, -fence.length) : code;
 }
 
+/** The input of `code_exec`: plain text, or `{ code }` as an object or JSON where it had to be offered as a function. */
+export function codeIn(input: unknown): unknown {
+  if (typeof input !== "string") return Object(input).code;
+  try {
+    return JSON.parse(input).code ?? input;
+  } catch {
+    return input;
+  }
+}
+
 const language = z
   .preprocess((name) => languageNamed(name) ?? name, z.enum(["typescript", "python", "bash"]))
   .optional();

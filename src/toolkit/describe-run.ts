@@ -1,7 +1,7 @@
 // A run, in words for a model.
 import { isRecord } from "../protocol/record.ts";
 import { errorText, isTextType, type Run, type RunOutput } from "../protocol/run.ts";
-import { Attachments, fromBase64, type Image } from "./attachments.ts";
+import { Attachments, fromBase64, type Image, toBase64 } from "./attachments.ts";
 import { listOf } from "./outline.ts";
 import { type Save, shortenJson, shortenText, wellFormed } from "./shorten.ts";
 
@@ -10,13 +10,19 @@ export type Answer = { text: string; isError: boolean; images: Image[]; run?: Ru
 /** Fewer bytes than this, such as a hash, are shown as numbers. */
 const SHOWN_BYTES = 32;
 
+/** Gives JSON what it would otherwise drop or refuse. */
+function plain(value: unknown): unknown {
+  if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
+  if (value instanceof Set || value instanceof Map) return [...value];
+  if (value instanceof Uint8Array) return value.length > SHOWN_BYTES ? toBase64(value) : [...value];
+  return value;
+}
+
 function toJson(result: unknown, attachments: Attachments): string {
   return JSON.stringify(result, (_key, value: unknown) => {
     if (typeof value === "string") return attachments.takeFrom(value);
-    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value))) return String(value);
-    if (value instanceof Set || value instanceof Map) return [...value];
-    if (value instanceof Uint8Array) return value.length > SHOWN_BYTES ? attachments.add(value) : [...value];
-    if (!isRecord(value) || typeof value.mimeType !== "string") return value;
+    if (value instanceof Uint8Array && value.length > SHOWN_BYTES) return attachments.add(value);
+    if (!isRecord(value) || typeof value.mimeType !== "string") return plain(value);
     // MCP's blocks: an image or a sound has `data`, and an embedded resource `blob`.
     const key = value.type === "image" || value.type === "audio" ? "data" : "blob";
     const bytes = typeof value[key] === "string" && fromBase64(value[key]);
@@ -30,9 +36,10 @@ function describeOutput({ mimeType, data }: RunOutput, attachments: Attachments)
   return bytes ? attachments.add(bytes, mimeType) : data;
 }
 
-/** Another form of the output before it, or the result as text. */
-const isRepeat = ({ mimeType, isAlternative, isResult }: RunOutput): boolean =>
-  Boolean(isAlternative || (isResult && isTextType(mimeType)));
+/** A figure's value is only its name, and an empty table's lacks the columns. */
+const isBetterDisplayed = ({ result, outputs }: Run): boolean =>
+  outputs.some(({ isResult }) => isResult) &&
+  (typeof result === "string" || (Array.isArray(result) && result.length === 0));
 
 function counted(names: string[]): string {
   const counts = new Map<string, number>();
@@ -63,11 +70,22 @@ function describeCalls({ calls }: Run): string {
 }
 
 export async function describeRun(run: Run, save: Save): Promise<Answer> {
-  const { result, status } = run;
+  const { status } = run;
+  const result = isBetterDisplayed(run) ? undefined : run.result;
   const attachments = new Attachments();
-  const shorten = (text: string, name: string): Promise<string> => shortenText(attachments.takeFrom(text), save, name);
+  // What is saved keeps its binary data, so that code can work on it.
+  const shorten = (text: string, name: string): Promise<string> =>
+    shortenText(attachments.takeFrom(text), () => save(name, text));
+  const saveResult: Save = (name) =>
+    save(
+      name,
+      JSON.stringify(result, (_key, value) => plain(value)),
+    );
   const displayed = run.outputs
-    .filter((output) => !isRepeat(output))
+    .filter(({ mimeType, isAlternative, isResult }) => {
+      const repeatsResult = isResult && result !== undefined && isTextType(mimeType);
+      return !isAlternative && !repeatsResult;
+    })
     .map((output) => describeOutput(output, attachments))
     .join("\n");
   const stdout = (await shorten(run.stdout, "stdout.txt")).trimEnd();
@@ -75,7 +93,7 @@ export async function describeRun(run: Run, save: Save): Promise<Answer> {
   const shown = await shorten(displayed, "displayed.txt");
   let value = "";
   if (typeof result === "string") value = (await shorten(result, "result.txt")) || '""';
-  else if (result !== undefined) value = await shortenJson(toJson(result, attachments), save);
+  else if (result !== undefined) value = await shortenJson(toJson(result, attachments), saveResult);
   const isError = status !== "completed" && status !== "waiting";
   const parts = [
     stdout,
@@ -86,7 +104,9 @@ export async function describeRun(run: Run, save: Save): Promise<Answer> {
     isError && describeCalls(run),
     await attachments.saveFiles(save),
     status === "waiting" && describeWait(run),
-    run.variablesLost && "Variables of earlier runs are gone. Files are kept.",
+    run.variablesLost &&
+      !/variables of earlier runs/i.test(run.error?.message ?? "") &&
+      "Variables of earlier runs are gone. Files are kept.",
   ];
   const text = parts.filter(Boolean).join("\n") || "The run completed with no output.";
   return { text: wellFormed(text), isError, images: attachments.images, run };

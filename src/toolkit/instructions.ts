@@ -82,7 +82,7 @@ function instructionsIn(language: KernelLanguage, facts: Facts, builtIns: string
     `Code runs in a sandbox, in ${WORKSPACE}. Files and variables last between runs.`,
     tools && `Tools are global functions that take ${isPython ? "keywords" : "one object (in Python, keywords)"}.`,
     "You see only what you print and the last expression: do a whole job in one program, and give back only what you need.",
-    "display(x) shows a plot, table or image.",
+    "The global display(x) shows a plot, table or image bytes.",
     helpers.length > 0 ? `Built in: ${helpers.join(", ")}.` : "",
     ...describeSpace(facts),
   ];

@@ -35,31 +35,49 @@ export const wellFormed = (text: string): string => text.replace(/\p{Surrogate}/
 const ends = (text: string): string =>
   wellFormed(`${text.slice(0, SAMPLE_LENGTH)}\n…\n${text.slice(-SAMPLE_LENGTH / 2)}`);
 
-export async function shortenText(
-  text: string,
-  save: Save,
-  name = "text.txt",
-  maxLength = MAX_LENGTH,
-): Promise<string> {
+export async function shortenText(text: string, save: Save, maxLength = MAX_LENGTH): Promise<string> {
   if (text.length <= Math.max(maxLength, 2 * SAMPLE_LENGTH)) return text;
   let lines = 1;
   for (let at = text.indexOf("\n"); at >= 0 && at < text.length - 1; at = text.indexOf("\n", at + 1)) lines++;
   const size = `${text.length} characters in ${lines} ${lines === 1 ? "line" : "lines"}`;
-  return `[Too large to show: ${size}, ${await save(name, text)}. Its start and end:]\n${ends(text)}`;
+  return `[Too large to show: ${size}, ${await save("text.txt", text)}. Its start and end:]\n${ends(text)}`;
 }
 
 const MAX_KEYS = 25;
 
-function shapeOf(value: unknown, depth: number): string {
-  if (Array.isArray(value))
-    return `Array(${value.length})${value.length > 0 && depth > 0 ? ` of ${shapeOf(value[0], depth - 1)}` : ""}`;
-  if (!isRecord(value)) return value === null ? "null" : typeof value;
+/** So many of a list's items are looked at, from its start to its end. */
+const SURVEYED = 50;
+
+const survey = (items: unknown[]): unknown[] =>
+  items.filter((_, at) => at % Math.ceil(items.length / SURVEYED) === 0 || at < SURVEYED || at === items.length - 1);
+
+function shapeOfLists(lists: unknown[][], depth: number): string {
+  const size = lists.every(({ length }) => length === lists[0]?.length) ? `(${lists[0]?.length})` : "";
+  const items = survey(lists.flatMap(survey));
+  return `Array${size}${items.length > 0 && depth > 0 ? ` of ${shapeOf(items, depth - 1)}` : ""}`;
+}
+
+function shapeOfRecords(records: Record<string, unknown>[], depth: number): string {
   if (depth === 0) return "{…}";
-  const keys = Object.keys(value);
+  const keys = [...new Set(records.flatMap(Object.keys))];
   // So many keys are data, and a few show the pattern.
   const shown = keys.slice(0, keys.length > 4 * MAX_KEYS ? 2 : MAX_KEYS);
-  const fields = shown.map((key) => `${key.slice(0, 60)}: ${shapeOf(value[key], depth - 1)}`);
+  const fields = shown.map((key) => {
+    const values = records.filter((record) => Object.hasOwn(record, key)).map((record) => record[key]);
+    return `${key.slice(0, 60)}${values.length < records.length ? "?" : ""}: ${shapeOf(values, depth - 1)}`;
+  });
   return `{${[...fields, ...(keys.length > shown.length ? [`… ${keys.length} keys`] : [])].join(", ")}}`;
+}
+
+/** One type for all the values, since the first item of a list may lack a field, or have null in it. */
+function shapeOf(values: unknown[], depth: number): string {
+  const lists = values.filter(Array.isArray);
+  const records = values.filter(isRecord);
+  const shapes = new Set<string>(values.map((value) => (value === null ? "null" : typeof value)));
+  shapes.delete("object");
+  if (records.length > 0) shapes.add(shapeOfRecords(records, depth));
+  if (lists.length > 0) shapes.add(shapeOfLists(lists, depth));
+  return [...shapes].join(" | ");
 }
 
 function sampleOf(value: unknown, depth: number): unknown {
@@ -87,7 +105,7 @@ export async function shortenJson(json: string, save: Save): Promise<string> {
   const value: unknown = JSON.parse(json);
   return [
     `[Too large to show: ${json.length} characters of JSON, ${await save("result.json", json)}. Narrow it down in code.]`,
-    `Shape: ${deepest((depth) => shapeOf(value, depth))}`,
+    `Shape: ${deepest((depth) => shapeOf([value], depth))}`,
     `Sample: ${deepest((depth) => JSON.stringify(sampleOf(value, depth)))}`,
   ].join("\n");
 }

@@ -7,6 +7,7 @@ import type { Run } from "../protocol/run.ts";
 import type { Skill, SkillInput } from "../protocol/skills.ts";
 import type { Briefing } from "./briefing.ts";
 import {
+  codeIn,
   DEFINITIONS,
   type Input,
   type Language,
@@ -99,7 +100,7 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
 
   async function call(name: string, input: unknown, options: CallOptions = {}): Promise<Answer> {
     if (name === CODE_EXEC) {
-      const code = typeof input === "string" ? input : Object(input).code;
+      const code = codeIn(input);
       if (typeof code !== "string") return failure(`${CODE_EXEC} takes the text of a Python program.`);
       return call("execute_code", { code, language: languageOfFence(code) ?? "python" }, options);
     }
@@ -122,7 +123,7 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     call,
     resume: async (runId, decisions, options = {}) => describe(await space.resume(runId, decisions, options)),
     describe,
-    shorten: (text, maxLength) => shortenText(text, save, "text.txt", maxLength),
+    shorten: (text, maxLength) => shortenText(text, save, maxLength),
     save,
     briefing,
   };

@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import sys
 from typing import Any, Optional
 
 from . import figures, values
@@ -13,11 +12,14 @@ from .send_output import Forms, noting_failure, send
 TABLE_ROWS = 60
 TABLE_COLUMNS = 20
 TABLE_CHARACTERS = 20_000
+CELL_CHARACTERS = 100
+# The host would not know half an address or number for personal data.
+LAST_WORD = re.compile(r"[\d\s()+.-]*[\w@%+.'-]*$", re.ASCII)
 
 SVG = re.compile(r"\s*(?:<[?!][^>]*>\s*)*<svg[\s>]")
 HTML_START = re.compile(r"\s*<(?:!doctype html|[a-z][a-z\d]*[\s>])", re.IGNORECASE)
 HTML_END = re.compile(r"(?:</\w+>|/>)\s*$")
-MEDIA_TYPE = re.compile(r"(?:text|image|audio|video|application)/[\w.+-]+")
+MEDIA_TYPE = re.compile(r"(?:text|image|audio|video|application|font|model)/[\w.+-]+")
 SIGNATURES = {
     rb"\x89PNG": "image/png",
     rb"\xff\xd8\xff": "image/jpeg",
@@ -52,17 +54,27 @@ def _as_data(value: object) -> "str | bytes":
     return json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
 
 
+def _cell(value: object) -> str:
+    text = str(value)
+    if len(text) > CELL_CHARACTERS:
+        text = f"{LAST_WORD.sub('', text[:CELL_CHARACTERS])}..."
+    return text.replace("\n", "\\n").replace("\r", "\\r").replace("\t", "\\t")
+
+
 def _table(table: Any) -> Forms:
     """The same few rows and columns, whatever the program has set pandas' options to."""
-    options = {"max_rows": TABLE_ROWS, "min_rows": 20, "max_columns": TABLE_COLUMNS, "max_colwidth": 100}
-    options.update(expand_frame_repr=False, notebook_repr_html=True)
-    settings = [part for name, value in options.items() for part in (f"display.{name}", value)]
-    with sys.modules["pandas"].option_context(*settings):
-        text = repr(table)
-        html = (table if table.ndim == 2 else table.to_frame())._repr_html_()
+    frame = table if table.ndim == 2 else table.to_frame()
+    options: dict[str, object] = {
+        "max_rows": 20 if len(frame) > TABLE_ROWS else None,
+        "max_cols": TABLE_COLUMNS,
+        "show_dimensions": "truncate",
+        "formatters": [_cell if dtype.kind == "O" else None for dtype in frame.dtypes],
+    }
+    text = frame.to_string(**options)
     if len(text) > TABLE_CHARACTERS:
-        text = f"{text[:TABLE_CHARACTERS]}\n[cut short; its shape is {table.shape}]"
-    return {"text/plain": text, "text/html": html}
+        whole_lines = text[:TABLE_CHARACTERS].rpartition("\n")[0]
+        text = f"{whole_lines}\n[cut short; its shape is {table.shape}]"
+    return {"text/plain": text, "text/html": frame.to_html(**options)}
 
 
 def _image(image: Any) -> Forms:
@@ -89,9 +101,7 @@ def _rich_forms(value: Any) -> Forms:
     for method, mime_type in REPRESENTATIONS.items():
         if mime_type not in found and hasattr(kind, method):
             found[mime_type] = _without_metadata(getattr(value, method)())
-    # An image comes first, since whoever shows only one form takes the first.
-    ordered = sorted(found, key=lambda mime_type: not mime_type.startswith("image/"))
-    return {mime_type: _as_data(found[mime_type]) for mime_type in ordered if found[mime_type] is not None}
+    return {mime_type: _as_data(data) for mime_type, data in found.items() if data is not None}
 
 
 def _plain_forms(value: Any, mime_type: Optional[str]) -> Forms:
@@ -99,6 +109,10 @@ def _plain_forms(value: Any, mime_type: Optional[str]) -> Forms:
         value = value.getvalue()
     elif value.__class__ in (bytearray, memoryview):
         value = bytes(value)
+    elif values.is_a(value, "pathlib", "Path"):
+        import mimetypes
+
+        value, mime_type = value.read_bytes(), mime_type or mimetypes.guess_type(value.name)[0]
     if mime_type:
         return {mime_type: _as_data(value)}
     if isinstance(value, bytes):

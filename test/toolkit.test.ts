@@ -175,8 +175,11 @@ describe("what is too large", () => {
     "Array.from({ length: 150 }).reduce((inner) => ({ inner, text: 'x'.repeat(500) }), {})",
     "throw new Error('x'.repeat(50000))",
     "'/9j/'.repeat(2e6)",
+    "'/9j/' + `${'A'.repeat(70)}\\n`.repeat(150_000)",
   ])("stays small: %s", async (code) => {
-    expect((await exec(await open(), code)).text.length).toBeLessThan(10_500);
+    const { text, run } = await exec(await open(), code);
+    expect(run).toBeDefined();
+    expect(text.length).toBeLessThan(10_500);
   });
 
   test("has the shape of all its items, and keeps its binary data in the file", async () => {

@@ -16,8 +16,8 @@ const MAX_DECODED = 1000;
 const DIGIT = String.raw`[A-Za-z\d+/]`;
 /** How PNG, JPEG, GIF and WebP begin in base64. */
 const IMAGE_START = "(?=iVBORw0KGgo|/9j/|R0lGOD|UklGR)";
-/** As the `base64` command and Python's `encodebytes` write it. */
-const WRAPPED = String.raw`(?:${DIGIT}{60,76}\r?\n){1,100000}`;
+/** As the `base64` command and Python's `encodebytes` write it. Counting in a lookahead spares the engine's stack. */
+const WRAPPED = String.raw`(?:(?=${DIGIT}{60,76}\r?\n)${DIGIT}+\r?\n){1,100000}`;
 const ENCODED = new RegExp(
   String.raw`(?:data:[\w.+/-]{1,80};base64,)?(?<![\w+/])((?:${IMAGE_START}(?:${WRAPPED})?|${DIGIT}{1000})${DIGIT}*={0,2})`,
   "g",

@@ -14,7 +14,7 @@ TABLE_COLUMNS = 20
 TABLE_CHARACTERS = 20_000
 CELL_CHARACTERS = 100
 # The host would not know half an address or number for personal data.
-LAST_WORD = re.compile(r"[\d\s()+.-]*[\w@%+.'-]*$", re.ASCII)
+LAST_WORD = re.compile(r"[\d\s()+.-]*[\w@%+.'-]{0,64}$", re.ASCII)
 
 SVG = re.compile(r"\s*(?:<[?!][^>]*>\s*)*<svg[\s>]")
 HTML_START = re.compile(r"\s*<(?:!doctype html|[a-z][a-z\d]*[\s>])", re.IGNORECASE)

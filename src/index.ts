@@ -17,19 +17,24 @@ export type { HistoryEvent } from "./protocol/history.ts";
 export type { Edit, Operation, SpaceEvent } from "./protocol/operations.ts";
 export type {
   ApplyOptions,
+  ContextOptions,
   ForkOptions,
   Limits,
   Mount,
+  ProcessListeners,
   ResumeOptions,
   RunOptions,
   ShellOptions,
   SpacesOptions,
+  SpawnOptions,
 } from "./protocol/options.ts";
 export type { PiiOptions } from "./protocol/pii-options.ts";
 export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { HistoryQuery, SnapshotInfo, SpaceInfo } from "./protocol/queries.ts";
 export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
+export type { ContextInfo, Contexts } from "./spaces/contexts.ts";
 export type { Files, Match } from "./spaces/files.ts";
+export type { ProcessInfo, SpaceProcess } from "./spaces/process.ts";
 export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";
 export type { Answer, Toolkit, ToolkitTool } from "./toolkit/toolkit.ts";
 export { type McpOptions, mcp } from "./tools/mcp/mcp.ts";
@@ -57,7 +62,7 @@ export function createSpace(options?: SpaceOptions): Promise<Space> {
 export async function executeCode(code: string, options: SpaceOptions & RunOptions = {}): Promise<Run> {
   const entries = Object.entries(parse(executeOptions, options, "options"));
   const part = (ofRun: boolean): object =>
-    Object.fromEntries(entries.filter(([name]) => name in runOptions.shape === ofRun));
+    Object.fromEntries(entries.filter(([name]) => name in spaceOptions.shape !== ofRun));
   // Nobody could resume a run whose space is closed.
   const reason = "Give executeCode an onApproval, or use createSpace and resume the run.";
   const onApproval = options.onApproval ?? (() => ({ approved: false, reason }));

@@ -21,6 +21,7 @@ export const libc = {
   accept: bind("accept4", ["i32", "ptr", "ptr", "i32"]),
   shutdown: bind("shutdown", ["i32", "i32"]),
   setsockopt: bind("setsockopt", ["i32", "i32", "i32", "ptr", "i32"]),
+  getsockopt: bind("getsockopt", ["i32", "i32", "i32", "ptr", "ptr"]),
   setenv: bind("setenv", ["ptr", "ptr", "i32"]),
   open: bind("open", ["ptr", "i32"]),
   read: bind("read", ["i32", "ptr", "usize"]),
@@ -43,6 +44,7 @@ export const libc = {
   actionsInit: bind("posix_spawn_file_actions_init", ["ptr"]),
   actionsDestroy: bind("posix_spawn_file_actions_destroy", ["ptr"]),
   actionsDup2: bind("posix_spawn_file_actions_adddup2", ["ptr", "i32", "i32"]),
+  actionsOpen: bind("posix_spawn_file_actions_addopen", ["ptr", "i32", "ptr", "i32", "i32"]),
   actionsChdir: bind("posix_spawn_file_actions_addchdir_np", ["ptr", "ptr"]),
   attributesFlags: bind("posix_spawnattr_setflags", ["ptr", "i16"]),
   attributesDefaultSignals: bind("posix_spawnattr_setsigdefault", ["ptr", "ptr"]),
@@ -53,6 +55,7 @@ export const cString = (text: string): Buffer => Buffer.from(`${text}\0`);
 export const SOCK_STREAM = 1;
 export const POLLIN = 1;
 export const POLLOUT = 4;
+export const POLLHUP = 16;
 export const F_SETFL = 4;
 export const CLOEXEC = 0o2000000;
 export const NONBLOCK = 0o4000;
@@ -62,9 +65,11 @@ const EAGAIN = 11;
 // Looked up ahead, since a look-up after a failed call could change the number.
 const errnoAddress = bind("__errno_location", [], "ptr")() as unknown as Pointer;
 
+export const lastErrno = (): number => read.i32(errnoAddress);
+
 /** Whether the call that has just failed only needs to be made again. */
 export function shouldRetry(): boolean {
-  const errno = read.i32(errnoAddress);
+  const errno = lastErrno();
   return errno === EAGAIN || errno === EINTR;
 }
 

@@ -24,3 +24,6 @@ export const CA_BUNDLE = "/dev/shm/.certificates.pem";
 
 /** The relay carries this many connections at once, and leaves further ones waiting. */
 export const MAX_RELAYED = 256;
+
+/** What the host sends first on a relayed connection that it takes. */
+export const ACCEPTED = "\0";

@@ -16,6 +16,8 @@ export const guestMessage = z.discriminatedUnion("type", [
   }),
   // The first and only frame of a connection that a program made to `to`. The host sends one byte; then all is raw.
   z.object({ type: z.literal("relay"), to: z.object({ host: name, port: id }) }),
+  // The same for a connection that the host asked for with `dial`.
+  z.object({ type: z.literal("dialed"), ticket: id }),
   // Answers a request. With `error`, which is a code, the body is the message.
   z.object({ type: z.literal("reply"), id, error: name.optional() }),
   // The body is `CallArguments`.
@@ -45,6 +47,8 @@ export type CallArguments = [values: unknown[], keywords?: Record<string, unknow
  */
 export type ToolNames = { functions: string[]; namespaces: string[]; aliases: Record<string, string> };
 
+export type TerminalSize = { cols: number; rows: number };
+
 /** With `early`, a TypeScript kernel that was started with the sandbox serves instead, if there is one. */
 export type Spawn = {
   argv: string[];
@@ -52,6 +56,9 @@ export type Spawn = {
   env: Record<string, string>;
   stdin?: string | Uint8Array;
   early?: boolean;
+  /** Its input stays open, for `input` requests. */
+  keepsInput?: boolean;
+  pty?: TerminalSize;
 };
 
 /** The loopback ports that lead to the host besides the proxy's, and the text of `CA_BUNDLE`. */
@@ -60,12 +67,17 @@ export type RelaySetup = { ports: Target[]; certificates?: string };
 export type SupervisorRequest =
   // The body is `RelaySetup`. The answer says what could not be done, if anything.
   | { type: "listen" }
-  // The body is `Spawn`.
+  // Connects to a port of the space's loopback. The answer says whether a `dialed` connection follows.
+  | { type: "dial"; port: number; ticket: number }
+  // The body is `Spawn`. The answer is the pid, or the errno negated.
   | { type: "spawn"; process: number }
+  // The body is input; none closes it. One at a time. Answered once it is taken: with false if the input is closed.
+  | { type: "input"; process: number }
+  | ({ type: "resize"; process: number } & TerminalSize)
   // Answered once all that the process has written so far has been sent.
   | { type: "drain"; process: number }
   // Ends what `run` started under `process`, and that process too unless it is to be spared.
-  | { type: "kill"; process: number; run?: string; spare?: boolean; interrupt?: boolean }
+  | { type: "kill"; process: number; run?: string; spare?: boolean; interrupt?: boolean; signal?: number }
   // Stops `process` and what `run` started under it, or lets them go on.
   | { type: "pause"; process: number; run: string; paused: boolean }
   // Ends every process but the ones named.
@@ -83,6 +95,10 @@ export type Program = {
   holders?: string[];
   /** How long to wait for callbacks or threads that the program leaves behind. */
   grace?: number;
+  /** Variables for this run alone. */
+  env?: Record<string, string>;
+  /** The folder of its context, which a kernel enters once. */
+  cwd?: string;
   setup?: { env: Record<string, string>; tools?: ToolNames };
 };
 

@@ -119,7 +119,12 @@ export const languageSchema = z.enum(Object.keys(LANGUAGES) as (keyof typeof LAN
 export const kernelLanguageSchema = languageSchema.exclude(["bash"]);
 export const detailSchema = z.enum(["name-only", "description", "full"]);
 
+export const contextName = z.string().min(1).max(200);
+export const contextOptions = z.strictObject({ language: kernelLanguageSchema.optional(), cwd: pathSchema.optional() });
+
 export const runOptions = executionOptions.extend({
+  context: contextName.optional(),
+  env: env.optional(),
   language: languageSchema.optional(),
   check: z.boolean().optional(),
   fresh: z.boolean().optional(),
@@ -138,6 +143,20 @@ export const shellOptions = executionOptions.extend({
   stdin: contentSchema.optional(),
 });
 
+export const portSchema = z.int().min(1).max(65_535);
+export const terminalSize = z.strictObject({ cols: z.int().min(1).max(10_000), rows: z.int().min(1).max(10_000) });
+
+export const processListeners = z.strictObject({
+  onStdout: listener.optional(),
+  onStderr: listener.optional(),
+  onData: functionSchema<(bytes: Uint8Array, stream: "stdout" | "stderr") => void>().optional(),
+});
+
+export const spawnOptions = shellOptions.extend({ ...processListeners.shape, pty: terminalSize.optional() });
+
+export type ContextOptions = z.input<typeof contextOptions>;
+export type ProcessListeners = z.input<typeof processListeners>;
+export type SpawnOptions = z.input<typeof spawnOptions>;
 export type DetailLevel = z.infer<typeof detailSchema>;
 export type KernelLanguage = "typescript" | "python";
 export type SpacesOptions = z.input<typeof spacesOptions>;

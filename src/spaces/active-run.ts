@@ -31,6 +31,8 @@ export class ActiveRun {
   readonly ledger: Ledger;
   readonly limits: ResolvedLimits;
   readonly timeout: number;
+  /** It has no deadline unless it was given one, and is not taken for the cause of what happens meanwhile. */
+  readonly isSpawned: boolean;
   /** The limits that were passed while it ran. */
   readonly breaches = new Set<Breach>();
   /** The personal data that was hidden in what it gave. */
@@ -55,14 +57,20 @@ export class ActiveRun {
   #isOver = false;
 
   /** Its `Run` goes to the code of a `parent` run, or else through a shield to the caller. */
-  constructor(limits: ResolvedLimits, options: ExecutionOptions, reader: Ledger | Shield, id = newId("run")) {
+  constructor(
+    limits: ResolvedLimits,
+    options: ExecutionOptions & { isSpawned: boolean },
+    reader: Ledger | Shield,
+    id = newId("run"),
+  ) {
     this.id = id;
     this.#onStart = options.onStart;
     this.limits = limits;
-    this.timeout = options.timeout ?? limits.timeout;
+    this.isSpawned = options.isSpawned;
+    this.timeout = options.timeout ?? (this.isSpawned ? Infinity : limits.timeout);
     this.ledger = new Ledger(this.id, limits.toolCalls, reader instanceof Ledger ? reader : undefined);
     this.#shield = reader instanceof Shield ? reader : NO_SHIELD;
-    this.#clock = new RunClock(this.timeout, () => this.#timeOut());
+    this.#clock = new RunClock(this.timeout, () => this.#timeOut(), !this.isSpawned);
     const output = (name: "onStdout" | "onStderr"): Output =>
       new Output(limits.outputBytes, (text) => this.#tell(name, text), this.#shield.streamToModel(this.tally));
     this.#output = { stdout: output("onStdout"), stderr: output("onStderr") };
@@ -71,6 +79,11 @@ export class ActiveRun {
 
   get elapsed(): number {
     return this.#clock.elapsed;
+  }
+
+  /** Gets all of its output as it comes, masked but not cut. */
+  set onOutput(listener: (stream: Stream, chunk: Buffer | undefined) => void) {
+    for (const stream of ["stdout", "stderr"] as const) this.#output[stream].tap = (chunk) => listener(stream, chunk);
   }
 
   /** Each of the options takes the place of the one that it had. */

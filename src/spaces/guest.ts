@@ -5,6 +5,7 @@ import type { Breach, Plan, Sandbox } from "../backends/backend.ts";
 import { type Deferred, deferred, within } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { Target } from "../protocol/host-rule.ts";
+import { ACCEPTED } from "../protocol/layout.ts";
 import type { Hello, RelaySetup, ToolNames } from "../protocol/messages.ts";
 import { Budget } from "./budget.ts";
 import { Connection } from "./connection.ts";
@@ -30,7 +31,10 @@ export class Guest {
   readonly budget = new Budget();
   readonly #connections = new Map<Connection, Hello | undefined>();
   readonly #services = new Map<number, Service>();
-  readonly #standing = new Map<ServiceKind, Service>();
+  readonly #standing = new Map<string, Service>();
+  /** The connections that the supervisor has been asked for, by ticket. */
+  readonly #dialing = new Map<number, Deferred<Duplex>>();
+  #tickets = 0;
   #sandbox: Sandbox | undefined;
   #owner: GuestOwner | undefined;
   #supervisor: Deferred<Supervisor> = deferred();
@@ -96,15 +100,35 @@ export class Guest {
     return this.#supervisor.promise;
   }
 
-  /** The space's one service of this kind, started if it is not running. */
-  async standing(kind: ServiceKind): Promise<Service> {
+  /** The space's one service with this key, started if it is not running. */
+  async standing(kind: ServiceKind, key: string = kind): Promise<Service> {
     const supervisor = await this.supervisor();
-    let service = this.#standing.get(kind);
+    let service = this.#standing.get(key);
     if (!service || service.ending) {
       service = this.startService(supervisor, kind);
-      this.#standing.set(kind, service);
+      this.#standing.set(key, service);
     }
     return service;
+  }
+
+  /** Gives a standing service, which is no longer one. It takes its turn after calls of `standing`. */
+  async dismiss(key: string): Promise<Service | undefined> {
+    await this.supervisor();
+    const service = this.#standing.get(key);
+    this.#standing.delete(key);
+    return service;
+  }
+
+  /** A connection to a port of its loopback, or nothing if none can be made. */
+  async dial(port: number): Promise<Duplex | undefined> {
+    const [ticket, dialed] = [this.#tickets++, deferred<Duplex>()];
+    this.#dialing.set(ticket, dialed);
+    const asking = this.#control?.request({ type: "dial", port, ticket });
+    const answer = Promise.resolve(asking).then((isMade) => (isMade === true ? dialed.promise : undefined));
+    const stream = await within(START_TIME, answer, () => new Error("late")).catch(() => undefined);
+    this.#dialing.delete(ticket);
+    if (!stream) void dialed.promise.then((unwanted) => unwanted.destroy());
+    return stream;
   }
 
   startService(supervisor: Supervisor, kind: ServiceKind, fresh = false): Service {
@@ -169,11 +193,21 @@ export class Guest {
     void connection.closed.then(() => this.#connections.delete(connection));
     connection.onMessage = (message) => {
       if (message.type === "hello") return this.#greet(connection, message);
-      if (message.type !== "relay") throw new Error("a connection did not begin with hello");
+      if (message.type !== "relay" && message.type !== "dialed")
+        throw new Error("a connection did not begin with hello");
       // It is counted apart from here on, so that requests cannot use up the connections that tool calls need.
       this.#connections.delete(connection);
-      this.onRelayed(connection.release(), message.to);
+      if (message.type === "relay") this.onRelayed(connection.release(), message.to);
+      else this.#takeDialed(connection.release(), message.ticket);
     };
+  }
+
+  #takeDialed(stream: Duplex, ticket: number): void {
+    const dialed = this.#dialing.get(ticket);
+    if (!this.#dialing.delete(ticket)) return void stream.destroy();
+    stream.allowHalfOpen = true;
+    stream.write(ACCEPTED);
+    dialed?.resolve(stream);
   }
 
   #greet(connection: Connection, hello: Hello): void {

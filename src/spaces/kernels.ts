@@ -52,10 +52,13 @@ export class Kernels {
   /** The kernel that holds variables of earlier runs, until a run has been told of their loss. */
   holder: Service | undefined;
   readonly #guest: Guest;
+  readonly #key: string;
+  #hasEnded = false;
   readonly #idleFresh: Service[] = [];
   #prepared = new WeakSet<Connection>();
 
-  constructor(guest: Guest, language: KernelLanguage, setup: Setup) {
+  constructor(guest: Guest, language: KernelLanguage, setup: Setup, key: string) {
+    this.#key = key;
     this.#guest = guest;
     this.language = language;
     this.setup = setup;
@@ -69,16 +72,24 @@ export class Kernels {
   }
 
   async acquire(fresh: boolean): Promise<Service> {
-    if (!fresh) return this.#guest.standing(this.language);
+    if (this.#hasEnded) throw new Error("Its context was reset or removed before it began. Run it again.");
+    if (!fresh) return this.#guest.standing(this.language, this.#key);
     for (let idle = this.#idleFresh.shift(); idle; idle = this.#idleFresh.shift()) if (!idle.ending) return idle;
     const kernel = this.#guest.startService(await this.#guest.supervisor(), this.language, true);
     kernel.onSpare = (connection) => rehearse(connection, this.language, this.setupFor(connection));
     return kernel;
   }
 
+  /** Ends its kernels, with the run that one may be serving. */
+  async end(): Promise<void> {
+    this.#hasEnded = true;
+    const kernels = [await this.#guest.dismiss(this.#key), ...this.#idleFresh.splice(0)];
+    await Promise.all(kernels.map((kernel) => kernel?.supervisor.kill(kernel)));
+  }
+
   releaseFresh(kernel: Service): void {
     if (kernel.ending) return;
-    if (this.#idleFresh.length < KEPT_FRESH_KERNELS) this.#idleFresh.push(kernel);
+    if (!this.#hasEnded && this.#idleFresh.length < KEPT_FRESH_KERNELS) this.#idleFresh.push(kernel);
     else void kernel.supervisor.kill(kernel);
   }
 

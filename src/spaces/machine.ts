@@ -3,6 +3,7 @@ import type { Breach } from "../backends/backend.ts";
 import type { Gate } from "../gate/call-tool.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import { Callers, type SpaceFor } from "./callers.ts";
+import { kernelKey } from "./contexts.ts";
 import { programEnv } from "./environment.ts";
 import { limitError } from "./explain.ts";
 import type { Guest } from "./guest.ts";
@@ -29,7 +30,7 @@ export class Machine {
   /** The space's own variables, with those of its network and secrets. */
   readonly env: Record<string, string>;
   readonly #parts: MachineParts;
-  readonly #kernels = new Map<KernelLanguage, Kernels>();
+  readonly #kernels = new Map<string, Kernels>();
   #clearedAt = -Infinity;
 
   constructor(parts: MachineParts) {
@@ -43,7 +44,7 @@ export class Machine {
       allow: settings.policy.network?.allow ?? [],
       record: (event) => runs.noteRequest(event),
       notify: (text) => {
-        for (const run of runs.running) run.notify(text);
+        for (const run of runs.requesters) run.notify(text);
       },
     });
     this.env = { ...this.network.env, ...settings.env, ...secrets?.env };
@@ -55,19 +56,21 @@ export class Machine {
     });
   }
 
-  /** Whether something other than a run needs it awake. */
-  get isInUse(): boolean {
-    return false;
-  }
-
-  kernelsOf(language: KernelLanguage): Kernels {
+  kernelsOf(language: KernelLanguage, context?: string): Kernels {
+    const key = kernelKey(language, context);
     const { names } = this.#parts.gate.catalog;
     const kernels =
-      this.#kernels.get(language) ??
-      new Kernels(this.guest, language, { env: programEnv(this.guest.plan.env, this.env), tools: names });
-    this.#kernels.set(language, kernels);
+      this.#kernels.get(key) ??
+      new Kernels(this.guest, language, { env: programEnv(this.guest.plan.env, this.env), tools: names }, key);
+    this.#kernels.set(key, kernels);
     kernels.learnOf(names);
     return kernels;
+  }
+
+  async endKernels(key: string): Promise<void> {
+    const kernels = this.#kernels.get(key);
+    this.#kernels.delete(key);
+    await kernels?.end();
   }
 
   destroy(reason?: Error): Promise<void> {
@@ -81,7 +84,10 @@ export class Machine {
     const needsStopping = breach === "processes" || breach === "files";
     const { running } = runs;
     if (running.length === 0 && breach !== "crowded") runs.tellNext(`Background work was stopped. ${error.message}`);
-    for (const run of running) {
+    for (const run of [...running, ...runs.spawned]) {
+      // It explains a process's failure only if that follows soon.
+      if (run.isSpawned && !run.breaches.has(breach))
+        setTimeout(() => run.breaches.delete(breach), REPEAT_TIME).unref();
       run.breaches.add(breach);
       if (needsStopping) run.halt({ status: "failed", error: { ...error } });
     }

@@ -6,7 +6,7 @@ import type { Secrets } from "../gate/secrets.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { RequestEvent } from "../protocol/history.ts";
 import type { Target } from "../protocol/host-rule.ts";
-import { CA_BUNDLE, MAX_RELAYED, PROXY } from "../protocol/layout.ts";
+import { ACCEPTED, CA_BUNDLE, MAX_RELAYED, PROXY } from "../protocol/layout.ts";
 import type { Guest } from "./guest.ts";
 
 export type NetworkParts = {
@@ -35,7 +35,6 @@ const TRUST_ENV = all(
 
 /** The relay's own limit, and room for connections that it has closed and the host has not yet. */
 const MAX_STREAMS = MAX_RELAYED + 64;
-const ACCEPTED = Buffer.of(0);
 
 export class Network {
   /** What the space's programs need in their environment. */

@@ -8,6 +8,8 @@ const isContinuation = (byte: number | undefined): boolean => byte !== undefined
  * follows at the end, after a note of what was cut. So the pieces given to the listener add up to the final text.
  */
 export class Output {
+  /** Gets all that has passed the filter, uncut, and then nothing for the end. */
+  tap: ((chunk?: Buffer) => void) | undefined;
   readonly #limit: number;
   readonly #listener: ((text: string) => void) | undefined;
   /** It comes before the cut, which could split what it looks for. */
@@ -37,6 +39,7 @@ export class Output {
   }
 
   #keep(chunk: Buffer): void {
+    if (chunk.length > 0) this.tap?.(chunk);
     const head = chunk.subarray(0, this.#headRoom);
     this.#headRoom -= head.length;
     this.#decoder ??= new StringDecoder("utf8");
@@ -53,6 +56,7 @@ export class Output {
   end(): string {
     const filter = this.#filter;
     if (filter && this.#decoder) this.#keep(Buffer.from(filter.texts.push(filter.decoder.end()) + filter.texts.end()));
+    this.tap?.();
     const [decoder, ring] = [this.#decoder, this.#tail];
     if (!decoder) return "";
     if (!ring || this.#tailBytes <= ring.length) {

@@ -14,12 +14,15 @@ import { askedBy, mayAsk } from "../tools/tool-rules.ts";
 import { STOPPED, type Stop } from "./active-run.ts";
 import { changedSince } from "./archive.ts";
 import { callingSpace, type Reach } from "./calling-space.ts";
+import { type ContextInfo, Contexts, useContext } from "./contexts.ts";
 import type { Keeper } from "./durable/keeper.ts";
 import { ParkedRuns } from "./durable/parked-runs.ts";
 import { FileService } from "./file-service.ts";
 import type { Guest } from "./guest.ts";
 import { Lifetime } from "./lifetime.ts";
 import { Machine } from "./machine.ts";
+import { Ports } from "./ports.ts";
+import { Processes } from "./processes.ts";
 import { checkCommand } from "./run-shell.ts";
 import { Runner } from "./runner.ts";
 import { Runs } from "./runs.ts";
@@ -50,10 +53,14 @@ export class Resident {
   readonly files: FileService;
   readonly lifetime: Lifetime;
   readonly runner: Runner;
+  readonly processes: Processes;
+  readonly ports: Ports;
+  readonly contexts: Contexts;
   readonly keeper: Keeper | undefined;
   readonly parked: ParkedRuns | undefined;
   reach!: Reach;
   readonly #home: Home;
+  readonly #contexts = new Map<string, ContextInfo>();
 
   constructor(id: string, settings: Settings, shield: Shield, equipment: Equipment, home: Home) {
     const { limits, metadata, policy } = settings;
@@ -78,7 +85,7 @@ export class Resident {
     const keeper = home.keeperFor(gate);
     const lifetime = new Lifetime({
       sleepAfter: home.sleepAfter,
-      isBusy: () => this.runs.isBusy || this.files.isBusy || lifetime.machine?.isInUse === true,
+      isBusy: () => this.runs.isBusy || this.files.isBusy || this.ports.isBusy,
       wake: async () => this.#boot(await home.wake()),
       sleep: (machine) => this.#shutDown(machine),
     });
@@ -91,6 +98,9 @@ export class Resident {
     this.runs = new Runs(gate, limits, keeper, () => lifetime.touch());
     this.files = new FileService(lifetime, limits, () => home.onUse("files"));
     this.runner = new Runner({ gate, runs: this.runs, lifetime, isStored: keeper !== undefined, onUse: home.onUse });
+    this.processes = new Processes(this.runner, this.runs);
+    this.ports = new Ports(lifetime, this.processes);
+    this.contexts = new Contexts(this.#contexts, lifetime, (key) => this.runner.forget(key));
     this.parked =
       keeper &&
       new ParkedRuns({
@@ -123,12 +133,19 @@ export class Resident {
 
   run(
     code: string,
-    { language: name = "typescript", fresh, check, timeout, ...options }: RunOptions,
+    { language: name = "typescript", fresh, check, timeout, context, env, ...options }: RunOptions,
     parent?: Ledger,
   ): Promise<Run> {
     const [language, source] = [LANGUAGES[name], readSource(code)];
-    if (language === "bash") return this.shell(source, { ...options, timeout }, parent);
-    return this.runner.start({ job: { language, code: source, fresh, check, timeout }, options, parent });
+    if (context && (fresh || language === "bash"))
+      throw new SpaceError(
+        "invalid_options",
+        "A context keeps variables, which bash and fresh runs do not. Leave it out.",
+      );
+    if (language === "bash") return this.shell(source, { ...options, env, timeout }, parent);
+    const cwd = context && useContext(this.#contexts, context, language).cwd;
+    const job = { language, code: source, fresh, check, timeout, context, cwd, env };
+    return this.runner.start({ job, options, parent });
   }
 
   shell(code: string, { cwd, env, stdin, timeout, ...options }: ShellOptions, parent?: Ledger): Promise<Run> {
@@ -142,6 +159,7 @@ export class Resident {
     if (!lifetime.failure) this.#home.onEnd();
     lifetime.failure ??= failure;
     this.#stop ??= stop;
+    this.ports.close();
     // At once, so that no decision can come between.
     if (lifetime.machine) void this.runs.stopAll(stop, stop.status === "interrupted");
     await Promise.all([lifetime.sleep(), this.reach.skills.close()]);

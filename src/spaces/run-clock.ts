@@ -6,8 +6,10 @@ export class RunClock {
   #stoppedAt = 0;
   #since: number | undefined;
   #timer: NodeJS.Timeout | undefined;
+  readonly #keepsAlive: boolean;
 
-  constructor(limit: number, onLate: () => void) {
+  constructor(limit: number, onLate: () => void, keepsAlive: boolean) {
+    this.#keepsAlive = keepsAlive;
     this.#limit = limit;
     this.#onLate = onLate;
   }
@@ -21,7 +23,9 @@ export class RunClock {
     if (this.#since !== undefined) return;
     this.#since = performance.now();
     if (countsPause) this.#before += this.#since - this.#stoppedAt;
+    if (this.#limit === Infinity) return;
     this.#timer = setTimeout(this.#onLate, Math.ceil(Math.max(0, this.#limit - this.#before)));
+    if (!this.#keepsAlive) this.#timer.unref();
   }
 
   stop(): void {

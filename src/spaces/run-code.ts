@@ -25,7 +25,7 @@ export type CodeJob = {
   written: string;
   fresh: boolean;
   check: boolean;
-};
+} & Pick<Program, "cwd" | "env">;
 
 /** How long Python has to unwind after an interrupt. If it does, its variables are kept. */
 const INTERRUPT_TIME = 200;
@@ -60,12 +60,18 @@ async function compile({ kernels, catalog, code, fresh, check, run }: CodeJob): 
 }
 
 /** The kernel's answer, or nothing if it has gone. */
-async function ask({ run, kernels, fresh }: CodeJob, kernel: Service, program: Program): Promise<Outcome | undefined> {
+async function ask(
+  { run, kernels, fresh, cwd, env }: CodeJob,
+  kernel: Service,
+  program: Program,
+): Promise<Outcome | undefined> {
   try {
     const connection = await kernel.connection();
     if (run.stop) return {};
     if (fresh) kernel.expectAnother();
     program.setup = kernels.setupFor(connection);
+    if (cwd) program.cwd = cwd;
+    if (env) program.env = env;
     const answer = await connection.request({ type: "run", run: run.id, last: fresh }, program);
     if (fresh) connection.destroy();
     return outcomeSchema.parse(answer);

@@ -2,16 +2,27 @@ import { posix } from "node:path";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { RUN_VARIABLE, WORKSPACE } from "../protocol/layout.ts";
 import type { Outcome } from "../protocol/messages.ts";
-import type { ShellOptions } from "../protocol/options.ts";
+import type { SpawnOptions } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import type { ActiveRun } from "./active-run.ts";
 import { programEnv } from "./environment.ts";
 import { outcomeOf } from "./explain.ts";
 import type { Guest } from "./guest.ts";
 import { settle, watchUnlessWaiting } from "./settle.ts";
-import { GuestProcess } from "./supervisor.ts";
+import { GuestProcess, type Supervisor } from "./supervisor.ts";
 
-export type ShellJob = { run: ActiveRun; guest: Guest; command: string } & Pick<ShellOptions, "cwd" | "env" | "stdin">;
+/** Takes over the input of a process that is starting, and its output until it resolves. */
+export type OnSpawn = (parts: {
+  run: ActiveRun;
+  supervisor: Supervisor;
+  process: GuestProcess;
+  folder: string;
+}) => Promise<void>;
+
+export type ShellJob = { run: ActiveRun; guest: Guest; command: string; onSpawn?: OnSpawn } & Pick<
+  SpawnOptions,
+  "cwd" | "env" | "stdin" | "pty"
+>;
 
 const MAX_COMMAND_BYTES = 1024 * 1024;
 
@@ -31,18 +42,23 @@ function bashArguments(command: string): string[] {
   return ["/bin/bash", "-c", 'IFS=; eval "set --; unset IFS; $*"', "bash", ...(command.match(/.{1,32000}/gsu) ?? [])];
 }
 
-async function execute({ run, guest, command, cwd = ".", env = {}, stdin }: ShellJob): Promise<Outcome | undefined> {
+async function execute(job: ShellJob): Promise<Outcome | undefined> {
+  const { run, guest, command, cwd = ".", env = {}, stdin, pty, onSpawn } = job;
+  const folder = posix.resolve(WORKSPACE, cwd);
   const supervisor = await run.unlessStopped(guest.supervisor());
   if (!supervisor) return undefined;
   const process = new GuestProcess();
   process.onOutput = run.write;
   supervisor.spawn(process, {
     argv: bashArguments(command),
-    cwd: posix.resolve(WORKSPACE, cwd),
-    env: { ...programEnv(guest.plan.env, env), [RUN_VARIABLE]: run.id },
+    cwd: folder,
+    env: { ...(pty && { TERM: "xterm-256color" }), ...programEnv(guest.plan.env, env), [RUN_VARIABLE]: run.id },
     stdin,
+    ...(onSpawn && { keepsInput: true }),
+    ...(pty && { pty }),
   });
   run.onHold((isWaiting) => supervisor.pause(process, run.id, isWaiting));
+  if (onSpawn) await onSpawn({ run, supervisor, process, folder });
   const ending = await run.unlessStopped(process.ended);
   if (ending?.errno && /ENOENT|ENOTDIR|EACCES/.test(ending.errno)) {
     return {
@@ -64,13 +80,13 @@ async function execute({ run, guest, command, cwd = ".", env = {}, stdin }: Shel
 
 export async function runShell(job: ShellJob): Promise<Run> {
   const { run, guest } = job;
-  const unwatch = watchUnlessWaiting(run, guest);
+  const unwatch = run.isSpawned ? undefined : watchUnlessWaiting(run, guest);
   try {
     run.begin();
     return run.finish(
       await execute(job).catch((error) => ({ error: { name: "SpaceError", message: messageOf(error) } })),
     );
   } finally {
-    unwatch();
+    unwatch?.();
   }
 }

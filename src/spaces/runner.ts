@@ -3,10 +3,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Gate } from "../gate/call-tool.ts";
 import type { Run } from "../protocol/run.ts";
 import type { ActiveRun } from "./active-run.ts";
+import { kernelKey } from "./contexts.ts";
 import type { Lifetime } from "./lifetime.ts";
 import type { Machine } from "./machine.ts";
 import { runCode } from "./run-code.ts";
-import { runShell } from "./run-shell.ts";
+import { type OnSpawn, runShell } from "./run-shell.ts";
 import type { Job, Runs, Start } from "./runs.ts";
 import type { ServiceKind } from "./service.ts";
 
@@ -19,30 +20,36 @@ export type RunnerParts = {
 };
 
 /** `prepare` sees the run before its program starts. */
-export type Launch = Omit<Start, "execute"> & { prepare?(run: ActiveRun): void };
+export type Launch = Omit<Start, "execute"> & { prepare?(run: ActiveRun): void; onSpawn?: OnSpawn };
 
 /** A file's times may lag the clock by this much. */
 export const CLOCK_TICK = 11;
 
 export class Runner {
   readonly #parts: RunnerParts;
-  /** After a sleep: the next run hears of it, and so does the first in each language that had variables. */
-  #unaware = new Set<Job["language"] | "next">();
-  readonly #used = new Set<Job["language"]>();
+  /** After a sleep: the next run hears of it, and so does the first in each kernel that had variables. */
+  #unaware = new Set<string>();
+  readonly #used = new Set<string>();
 
   constructor(parts: RunnerParts) {
     this.#parts = parts;
   }
 
-  /** `languages` had variables, if that is known. */
-  noteSleep(languages: Iterable<Job["language"]> = this.#used): void {
-    this.#unaware = new Set([...this.#unaware, "next" as const, ...languages]);
+  /** `kernels` had variables, if that is known. */
+  noteSleep(kernels: Iterable<string> = this.#used): void {
+    this.#unaware = new Set([...this.#unaware, "next", ...kernels]);
     this.#used.clear();
   }
 
   /** Whether a kernel of this language has run anything since the last sleep. */
-  hasVariables(language: Job["language"]): boolean {
-    return this.#used.has(language);
+  hasVariables(language: Job["language"], context?: string): boolean {
+    return this.#used.has(kernelKey(language, context));
+  }
+
+  /** Its variables were given up on purpose, so no run is told. */
+  forget(kernel: string): void {
+    this.#used.delete(kernel);
+    this.#unaware.delete(kernel);
   }
 
   start(launch: Launch): Promise<Run> {
@@ -58,23 +65,26 @@ export class Runner {
     return machine instanceof Promise ? machine.then(() => this.#wakeAndStart(launch)) : this.#startOn(machine, launch);
   }
 
-  #startOn(machine: Machine, { prepare, ...start }: Launch): Promise<Run> {
+  #startOn(machine: Machine, { prepare, onSpawn, ...start }: Launch): Promise<Run> {
     const { gate, runs, onUse } = this.#parts;
     const { guest } = machine;
-    const { language, code: written, fresh = false, check = false, cwd, env, stdin } = start.job;
+    const { language, code: written, fresh = false, check = false, context, cwd, env, stdin, pty } = start.job;
     const code = gate.shield.toProgram(written);
     if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
-    if (language !== "bash" && !fresh) onUse(language);
+    if (language !== "bash" && !fresh && !context) onUse(language);
     const execute = (run: ActiveRun): Promise<Run> => {
       if (prepare) prepare(run);
-      else if (!start.parent) this.#tellOfSleep(run, language === "bash" || fresh ? undefined : language);
+      else if (!start.parent && !onSpawn)
+        this.#tellOfSleep(run, language === "bash" || fresh ? undefined : kernelKey(language, context));
       if (language === "bash")
-        return runShell({ run, guest, command: code, cwd, stdin, env: { ...machine.env, ...env } });
+        return runShell({ run, guest, command: code, cwd, stdin, pty, onSpawn, env: { ...machine.env, ...env } });
       return runCode({
         run,
         guest,
         catalog: gate.catalog,
-        kernels: machine.kernelsOf(language),
+        kernels: machine.kernelsOf(language, context),
+        cwd,
+        env,
         code,
         written,
         fresh,
@@ -84,7 +94,7 @@ export class Runner {
     return runs.start({ ...start, execute });
   }
 
-  #tellOfSleep(run: ActiveRun, kernel: Job["language"] | undefined): void {
+  #tellOfSleep(run: ActiveRun, kernel: string | undefined): void {
     if (kernel) this.#used.add(kernel);
     const isNext = this.#unaware.delete("next");
     if (!(kernel && this.#unaware.delete(kernel)) && !isNext) return;

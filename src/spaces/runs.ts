@@ -9,18 +9,19 @@ import type {
   KernelLanguage,
   ResolvedLimits,
   RunOptions,
-  ShellOptions,
+  SpawnOptions,
 } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import { ActiveRun, type Stop } from "./active-run.ts";
 import type { Keeper } from "./durable/keeper.ts";
+import { keepingAlive } from "./keep-alive.ts";
 
 /** What to run, as plain data. */
 export type Job = { language: KernelLanguage | "bash"; code: string } & Pick<
   RunOptions,
-  "timeout" | "fresh" | "check"
+  "timeout" | "fresh" | "check" | "context"
 > &
-  Pick<ShellOptions, "cwd" | "env" | "stdin">;
+  Pick<SpawnOptions, "cwd" | "env" | "stdin" | "pty">;
 
 export type Start = {
   job: Job;
@@ -29,6 +30,8 @@ export type Start = {
   parent?: Ledger;
   /** Of the run that this one replays. */
   id?: string;
+  /** Given for a spawned process. It gets the last `Run`. */
+  onEnd?: Listener;
   execute(run: ActiveRun): Promise<Run>;
 };
 
@@ -82,9 +85,19 @@ export class Runs {
     return this.#active.size > 0 || this.#gate.approvals.isBusy;
   }
 
-  /** Those whose programs are going now. */
+  /** Those whose programs are going now, apart from spawned processes. */
   get running(): ActiveRun[] {
-    return this.#all.filter((run) => run.hasBegun && run.phase !== "waiting");
+    return this.#all.filter((run) => run.hasBegun && run.phase !== "waiting" && !run.isSpawned);
+  }
+
+  get spawned(): ActiveRun[] {
+    return this.#all.filter((run) => run.isSpawned);
+  }
+
+  /** Who is taken to have made a request, which does not say: those that run, or else a lone spawned process. */
+  get requesters(): ActiveRun[] {
+    const { running, spawned } = this;
+    return running.length === 0 && spawned.length === 1 ? spawned : running;
   }
 
   get #all(): ActiveRun[] {
@@ -113,31 +126,49 @@ export class Runs {
     return this.#orphans;
   }
 
-  start({ job, options, parent, id, execute }: Start): Promise<Run> {
+  start({ job, options, parent, id, onEnd, execute }: Start): Promise<Run> {
+    const isSpawned = onEnd !== undefined;
     // What a nested run gives goes to code, which could have made it itself.
-    const run = new ActiveRun(this.#limits, { ...options, timeout: job.timeout }, parent ?? this.#gate.shield, id);
+    const run = new ActiveRun(
+      this.#limits,
+      { ...options, timeout: job.timeout, isSpawned },
+      parent ?? this.#gate.shield,
+      id,
+    );
     const active: Active = { run, listeners: [] };
     this.#active.set(run.id, active);
     if (parent) void run.enter(this.find(parent.rootId)?.phase ?? "running");
     else {
       this.#background.left = this.#limits.toolCalls;
-      this.#keeper?.follow(run, job, id !== undefined || this.#gate.mayAsk());
+      // What a process read from its input or its clients is not recorded, so it cannot be replayed.
+      this.#keeper?.follow(run, job, !isSpawned && (id !== undefined || this.#gate.mayAsk()));
     }
     const begin = (): Promise<Run> => {
       run.announce();
-      if (!parent) for (const notice of this.#notices) if (this.#notices.delete(notice)) run.notify(notice);
+      if (!parent && !isSpawned)
+        for (const notice of this.#notices) if (this.#notices.delete(notice)) run.notify(notice);
       return execute(run);
     };
     // Whoever is told its id must be able to find it after a crash. A failure to write shows at its end.
     const executing = options.onStart && this.#keeper ? this.#keeper.flush().then(begin, begin) : begin();
     const end = (ended: Run | undefined): void => {
       this.#active.delete(run.id);
+      if (onEnd) active.listeners.unshift(onEnd);
       const result = active.parked ?? (ended && this.#conclude(active, run.amend?.(ended) ?? ended, job));
       for (const listener of active.listeners) listener(result ?? executing);
       this.#onEnd();
     };
     executing.then(end, () => end(undefined));
-    return this.#next(active);
+    return new Promise((resolve) => active.listeners.push(resolve));
+  }
+
+  /** A run's `Run` once it ends or waits for `resume`, which it may do already. Nothing if it is not in progress. */
+  wait(runId: string): Promise<Run> | undefined {
+    const active = this.#active.get(runId);
+    const isWaiting = active?.run.phase === "waiting" && !active.run.stop && !this.#gate.approvals.onApproval;
+    return isWaiting
+      ? Promise.resolve(active.run.soFar(this.#gate.approvals.list(runId)))
+      : active && this.#next(active);
   }
 
   /** The run's next `Run`: when it ends, or waits again. Nothing if it is not known here. */
@@ -173,9 +204,8 @@ export class Runs {
     for (const listener of listeners.splice(0)) listener(saving?.then(() => waiting) ?? waiting);
   }
 
-  /** A request does not say who made it. */
   noteRequest(event: RequestEvent): void {
-    const [only, other] = this.running;
+    const [only, other] = this.requesters;
     this.#gate.history.record(event, other ? undefined : only?.ledger.rootId);
     if (event.allowed) for (const { ledger } of this.running) ledger.journal?.spoil("it made a network request");
   }
@@ -196,8 +226,9 @@ export class Runs {
     return Promise.allSettled(all.map((active) => this.#next(active)));
   }
 
-  #next({ listeners }: Active): Promise<Run> {
-    return new Promise((resolve) => listeners.push(resolve));
+  #next({ run, listeners }: Active): Promise<Run> {
+    const next = new Promise<Run>((resolve) => listeners.push(resolve));
+    return run.isSpawned ? keepingAlive(next) : next;
   }
 
   #conclude({ run: active, listeners }: Active, run: Run, job: Job): Run | Promise<Run> {

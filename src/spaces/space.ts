@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import { z } from "zod";
 import type { Approval, Decisions } from "../protocol/approvals.ts";
 import type { HistoryEvent } from "../protocol/history.ts";
@@ -8,12 +9,15 @@ import {
   type ForkOptions,
   forkOptions,
   lifespanSchema,
+  portSchema,
   type ResumeOptions,
   type RunOptions,
   resumeOptions,
   runOptions,
   type ShellOptions,
+  type SpawnOptions,
   shellOptions,
+  spawnOptions,
 } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import { type HistoryQuery, historyQuery, type SpaceInfo } from "../protocol/queries.ts";
@@ -23,8 +27,10 @@ import { instructionsFor } from "../toolkit/instructions.ts";
 import { createToolkit, type Toolkit } from "../toolkit/toolkit.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import { applyOperations } from "./apply.ts";
+import type { Contexts } from "./contexts.ts";
 import { runIn } from "./durable/parked.ts";
 import { Files } from "./files.ts";
+import type { SpaceProcess } from "./process.ts";
 import type { Resident } from "./resident.ts";
 import { runNotFound } from "./runs.ts";
 import type { SpaceTools } from "./space-tools.ts";
@@ -57,6 +63,10 @@ export class Space {
     return this.#inside.reach.skills;
   }
 
+  get contexts(): Contexts {
+    return this.#inside.contexts;
+  }
+
   /** Runs a program. Its failure is a `Run`; this rejects only for misuse. */
   async run(code: string, options: RunOptions = {}): Promise<Run> {
     return this.#inside.run(code, parse(runOptions, options, "run options"));
@@ -65,6 +75,27 @@ export class Space {
   /** Runs a command in a new bash. It ends when bash does; what it leaves in the background lives on. */
   async shell(command: string, options: ShellOptions = {}): Promise<Run> {
     return this.#inside.shell(command, parse(shellOptions, options, "shell options"));
+  }
+
+  /** Starts a background process: a command for bash, or a program and its arguments. */
+  async spawn(command: string | string[], options: SpawnOptions = {}): Promise<SpaceProcess> {
+    return this.#inside.processes.spawn(command, parse(spawnOptions, options, "spawn options"));
+  }
+
+  /** Those that `spawn` started and that have not ended, oldest first. */
+  async processes(): Promise<SpaceProcess[]> {
+    return this.#inside.processes.live;
+  }
+
+  /** A URL on the host's loopback that leads to a port in the space. Every user of the host can reach it. */
+  async expose(port: number): Promise<string> {
+    this.#requireOpen();
+    return this.#inside.ports.expose(parse(portSchema, port, "port"));
+  }
+
+  /** One TCP connection to a port in the space. It does not keep the host process alive. */
+  async connect(port: number): Promise<Duplex> {
+    return this.#inside.ports.connect(parse(portSchema, port, "port"));
   }
 
   /** Runs a list of operations, or a model's text that holds one, and gives their events. */

@@ -1,7 +1,7 @@
 // The host's end of one supervisor: starting processes in the guest, reading their output and ending them.
 import { constants } from "node:os";
 import { type Deferred, deferred, within } from "../protocol/deadline.ts";
-import type { Exit, Spawn, Stream, SupervisorRequest } from "../protocol/messages.ts";
+import type { Exit, Spawn, Stream, SupervisorRequest, TerminalSize } from "../protocol/messages.ts";
 import type { Connection } from "./connection.ts";
 
 /** How a process ended. `lost`: it went down with the supervisor. `errno`: it never started. */
@@ -18,6 +18,8 @@ export class GuestProcess {
   readonly number = ++processCount;
   onOutput: OutputListener | undefined;
   ending: Ending | undefined;
+  /** Its pid, or nothing if it could not start. */
+  started: Promise<number | undefined> = Promise.resolve(undefined);
   readonly #ended: Deferred<Ending> = deferred();
 
   get ended(): Promise<Ending> {
@@ -49,14 +51,24 @@ export class Supervisor {
 
   spawn(process: GuestProcess, spawn: Spawn): void {
     this.#processes.set(process.number, process);
-    this.#connection.request({ type: "spawn", process: process.number }, spawn).then(
-      (failure) => {
-        const errno = Object.entries(constants.errno).find(([, number]) => number === failure)?.[0];
-        if (failure !== undefined)
-          this.#end(process.number, { code: 126, signal: 0, held: false, errno: errno ?? "EIO" });
+    process.started = this.#connection.request({ type: "spawn", process: process.number }, spawn).then(
+      (answer) => {
+        if (typeof answer === "number" && Number.isInteger(answer) && answer > 0) return answer;
+        const errno = Object.entries(constants.errno).find(([, number]) => -number === answer)?.[0] ?? "EIO";
+        return void this.#end(process.number, { code: 126, signal: 0, held: false, errno });
       },
-      () => this.#lose(process.number),
+      () => void this.#lose(process.number),
     );
+  }
+
+  /** Resolves once the bytes are taken: with false if its input is closed. No bytes close it. */
+  async write(process: GuestProcess, bytes: Uint8Array | undefined): Promise<boolean> {
+    const answer = this.#connection.request({ type: "input", process: process.number }, bytes);
+    return (await answer.catch(() => false)) === true;
+  }
+
+  resize(process: GuestProcess, size: TerminalSize): Promise<void> {
+    return this.#confirm({ type: "resize", process: process.number, ...size });
   }
 
   /** Resolves once the process's output so far has been delivered. */
@@ -65,7 +77,11 @@ export class Supervisor {
   }
 
   /** Ends what `run` started under the process, and the process too unless it is to be spared. */
-  kill(process: GuestProcess, run?: string, how: { spare?: boolean; interrupt?: boolean } = {}): Promise<void> {
+  kill(
+    process: GuestProcess,
+    run?: string,
+    how: { spare?: boolean; interrupt?: boolean; signal?: number } = {},
+  ): Promise<void> {
     return this.#confirm({ type: "kill", process: process.number, run, ...how });
   }
 

@@ -11,7 +11,7 @@ import { typeCheck } from "./check.ts";
 import { describeError } from "./describe-error.ts";
 import { importModule, noteLoaded, requireModule } from "./modules.ts";
 import { finishPendingWork, forgetPendingWork, track, tracking } from "./pending-work.ts";
-import { prepareProcess, setEnvironment } from "./process.ts";
+import { enterOnce, lendEnvironment, prepareProcess, setEnvironment } from "./process.ts";
 
 type Body = (require: unknown, module: object, exports: object, filename: string, dirname: string) => Promise<unknown>;
 
@@ -95,6 +95,7 @@ async function execute(client: Client, program: Program, file: string): Promise<
   forgetPendingWork();
   ToolPromise.forgotten();
   try {
+    if (program.cwd) enterOnce(program.cwd);
     const error = program.check && (await typeCheck(program.check));
     if (error) return { error };
     const crashed = new Promise<never>((_, reject) => {
@@ -129,9 +130,11 @@ export function serveRuns(processNumber: () => number, onLast?: () => void): voi
       setEnvironment(setup.env);
       if (setup.tools) runtime.define(setup.tools);
     }
+    const restore = program.env && lendEnvironment(program.env);
     client.run = process.env[RUN_VARIABLE] = run;
     const file = `run:${++runs}.cts`;
     const outcome = await execute(client, program, file);
+    restore?.();
     try {
       client.socket.send({ type: "reply", id }, { ...outcome, quiet: wasQuiet() });
     } catch (thrown) {

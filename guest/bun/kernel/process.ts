@@ -47,6 +47,29 @@ export function setEnvironment(env: Record<string, string>): void {
   if (env[name]) libc.setenv(cString(name), cString(env[name]), 0);
 }
 
+/** Sets the variables until the returned function is called. */
+export function lendEnvironment(env: Record<string, string>): () => void {
+  const before = Object.keys(env).map((name) => [name, process.env[name]] as const);
+  Object.assign(process.env, env);
+  return () => {
+    for (const [name, value] of before) {
+      if (value === undefined) delete process.env[name];
+      else process.env[name] = value;
+    }
+  };
+}
+
+let hasEntered = false;
+
+/** Only once, since a program's own change of folder lasts as its variables do. */
+export function enterOnce(folder: string): void {
+  if (hasEntered) return;
+  const fs: typeof import("node:fs") = require("node:fs");
+  fs.mkdirSync(folder, { recursive: true });
+  process.chdir(folder);
+  hasEntered = true;
+}
+
 export function prepareProcess(): void {
   Object.assign(process, { stdout: lazily(() => synchronousStream(1)), stderr: lazily(() => synchronousStream(2)) });
   passCurrentEnvironment("spawn");

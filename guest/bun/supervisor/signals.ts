@@ -2,7 +2,7 @@
 import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
 import { libc } from "../libc.ts";
 
-type Process = { pid: number; parent: number; session: number; run: string | undefined };
+type Process = { pid: number; parent: number; session: number; isSuspended: boolean; run: string | undefined };
 
 const SIGKILL = 9;
 const SIGCONT = 18;
@@ -23,11 +23,12 @@ function listProcesses(): Process[] {
     .filter((pid) => pid > 1 && pid !== process.pid)
     .map((pid) => {
       const stat = read(pid, "stat");
-      const [, parent, , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+      const [state, parent, , session, terminal] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
       return {
         pid,
         parent: Number(parent),
         session: Number(session),
+        isSuspended: state === "T" && terminal !== "0",
         run: RUN_PATTERN.exec(read(pid, "environ"))?.[1],
       };
     });
@@ -36,8 +37,13 @@ function listProcesses(): Process[] {
 /** The processes that stay stopped, by the run that waits. */
 const paused = new Map<string, Set<number>>();
 
+/** The processes that were started with a terminal. */
+export const terminals = new Set<number>();
+
 /** Everything is stopped while `act` chooses among the processes, so that a fork storm cannot outrun the choice. */
 function withAllStopped(act: (processes: Process[]) => void): void {
+  // A job that Ctrl-Z has stopped stays so.
+  const suspended = terminals.size > 0 ? listProcesses().filter(({ isSuspended }) => isSuspended) : [];
   libc.kill(-1, SIGSTOP);
   let processes: Process[] = [];
   try {
@@ -45,8 +51,10 @@ function withAllStopped(act: (processes: Process[]) => void): void {
     act(processes);
   } finally {
     const staying = new Set([...paused.values()].flatMap((pids) => [...pids]));
-    if (staying.size === 0) libc.kill(-1, SIGCONT);
-    else for (const { pid } of processes) if (!staying.has(pid)) libc.kill(pid, SIGCONT);
+    for (const { pid } of suspended) staying.add(pid);
+    if (staying.size === 0 && terminals.size === 0) libc.kill(-1, SIGCONT);
+    // Children first, or a shell would find its job stopped.
+    else for (const { pid } of processes.reverse()) if (!staying.has(pid)) libc.kill(pid, SIGCONT);
   }
 }
 
@@ -65,11 +73,23 @@ function membersOf(processes: Process[], leader: number | undefined, run: string
   return members;
 }
 
-export function killRun(leader: number | undefined, run: string | undefined, spareLeader: boolean): void {
-  paused.delete(run ?? "");
+export function killRun(
+  leader: number | undefined,
+  run: string | undefined,
+  spareLeader: boolean,
+  signal = SIGKILL,
+): void {
+  let members: number[] = [];
+  const send = (): void => {
+    for (const pid of members) libc.kill(pid, signal);
+  };
+  if (signal === SIGKILL) paused.delete(run ?? "");
   withAllStopped((processes) => {
-    for (const pid of membersOf(processes, leader, run)) if (!spareLeader || pid !== leader) libc.kill(pid, SIGKILL);
+    members = [...membersOf(processes, leader, run)].filter((pid) => !spareLeader || pid !== leader);
+    if (signal === SIGKILL) send();
   });
+  // Going on would undo a signal that stops.
+  if (signal !== SIGKILL) send();
 }
 
 export function killAllBut(kept: (number | undefined)[]): void {
@@ -83,6 +103,6 @@ export function pauseRun(leader: number | undefined, run: string): void {
 }
 
 export function continueRun(run: string): void {
-  for (const pid of paused.get(run) ?? []) libc.kill(pid, SIGCONT);
+  for (const pid of [...(paused.get(run) ?? [])].reverse()) libc.kill(pid, SIGCONT);
   paused.delete(run);
 }

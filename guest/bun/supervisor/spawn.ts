@@ -1,6 +1,7 @@
 import { ptr } from "bun:ffi";
 import type { Spawn } from "../../../src/protocol/messages.ts";
 import { CLOEXEC, cString, F_SETFL, libc, NONBLOCK } from "../libc.ts";
+import { openTerminal } from "./terminal.ts";
 
 /** A started process and our ends of its pipes. `exit` becomes readable when it ends. A closed one is -1. */
 export type Child = { pid: number; exit: number; stdin: number; stdout: number; stderr: number };
@@ -43,13 +44,14 @@ export function inherit(pid: number): Child {
  * Starts a process in a session of its own, or gives the errno. Its output goes to real pipes:
  * on the sockets that `Bun.spawn` uses, `echo > /dev/stderr` fails.
  */
-export function spawn({ argv, cwd, env }: Spawn): Child | number {
+export function spawn({ argv, cwd, env, pty }: Spawn): Child | number {
   const actions = Buffer.alloc(128);
   const ours: number[] = [];
   const theirs: number[] = [];
   libc.actionsInit(actions);
   libc.actionsChdir(actions, cString(cwd));
-  for (const target of [0, 1, 2]) {
+  if (pty) ours.push(...openTerminal(actions, pty));
+  for (const target of pty ? [] : [0, 1, 2]) {
     const ends = new Int32Array(2);
     if (libc.pipe2(ends, CLOEXEC) !== 0) break;
     const [our = -1, their = -1] = target === 0 ? ends.reverse() : ends;
@@ -61,7 +63,7 @@ export function spawn({ argv, cwd, env }: Spawn): Child | number {
   const started = new Int32Array(1);
   const variables = cStrings(Object.entries(env).map(([name, value]) => `${name}=${value}`));
   const errno =
-    ours.length < 3
+    ours.length < (pty ? 2 : 3)
       ? EMFILE
       : libc.spawn(started, cString(argv[0] ?? ""), actions, attributes, cStrings(argv), variables);
   libc.actionsDestroy(actions);

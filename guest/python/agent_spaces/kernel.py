@@ -59,6 +59,7 @@ class Kernel:
         self.loop: "AbstractEventLoop | None" = None
         self.running = False
         self.interrupted = False
+        self.has_entered = False
         builtins.__dict__[RETURN] = Return
 
     def interrupt(self, *_: object) -> None:
@@ -126,7 +127,7 @@ class Kernel:
     async def keep_as_last(self, coroutine: "Any") -> None:
         self.scope[LAST] = await coroutine
 
-    def execute(self, source: str, grace: float) -> "dict[str, object]":
+    def execute(self, source: str, grace: float, cwd: "str | None") -> "dict[str, object]":
         self.runs += 1
         filename = f"<code {self.runs}>"
         self.sources[filename] = source
@@ -139,6 +140,11 @@ class Kernel:
         modules.drop_stale()
         outcome: dict[str, object]
         try:
+            # Only once, since a program's own change of folder lasts as its variables do.
+            if cwd and not self.has_entered:
+                os.makedirs(cwd, exist_ok=True)
+                os.chdir(cwd)
+                self.has_entered = True
             outcome = self.evaluate(source, filename)
             if _thread_count() > threads:
                 _join_new_threads(earlier, grace)
@@ -172,8 +178,11 @@ class Kernel:
                 os.environ.update(setup["env"])
                 if "tools" in setup:
                     functions.define(setup["tools"])
+            before = _swap_environment(program["env"]) if "env" in program else None
             calls.Current.run = os.environ[RUN_VARIABLE] = request["run"]
-            outcome = self.execute(program["code"], program.get("grace", 0) / 1000)
+            outcome = self.execute(program["code"], program.get("grace", 0) / 1000, program.get("cwd"))
+            if before:
+                _swap_environment(before)
             _flush([sys.stdout, sys.stderr])
             if os.getpid() != pid:  # A child of the program's own fork has run to the end.
                 os._exit(1 if "error" in outcome else int(str(outcome.get("exitCode", 0))))
@@ -184,6 +193,13 @@ class Kernel:
                 host.socket.sendall(reply)
                 return
             host.socket.sendall(reply)
+
+
+def _swap_environment(env: "dict[str, str | None]") -> "dict[str, str | None]":
+    """Sets or removes the variables, and gives what they were."""
+    before = {name: os.environ.pop(name, None) for name in env}
+    os.environ.update({name: value for name, value in env.items() if value is not None})
+    return before
 
 
 def _reply(number: int, outcome: "dict[str, object]") -> bytes:

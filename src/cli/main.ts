@@ -12,9 +12,6 @@ import { defineSkills } from "./commands/skills.ts";
 /** Distinct from a program's own failure, whose code the command passes on. */
 const OUR_FAILURE = 2;
 
-const makingASpace = async (command: () => Promise<void>): Promise<void> =>
-  (await import("./head-start.ts")).withHeadStart(command);
-
 const program = new Command("agent-spaces")
   .description("Isolated spaces where TypeScript, Python and shell call your tools as code.")
   .version(VERSION)
@@ -27,13 +24,13 @@ spaceCommand(program, "run")
   .option("-l, --language <name>", "typescript, python or bash (default: by the file's name, else typescript)")
   .option("--check", "type-check TypeScript first, and run nothing if that fails")
   .option("--json", "print the whole Run as JSON")
-  .action((file, options) => makingASpace(async () => (await import("./run.ts")).run(file, options)));
+  .action(async (file, options) => (await import("./run.ts")).run(file, options));
 
 spaceCommand(program, "apply")
   .description("apply a list of operations in a new space, and print the events")
   .argument("<file>", 'the operations, or "-" for stdin')
   .option("--json", "print the events on one line")
-  .action((file, options) => makingASpace(async () => (await import("./apply.ts")).apply(file, options)));
+  .action(async (file, options) => (await import("./apply.ts")).apply(file, options));
 
 toolsCommand(program, "tools")
   .description("list the tools, or search them")
@@ -57,6 +54,11 @@ program
   .option("--json", "print the checks as JSON")
   .action(async (options) => (await import("./doctor.ts")).doctor(options));
 
+let preparing: Promise<void> | undefined;
+program.hook("preAction", async (_, command) => {
+  if (["run", "apply", "mcp"].includes(command.name())) preparing = (await import("./head-start.ts")).headStart();
+});
+
 // The reader has gone, as with `| head`.
 process.stdout.on("error", () => process.exit(141));
 
@@ -66,5 +68,7 @@ try {
   process.stderr.write(`agent-spaces: ${messageOf(error)}\n`);
   process.exitCode = OUR_FAILURE;
 }
+// Python writes into a folder that is removed at exit.
+await preparing;
 // A tools module may hold connections open; exit once the output has left.
 process.stdout.write("", () => process.stderr.write("", () => process.exit()));

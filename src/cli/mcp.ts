@@ -10,7 +10,6 @@ import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
 import { UnhurriedSource } from "../server/mcp/unhurried-source.ts";
 import { ToolSource } from "../tools/source.ts";
-import { withHeadStart } from "./head-start.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
 
@@ -105,7 +104,7 @@ export async function mcp(flags: SpaceFlags): Promise<void> {
     isServing = true;
     return serveSpace(options, output);
   };
-  await withHeadStart(() => withOptions(flags, use, { keepsGoing: true })).catch((error) =>
+  await withOptions(flags, use, { keepsGoing: true }).catch((error) =>
     isServing ? Promise.reject(error) : serveFault(error, output),
   );
 }

@@ -7,6 +7,7 @@ import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
 import type { Mount, Space, SpaceOptions, Tools } from "../index.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
+import { loadRewriter } from "../spaces/rewriter.ts";
 import { ToolSource } from "../tools/source.ts";
 import { DEFAULT_CONFIG, distrustNewConfig } from "./planted-config.ts";
 import { writeGuestText } from "./terminal.ts";
@@ -85,6 +86,8 @@ export function withSpace<Value>(
 ): Promise<Value> {
   return withOptions(flags, async (options) => {
     const [{ createSpaces }, { askInTerminal }] = await Promise.all([import("../index.ts"), import("./ask.ts")]);
+    // The parser loads while the space waits for Python. A run that needs it hears of a failure.
+    loadRewriter().catch(() => {});
     const onApproval = askInTerminal({ stdinIsProgram: file === "-" });
     const space = await createSpaces({ pool: 0 }).create({ ...options, onApproval });
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void space.close());

@@ -1,5 +1,5 @@
-// The one way from guest code to a tool: count the call, find the tool, restore what the code may not see, check the
-// arguments, ask for approval, execute, hide what the code may not see, and record.
+// The one way from guest code to a tool: count the call, find the tool, restore what the code may not see, migrate
+// and check the arguments, ask for approval, execute, hide what the code may not see, and record.
 import type { Question, Verdict } from "../protocol/approvals.ts";
 import { abridge, type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
 import type { CallEvent } from "../protocol/history.ts";
@@ -8,6 +8,7 @@ import { copyValue, decodeValue, encodeValue, Sealed } from "../protocol/values.
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import type { Entry } from "../tools/entry.ts";
+import type { Authorship } from "../tools/migration.ts";
 import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { ToolTest } from "../tools/tool-rules.ts";
@@ -45,6 +46,8 @@ export type CallRequest = {
   /** The approval that it waited for before a replay. It is asked whatever the rules now say. */
   restored?: Restored;
   onApproval?(id: string): void;
+  /** The older versions of a tool that the call may have been written against. */
+  authorship(entry: Entry): Authorship | undefined;
   /** The call may wait for days, and must not hold up others meanwhile. */
   setAside(): void;
   /** Throws, with nothing sent, if the value cannot cross. */
@@ -72,6 +75,7 @@ class Call {
   #open: OpenCall | undefined;
   #entry!: Entry;
   #input: unknown;
+  #migrated: CallArguments | undefined;
 
   constructor(gate: Gate, request: CallRequest) {
     this.#gate = gate;
@@ -93,10 +97,22 @@ class Call {
   }
 
   #check(entry: Entry): void {
-    const { readArguments, sent } = this.#request;
     this.#entry = entry;
     (this.#open as OpenCall).record.tool = entry.name;
-    const input = entry.read(this.#gate.shield.toTool(entry, readArguments()), sent.size > LARGE_ARGUMENTS);
+    const args = this.#gate.shield.toTool(entry, this.#request.readArguments());
+    const authorship = entry.tool.migrate && this.#request.authorship(entry);
+    if (authorship) this.#after(this.#migrate(args, authorship), (migrated) => this.#read(migrated));
+    else this.#read(args);
+  }
+
+  async #migrate(args: CallArguments, authorship: Authorship): Promise<CallArguments> {
+    const { presentArguments } = await import("../tools/migration.ts");
+    this.#migrated = await presentArguments(this.#entry, args, authorship);
+    return this.#migrated;
+  }
+
+  #read(args: CallArguments): void {
+    const input = this.#entry.read(args, this.#request.sent.size > LARGE_ARGUMENTS);
     if (input instanceof Promise) this.#after(input, (checked) => this.#permit(checked));
     else this.#permit(input);
   }
@@ -150,7 +166,7 @@ class Call {
     try {
       return decodeValue(encodeValue(this.#input ?? null, true));
     } catch {
-      return asWritten(this.#gate.shield.toTool(this.#entry, this.#request.readArguments()));
+      return asWritten(this.#migrated ?? this.#gate.shield.toTool(this.#entry, this.#request.readArguments()));
     }
   }
 

@@ -20,8 +20,10 @@ export const guestMessage = z.discriminatedUnion("type", [
   z.object({ type: z.literal("dialed"), ticket: id }),
   // Answers a request. With `error`, which is a code, the body is the message.
   z.object({ type: z.literal("reply"), id, error: name.optional() }),
-  // The body is `CallArguments`.
-  z.object({ type: z.literal("call"), id, name, run: name.optional() }),
+  // The body is `CallArguments`. `skill` is the `origin` of the bundle whose code makes the call.
+  z.object({ type: z.literal("call"), id, name, run: name.optional(), skill: name.optional() }),
+  // Asks for a `SkillBundle`.
+  z.object({ type: z.literal("skill"), id, name, withFiles: z.boolean() }),
   // The body is something for the run's `outputs`.
   z.object({ type: z.literal("display"), id, run: name }),
   // Asks for the `ToolNames`, or for the list of a namespace's members.
@@ -143,7 +145,7 @@ export type Request = SupervisorRequest | KernelRequest | FileRequest;
 
 export type HostMessage =
   | (Request & { id: number })
-  // With `error`, which is a code, the body is `CallFailure`.
-  | { type: "reply"; id: number; error?: string }
+  // With `error`, which is a code, the body is `CallFailure`. With `skills`, it is from a built-in tool for skills.
+  | { type: "reply"; id: number; error?: string; skills?: boolean }
   // The body is a line that a tool logged.
   | { type: "log" };

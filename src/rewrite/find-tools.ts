@@ -3,8 +3,15 @@ import { isFunction, memberName, type Tree } from "./tree.ts";
 
 export type IsToolName = (name: string) => boolean;
 
+/** The module that an import, an export or a `require` names. */
+export function specifierOf(node: Node): string | undefined {
+  const isRequire = node.type === "CallExpression" && Reflect.get(node.callee, "name") === "require";
+  const source: Node | undefined = isRequire ? node.arguments[0] : Reflect.get(node, "source");
+  return source?.type === "StringLiteral" ? source.value : undefined;
+}
+
 /** Whether a declaration takes its value from the module `tools`. */
-function isFromTools(declaration: Node | undefined): boolean {
+export function isFromTools(declaration: Node | undefined): boolean {
   if (declaration?.type === "ImportDeclaration") return declaration.source.value === "tools";
   const value = declaration?.type === "VariableDeclarator" ? declaration.init : undefined;
   const loader = value?.type === "AwaitExpression" ? value.argument : value;

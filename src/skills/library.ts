@@ -1,51 +1,142 @@
+// The skills of a folder, as one space with its tools sees them.
+import { SpaceError } from "../protocol/errors.ts";
 import { LANGUAGES } from "../protocol/options.ts";
-import type { Skill, SkillInput } from "../protocol/skills.ts";
-import { checkName } from "./names.ts";
+import { SKILLS_ROOT } from "../protocol/skill-layout.ts";
+import type { Skill, SkillBundle, SkillInput } from "../protocol/skills.ts";
+import type { Catalog } from "../tools/catalog.ts";
+import type { SearchIndex } from "../tools/search/search-index.ts";
+import { recordOf } from "./code/record.ts";
+import { filesOf, readFiles } from "./files.ts";
+import type { Folder } from "./folder.ts";
+import { type FindSkill, healthOf } from "./health.ts";
+import { checkName, folderName } from "./names.ts";
+import { digestOf, Origins } from "./origins.ts";
 import type { StoredSkill } from "./read-skill.ts";
 import { Shelf } from "./shelf.ts";
 import { usageOf } from "./usage.ts";
 
+/** The folder is on the host's disk, where the space's own limit does not reach. */
+const MAX_GUEST_BYTES = 64 * 1024 * 1024;
+const MIN_SAVE_BYTES = 32 * 1024;
+
+const indexes = new WeakMap<StoredSkill[], SearchIndex>();
+
 export class Library {
   readonly shelf: Shelf;
+  readonly origins: Origins;
+  readonly #catalog: Catalog;
+  #guestBytes = 0;
+  #saving: Promise<unknown> = Promise.resolve();
 
-  constructor(path: string) {
+  constructor(path: string, catalog: Catalog) {
     this.shelf = Shelf.at(path);
+    this.origins = new Origins(catalog);
+    this.#catalog = catalog;
   }
 
-  async save({ name, code, language: given = "typescript", description, tags = [] }: SkillInput): Promise<Skill> {
-    const [language, record] = [LANGUAGES[given], { signatures: [], exports: [], uses: [], contracts: [] }];
-    const usage = usageOf({ name: checkName(name), language, exports: [] });
-    const skill = { name, code, language, description: description || name, tags, usage, record };
-    return this.describe((await this.shelf.save(skill)).saved);
+  /** Saves apply in the order in which they were made. */
+  save(input: SkillInput, isGuests = false): Promise<Skill> {
+    const saved = this.#saving.then(() => this.#save(input, isGuests));
+    this.#saving = saved.catch(() => {});
+    return saved;
+  }
+
+  async load(name: string, version?: number): Promise<Skill> {
+    const skill = await this.shelf.require(name, version);
+    const files = await this.#inFolderOf(skill, (folder) => filesOf(folder, skill));
+    return { ...(await this.#handOut([skill]))[0], files: files.map(({ path }) => path) } as Skill;
+  }
+
+  async list(): Promise<Skill[]> {
+    const { skills } = await this.shelf.list();
+    return this.#handOut(skills, skills);
   }
 
   async search(query: string, limit: number): Promise<Skill[]> {
     const { SearchIndex } = await import("../tools/search/search-index.ts");
     const { skills } = await this.shelf.list();
-    const index = new SearchIndex(
-      skills.map(({ name, description, tags }) => ({
-        identifier: name,
-        description: `${description} ${tags}`,
-        input: {},
-      })),
-    );
-    return (await index.search(query, limit)).map((at) => this.describe(skills[at] as StoredSkill));
+    const describe = ({ description, tags, exports }: StoredSkill): string =>
+      [description.slice(0, 2048), ...tags, ...exports].join(" ").slice(0, 4096);
+    const index =
+      indexes.get(skills) ??
+      new SearchIndex(skills.map((skill) => ({ identifier: skill.name, description: describe(skill), input: {} })));
+    indexes.set(skills, index);
+    const found = (await index.search(query, limit)).map((at) => skills[at] as StoredSkill);
+    return this.#handOut(found, skills);
   }
 
-  describe(skill: StoredSkill): Skill {
-    const { name, code, language, description, tags, version, signatures, instructions } = skill;
-    const health = { tools: [], status: "ok" as const, problems: [] };
-    return {
+  /** Without `withFiles`, only enough to tell whether the guest has them already. */
+  async bundle(name: string, withFiles: boolean): Promise<SkillBundle> {
+    const skill = await this.shelf.require(name);
+    const { script = null, language, code } = skill;
+    const origin = this.origins.of(skill);
+    const bundle = await this.#inFolderOf(skill, (folder): SkillBundle => {
+      const files = filesOf(folder, skill);
+      const digest = digestOf(JSON.stringify([origin, script, code, files.map(({ stamp }) => stamp)]));
+      const path = `${SKILLS_ROOT}/${skill.folder.replace(/[^\w-]/g, "_").slice(0, 64)}-${digest}`;
+      return { path, main: script, origin, files: withFiles ? readFiles(folder, files) : [] };
+    });
+    const main = language === "typescript" && bundle.files.find(({ path }) => path === script);
+    if (main) {
+      const { asSkillModule } = await import("../rewrite/skill-module.ts");
+      main.content = Buffer.from(asSkillModule(code, origin, this.#catalog.has));
+    }
+    return bundle;
+  }
+
+  /** Hands the folder to `remove`, once no save can make it again. */
+  async close(remove: (path: string) => void): Promise<void> {
+    await this.#saving;
+    remove(this.shelf.path);
+  }
+
+  async #save(input: SkillInput, isGuests: boolean): Promise<Skill> {
+    if (isGuests && this.#guestBytes > MAX_GUEST_BYTES)
+      throw new SpaceError("invalid_skill", "This space's code has saved 64 MiB of skills, which is the most.");
+    const [name, { code }] = [checkName(input.name), input];
+    const earlier = await this.shelf.find(name).catch(() => undefined); // A save mends a broken one.
+    const language = input.language ? LANGUAGES[input.language] : "typescript";
+    await this.#catalog.load();
+    const record = await recordOf(code, language, this.#catalog);
+    // The same code still speaks to the older tools, and must go on being migrated.
+    const kept = earlier?.code === code ? this.origins.migratedOf(earlier) : [];
+    record.contracts = record.contracts.map((now) => kept.find((old) => old.name === now.name) ?? now);
+    const { saved, bytes } = await this.shelf.save({
       name,
       code,
       language,
-      description,
-      tags,
-      ...health,
-      version,
-      usage: usageOf(skill),
-      signatures,
-      instructions,
+      record,
+      description: input.description?.trim() || earlier?.description || folderName(name).replaceAll("-", " "),
+      tags: input.tags ?? earlier?.tags ?? [],
+      usage: usageOf({ name, language, exports: record.exports }),
+    });
+    if (isGuests) this.#guestBytes += Math.max(bytes, MIN_SAVE_BYTES);
+    return (await this.#handOut([saved]))[0] as Skill;
+  }
+
+  async #inFolderOf<Value>({ name, folder }: StoredSkill, use: (folder: Folder) => Value): Promise<Value> {
+    const value = await this.shelf.use((root) => root.in([folder], use));
+    if (value === undefined) throw new SpaceError("skill_not_found", `The skill "${name}" has just been deleted.`);
+    return value;
+  }
+
+  /** With `all` at hand, the skills that they use need not be read again. */
+  async #handOut(skills: StoredSkill[], all?: StoredSkill[]): Promise<Skill[]> {
+    await this.#catalog.load();
+    let byName: Map<string, StoredSkill> | undefined;
+    const find: FindSkill = async (name) => {
+      if (!all) return this.shelf.find(name).catch(() => undefined);
+      byName ??= new Map(all.flatMap((skill) => [skill.name, skill.folder].map((key) => [folderName(key), skill])));
+      return byName.get(folderName(name));
     };
+    const described: Skill[] = [];
+    for (const skill of skills) {
+      const { name, code, language, description, tags, version, signatures, instructions } = skill;
+      this.origins.noteText(skill);
+      const health = await healthOf(skill, this.#catalog, find);
+      const guide = { version, usage: usageOf(skill), signatures: [...signatures], instructions };
+      described.push({ name, code, language, description, tags: [...tags], ...health, ...guide });
+    }
+    return described;
   }
 }

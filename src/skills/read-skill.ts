@@ -38,7 +38,7 @@ export type StoredSkill = Manifest &
 
 const NO_RECORD: SkillRecord = { signatures: [], exports: [], uses: [], contracts: [] };
 
-function languageOf(path = ""): SkillLanguage | null {
+export function languageOf(path = ""): SkillLanguage | null {
   if (/\.(?:[cm]?[jt]s)$/i.test(path)) return "typescript";
   return /\.py$/i.test(path) ? "python" : /\.(?:ba)?sh$/i.test(path) ? "bash" : null;
 }

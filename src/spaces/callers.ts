@@ -1,4 +1,4 @@
-// Serves what guest programs ask of the host: tool calls, the tools' names, and the rewrite of a module.
+// Serves what guest programs ask of the host: tool calls, the tools' names, a skill's files, and the rewrite of a module.
 import { callTool, type Gate } from "../gate/call-tool.ts";
 import type { Ledger } from "../gate/ledger.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
@@ -7,6 +7,7 @@ import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
+import { FOR_GUEST, type GuestSkills, SKILL_TOOLS } from "../tools/skill-tools.ts";
 import type { Budget } from "./budget.ts";
 import { type Connection, readValue } from "./connection.ts";
 import { loadRewriter } from "./rewriter.ts";
@@ -61,13 +62,14 @@ export class Callers {
       else if (message.type === "names")
         connection.send({ type: "reply", id: message.id }, this.#names(message.namespace));
       else if (message.type === "rewrite") this.#rewrite(connection, message, frame);
+      else if (message.type === "skill") this.#skill(connection, message);
       else throw new Error(`a program sent "${message.type}"`);
     };
   }
 
   #call(
     connection: Connection,
-    { id, name, run = "" }: Message<"call">,
+    { id, name, run = "", skill }: Message<"call">,
     frame: Frame,
     { role, language }: Hello,
   ): void {
@@ -84,6 +86,7 @@ export class Callers {
       sent: frame,
       patience: role === "service" ? PATIENCE.kernel : PATIENCE.other,
       space: () => this.#spaceFor(ledger, role === "command" ? "bash" : (language ?? "typescript")),
+      authorship: (entry) => this.#skills.authorshipOf(entry, skill),
       readArguments: () => readArguments(frame),
       log: (text) =>
         role === "command"
@@ -91,7 +94,8 @@ export class Callers {
           : connection.send({ type: "log" }, text),
       setAside: release,
       resolve: (value) => {
-        connection.send({ type: "reply", id }, value);
+        const isOfSkills = SKILL_TOOLS.has(name) && this.#gate.catalog.peek(name)?.isBuiltIn;
+        connection.send(isOfSkills ? { type: "reply", id, skills: true } : { type: "reply", id }, value);
         release();
       },
       reject: (code, failure) => {
@@ -117,6 +121,25 @@ export class Callers {
     return (
       catalog.namespaceOf(`${namespace}.`)?.members.entries.map(({ identifier }) => identifier.split(".")[1]) ?? []
     );
+  }
+
+  get #skills(): GuestSkills {
+    return this.#spaceFor(this.#runs.ledgerFor(""), "typescript").skills[FOR_GUEST];
+  }
+
+  /** An import is no tool call, but a policy that denies `load_skill` denies it too. */
+  #skill(connection: Connection, { id, name, withFiles }: Message<"skill">): void {
+    const release = connection.hold();
+    const answer = async (): Promise<void> => {
+      try {
+        this.#gate.catalog.find("load_skill");
+        if (connection.isOpen) connection.send({ type: "reply", id }, await this.#skills.bundle(name, withFiles));
+      } catch (error) {
+        connection.send({ type: "reply", id, error: "skill_not_found" }, { message: messageOf(error) });
+      }
+      release();
+    };
+    this.#rewrites = this.#rewrites.then(answer).catch(() => connection.destroy());
   }
 
   /** One at a time, with a rest after a slow one, so that a guest cannot keep the host's thread parsing. */

@@ -15,7 +15,7 @@ export class HeadReader {
     if (id && rest === last?.rest) return { type: "call", id: Number(id[1]), name: last.name, run: last.run };
     const { data: message } = guestMessage.safeParse(JSON.parse(head));
     if (!message) throw new Error("a frame's head is malformed");
-    if (rest && message.type === "call") this.#last = { rest, name: message.name, run: message.run };
+    if (rest && message.type === "call" && !message.skill) this.#last = { rest, name: message.name, run: message.run };
     return message;
   }
 }

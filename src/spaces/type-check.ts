@@ -42,6 +42,7 @@ export function declarationsFor(code: string, catalog: Catalog): Pick<Check, "de
     ...ownMembers,
     `interface $_tools { ${members.map((root) => `${JSON.stringify(root)}: ${typeOf(root)};`).join(" ")} ${ownNames.join(" ")} ToolError: any }`,
     'declare const tools: $_tools; declare module "tools" { const all: $_tools; export = all; }',
+    'declare module "skills/*";',
   ];
   return { declarations: declarations.join("\n"), roots: [...declared, "tools"] };
 }

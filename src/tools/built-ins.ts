@@ -4,6 +4,7 @@ import { contentSchema } from "../protocol/fields.ts";
 import type { WorkspaceTool } from "../protocol/file-messages.ts";
 import { editsSchema } from "../protocol/operations.ts";
 import { detailSchema, languageSchema } from "../protocol/options.ts";
+import { FOR_GUEST, SKILL_TOOLS, type SkillStore } from "./skill-tools.ts";
 import type { Schema, Tool, ToolContext } from "./tool.ts";
 
 const searchInput = z.strictObject({
@@ -15,7 +16,7 @@ const executeInput = z.strictObject({ code: z.string(), language: languageSchema
 
 /** What a built-in can ask of the space, on behalf of the program that called it. */
 export type CallingSpace = {
-  skills: object;
+  skills: SkillStore;
   language: "typescript" | "python" | "bash";
   search(input: z.output<typeof searchInput>): Promise<unknown[]>;
   problems(): string[];
@@ -45,7 +46,7 @@ function workspaceTool(
   return [name, { description, inputSchema: z.strictObject(input), outputSchema, execute }];
 }
 
-export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map([
+export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map<string, BuiltIn>([
   [
     "search_tools",
     {
@@ -106,7 +107,9 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map([
         "Runs code in a process of its own, with the same files and tools but no variables. By default it is in the caller's language.",
       inputSchema: executeInput,
       outputSchema: z.object({ exit_code: z.number(), result: z.any(), stdout: z.string(), stderr: z.string() }),
-      execute: (input, { abortSignal }, space) => space.execute(input, abortSignal),
+      execute: ({ code, language }: z.output<typeof executeInput>, { abortSignal }, space) =>
+        space.execute({ code: space.skills[FOR_GUEST].mark(code), language }, abortSignal),
     },
   ],
+  ...SKILL_TOOLS,
 ]);

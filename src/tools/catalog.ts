@@ -113,6 +113,16 @@ export class Catalog {
     return this.#split(name)?.[0];
   }
 
+  /** A tool that is known now, even one that the policy denies. */
+  peek(name: string): Entry | undefined {
+    const [namespace, member = ""] = this.#split(name) ?? [];
+    return this.#functions.get(name) ?? namespace?.members.byName.get(member);
+  }
+
+  permits(entry: Entry): boolean {
+    return this.#permits?.(entry) ?? true;
+  }
+
   /** By its own name or its identifier. Nothing if its source has yet to be loaded. */
   find(name: string): Entry | undefined {
     const own = this.#functions.get(name);
@@ -165,7 +175,7 @@ export class Catalog {
   }
 
   #requirePermitted(entry: Entry): Entry {
-    if (this.#permits?.(entry) ?? true) return entry;
+    if (this.permits(entry)) return entry;
     const problem = `The tool ${entry.identifier} is not allowed by policy.tools, and did not run.`;
     throw new SpaceError("call_denied", `${problem} search_tools(keyword) finds those that are.`);
   }
@@ -191,7 +201,7 @@ export class Catalog {
   }
 
   #addFunction(entry: Entry): void {
-    if (this.#permits?.(entry) ?? true) this.#own.push(entry);
+    if (this.permits(entry)) this.#own.push(entry);
     this.#functions.set(entry.name, entry).set(entry.identifier, entry);
     this.names.functions.push(entry.identifier);
   }

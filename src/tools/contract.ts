@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { toJson } from "./declarations/text.ts";
+import type { Entry } from "./entry.ts";
 
 const schema = z.record(z.string(), z.unknown());
 
@@ -13,3 +15,11 @@ export const contractSchema = z.object({
 });
 
 export type Contract = z.infer<typeof contractSchema>;
+
+/** A result type that was only observed is no promise, and a built-in keeps its promises. */
+export function contractOf(entry: Entry): Omit<Contract, "positions"> {
+  const { name, tool } = entry;
+  if (entry.isBuiltIn) return { name };
+  const copy = (value: unknown): Contract["input"] => JSON.parse(toJson(value) ?? "{}");
+  return { name, version: tool.version, input: copy(entry.input), output: tool.outputSchema && copy(entry.output) };
+}

@@ -17,7 +17,7 @@ const knowledge = new WeakMap<object, Knowledge>();
 
 export function checkTool(name: string, given: unknown): Tool<unknown> {
   const refuse = (problem: string): SpaceError => new SpaceError("invalid_tool", `The tool "${name}" ${problem}`);
-  const { execute, inputSchema, needsApproval } = Object(given) as Record<string, unknown>;
+  const { execute, inputSchema, needsApproval, version, migrate } = Object(given) as Record<string, unknown>;
   if (typeof execute !== "function") {
     throw refuse("has no execute function. Write it as tool({ description, inputSchema, execute }).");
   }
@@ -29,6 +29,12 @@ export function checkTool(name: string, given: unknown): Tool<unknown> {
   }
   if (!["undefined", "boolean", "function"].includes(typeof (needsApproval ?? undefined))) {
     throw refuse("has a needsApproval that is neither a boolean nor a function of the input.");
+  }
+  if (migrate !== undefined && typeof migrate !== "function") {
+    throw refuse("has a migrate that is not a function. Write it as (oldInput, oldVersion) => newInput.");
+  }
+  if (version !== undefined && typeof version !== "string" && !Number.isFinite(version)) {
+    throw refuse("has a version that is neither a string nor a number.");
   }
   return given as Tool<unknown>;
 }
@@ -54,7 +60,15 @@ export class Entry implements DescribedTool {
   }
 
   get description(): string {
-    return String(this.tool.description ?? "");
+    const [text, advice] = [String(this.tool.description ?? ""), this.deprecation];
+    return advice === undefined ? text : `${advice ? `Deprecated: ${advice}` : "Deprecated."} ${text}`.trim();
+  }
+
+  /** What to do instead, which may be empty, if the tool is deprecated. */
+  get deprecation(): string | undefined {
+    const { deprecated } = this.tool;
+    if (!deprecated) return undefined;
+    return typeof deprecated === "string" ? deprecated.trim().replace(/(?<![.!?])$/, ".") : "";
   }
 
   get input(): JsonSchema {

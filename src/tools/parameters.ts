@@ -30,7 +30,9 @@ export class Parameters {
   readonly #validate: Validate;
   #schema: JsonSchema | undefined;
 
-  constructor(inputSchema: unknown, isRemote: boolean) {
+  /** With a `schema` and no `inputSchema`, it can bind and checks nothing. */
+  constructor(inputSchema: unknown, isRemote: boolean, schema?: JsonSchema) {
+    this.#schema = schema;
     this.#given = inputSchema;
     this.#validate = toValidator(inputSchema, isRemote);
   }
@@ -46,7 +48,7 @@ export class Parameters {
 
   /** The input, or a promise of it if the schema's library works asynchronously. */
   read(args: CallArguments, isLarge: boolean, refuse: Refuse): unknown {
-    const input = this.#bind(refuse, args);
+    const input = this.bind(refuse, args);
     const check = (value: unknown, orElse?: () => unknown): unknown => {
       const accept = (verdict: Verdict): unknown => {
         if (!verdict.issues) return verdict.value;
@@ -84,7 +86,8 @@ export class Parameters {
     return Object.fromEntries(Object.entries(keywords).map(([keyword, value]) => [fieldFor(keyword), value]));
   }
 
-  #bind(refuse: Refuse, [values, given]: CallArguments): unknown {
+  /** The input as it was given, unchecked. */
+  bind(refuse: Refuse, [values, given]: CallArguments): unknown {
     const keywords = given && this.#unescape(given);
     const [first] = values;
     if (values.length === 0 || (values.length === 1 && first === undefined))

@@ -29,6 +29,13 @@ export type Tool<Input = Record<string, unknown>, Output = unknown> = {
   annotations?: Readonly<Record<string, unknown>>;
   /** Whether a call waits for approval. A function gets the checked input; if it throws, the call is denied. */
   needsApproval?: boolean | ((input: Input, context: ToolContext) => boolean | PromiseLike<boolean>);
+  /** Raise it when the meaning of the input changes. A skill remembers the version that it was written against. */
+  version?: string | number;
+  /** `true`, or what to use instead. */
+  deprecated?: boolean | string;
+  /** Turns the input of an older skill's call into today's. `from` is the version that the skill was written against. */
+  // biome-ignore lint/suspicious/noExplicitAny: an old input has no type any more, and its reader should need no cast.
+  migrate?(old: any, from: string | number | undefined): unknown;
   /** Runs on the host. What it throws becomes an error that the calling code can catch. */
   execute(input: Input, context: ToolContext): Output | Promise<Output>;
 };

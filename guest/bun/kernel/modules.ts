@@ -1,6 +1,7 @@
 // `import` and `require` for a run: resolved from the working folder, and never stale.
 import { WORKSPACE } from "../../../src/protocol/layout.ts";
 import { readFile } from "../libc.ts";
+import { haveSkillsChanged } from "../tools/skills.ts";
 
 const hashes = new Map<string, number | bigint>();
 let load: NodeJS.Require | undefined;
@@ -14,7 +15,7 @@ export function noteLoaded(path: string): void {
 
 /** One change drops all of the program's own modules, because any of them may import the changed one. */
 function dropStale(): void {
-  if ([...hashes].every(([path, hash]) => hashOf(path) === hash)) return;
+  if (!haveSkillsChanged() && [...hashes].every(([path, hash]) => hashOf(path) === hash)) return;
   for (const path of hashes.keys()) delete require.cache[path];
   hashes.clear();
 }

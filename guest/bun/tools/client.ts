@@ -2,8 +2,11 @@ import { messageOf } from "../../../src/protocol/errors.ts";
 import type { Frame } from "../../../src/protocol/frames.ts";
 import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
 import type { CallFailure, GuestMessage, HostMessage } from "../../../src/protocol/messages.ts";
+import { SKILL_VARIABLE } from "../../../src/protocol/skill-layout.ts";
+import type { SkillBundle } from "../../../src/protocol/skills.ts";
 import { HostSocket } from "../host-socket.ts";
 import { writeAll } from "../libc.ts";
+import { placeFiles } from "./skills.ts";
 
 export class ToolError extends Error {
   override readonly name = "ToolError";
@@ -27,9 +30,21 @@ export type Pending = { tool: string; answer?: { error?: string; value: unknown 
 const BURST_BATCH = 64;
 const CALLS_PER_TURN = 32;
 
+function unpackSkill(value: unknown): NonNullable<Pending["answer"]> {
+  const { bundle, ...skill } = value as { bundle: SkillBundle };
+  try {
+    placeFiles(bundle);
+    return { value: skill };
+  } catch (error) {
+    return { error: "file_failed", value: { message: `The skill's files cannot be written: ${messageOf(error)}` } };
+  }
+}
+
 export class Client {
   /** The run that calls belong to. */
   run = process.env[RUN_VARIABLE];
+  /** The origin of the calls, if the whole program is an older skill. */
+  skill = process.env[SKILL_VARIABLE];
   readonly socket: HostSocket;
   readonly #pending = new Map<number, Pending>();
   readonly #onRequest: ((message: HostMessage, frame: Frame) => void) | undefined;
@@ -59,8 +74,8 @@ export class Client {
     return this.#send({ ...question, id: this.#nextId++ }, question.type, value);
   }
 
-  call(name: string, args: unknown[]): Pending {
-    return this.#send({ id: this.#nextId++, type: "call", name, run: this.run }, name, [args]);
+  call(name: string, args: unknown[], skill = this.skill): Pending {
+    return this.#send({ id: this.#nextId++, type: "call", name, run: this.run, skill }, name, [args]);
   }
 
   #send(message: GuestMessage & { id: number }, tool: string, value: unknown): Pending {
@@ -118,6 +133,7 @@ export class Client {
       if (!pending) return;
       this.#pending.delete(message.id);
       pending.answer = { error: message.error, value: frame.value() };
+      if (message.skills && pending.tool === "load_skill") pending.answer = unpackSkill(pending.answer.value);
       pending.onAnswer?.();
       if (this.busy) return;
       this.#keepAlive(false);

@@ -1,8 +1,9 @@
-// Gives Bun the module `tools`, and has the host rewrite the modules that call tools.
+// Gives Bun the module `tools` and the skills, and has the host rewrite the modules that call tools.
 import { MAX_REWRITE_BYTES } from "../../../src/protocol/layout.ts";
 import { readFile } from "../libc.ts";
 import type { Client } from "./client.ts";
 import type { ToolRuntime } from "./runtime.ts";
+import { resolveSkill } from "./skills.ts";
 
 const OWN_FILES = /^(?!.*\/node_modules\/)\/.*\.(?:[cm]?[jt]s|[jt]sx|jsonc?|toml|ya?ml|txt)$/;
 /** A script with no extension, started by its `#!` line. */
@@ -29,6 +30,10 @@ export function installLoader(client: Client, runtime: ToolRuntime, onLoad?: (pa
     name: "tools",
     setup(build) {
       build.module("tools", () => ({ loader: "object", exports: runtime.exports }));
+      build.onResolve({ filter: /^skills\/[^/]/ }, ({ path: specifier }) => {
+        const path = resolveSkill(client, specifier);
+        return path === undefined ? undefined : { path };
+      });
       build.onLoad({ filter: OWN_FILES }, load);
       if (BARE.test(Bun.main))
         build.onLoad({ filter: BARE }, (file) => (file.path === Bun.main ? load(file) : undefined));

@@ -37,7 +37,8 @@ export class ToolRuntime {
   readonly #client: Client;
   /** The file whose code is calling a function and expects a promise from it. */
   #asking = 0;
-  readonly #names = new WeakMap<object, string>();
+  readonly #tools = new WeakMap<object, { name: string; origin: string | undefined }>();
+  readonly #namespaces = new WeakMap<object, string>();
 
   constructor(client: Client, helpers: object = {}) {
     this.#client = client;
@@ -46,7 +47,9 @@ export class ToolRuntime {
     this.exports.ToolError = ToolError;
     defineGlobal("ToolError", ToolError);
     defineGlobal("tools", all);
-    defineGlobal(RUNTIME, { ...helpers, force, chain, start: this.#start, via: this.#via });
+    const speakFor = (origin: string): unknown => Object.assign(client, { skill: origin });
+    const toolsFor = (_: "tools", origin: string): object => this.#toolsFor(origin);
+    defineGlobal(RUNTIME, { ...helpers, force, chain, start: this.#start, via: this.#via, speakFor, toolsFor });
   }
 
   define({ functions, namespaces, aliases }: ToolNames): void {
@@ -63,11 +66,24 @@ export class ToolRuntime {
     }
   }
 
-  #tool(name: string): Callable {
+  /** The module `tools` as an older skill has it (src/rewrite/skill-module.ts). Members are made when asked for. */
+  #toolsFor(origin: string): object {
+    const own = (value: unknown): unknown => {
+      const [tool, prefix] = [this.#tools.get(value as object), this.#namespaces.get(value as object)];
+      if (tool) return this.#tool(tool.name, origin);
+      return prefix === undefined ? value : prefix === "" ? all : this.#namespace(prefix, {}, origin);
+    };
+    const all: object = new Proxy(this.exports.default as object, {
+      get: (tools, key) => own(Reflect.get(tools, key)),
+    });
+    return all;
+  }
+
+  #tool(name: string, origin?: string): Callable {
     const client = this.#client;
     const tool = (...args: unknown[]): unknown => {
       try {
-        return client.wait(client.call(name, withoutArrayExtras(args)));
+        return client.wait(client.call(name, withoutArrayExtras(args), origin));
       } catch (error) {
         // So that Bun shows the caller's line, and not ours.
         Error.captureStackTrace(error as object, tool);
@@ -75,12 +91,12 @@ export class ToolRuntime {
       }
     };
     Object.defineProperty(tool, "name", { value: name });
-    this.#names.set(tool, name);
+    this.#tools.set(tool, { name, origin });
     return tool;
   }
 
   /** Any member is a tool; the host answers an unknown one with the nearest names. */
-  #namespace(prefix: string, known: Record<string, unknown>): object {
+  #namespace(prefix: string, known: Record<string, unknown>, origin?: string): object {
     const client = this.#client;
     const ask = (): string[] => client.wait(client.ask({ type: "names", namespace: prefix.slice(0, -1) })) as string[];
     // A source's tools can change, so they are asked for once in each run that lists them.
@@ -99,25 +115,27 @@ export class ToolRuntime {
       [Symbol.toPrimitive, describe],
     ]);
     Object.defineProperty(known, Bun.inspect.custom, { value: describe, configurable: true });
-    return new Proxy(known, {
+    const namespace = new Proxy(known, {
       get: (_, key) => {
         if (ordinary.has(key)) return ordinary.get(key);
         return typeof key === "symbol" || Object.hasOwn(known, key)
           ? Reflect.get(known, key)
-          : this.#tool(prefix + key);
+          : this.#tool(prefix + key, origin);
       },
       ownKeys: members,
       has: (_, key) => members().includes(key as string),
       getOwnPropertyDescriptor: (_, key) =>
         members().includes(key as string)
           ? {
-              value: known[key as string] ?? this.#tool(prefix + String(key)),
+              value: known[key as string] ?? this.#tool(prefix + String(key), origin),
               enumerable: true,
               configurable: true,
               writable: true,
             }
           : undefined,
     });
+    this.#namespaces.set(namespace, prefix);
+    return namespace;
   }
 
   /**
@@ -126,11 +144,11 @@ export class ToolRuntime {
    */
   readonly #start = (callee: unknown, place: string, file: number, demand: Demand): unknown => {
     if (typeof callee !== "function" || (demand === "if asked" && this.#asking !== file)) return callee;
-    const name = this.#names.get(callee);
+    const tool = this.#tools.get(callee);
     const client = this.#client;
-    if (name !== undefined)
+    if (tool)
       return (...args: unknown[]) => {
-        const pending = client.call(name, withoutArrayExtras(args));
+        const pending = client.call(tool.name, withoutArrayExtras(args), tool.origin);
         // A promise that cannot be forgotten need not be watched, and a plain one costs half as much.
         if (demand !== "awaited") return new ToolPromise(client, pending, place);
         return new Promise((resolve, reject) =>

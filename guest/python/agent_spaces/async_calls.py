@@ -9,6 +9,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from .calls import call_frame, failure
+from .modules import import_own
 from .wire import Connection
 
 if TYPE_CHECKING:
@@ -26,9 +27,9 @@ class _Channel:
         self.unsent = bytearray()
         loop.add_reader(self.socket.fileno(), self.receive)
 
-    def call(self, name: str, arguments: Arguments) -> asyncio.Future[Any]:
+    def call(self, name: str, arguments: Arguments, skill: str) -> asyncio.Future[Any]:
         number = next(self.numbers)
-        frame = call_frame(number, name, arguments)
+        frame = call_frame(number, name, arguments, skill)
         if not self.unsent:
             self.loop.call_soon(self.send)
         self.unsent += frame
@@ -65,6 +66,11 @@ class _Channel:
             return
         if "error" in head:
             future.set_exception(failure(value, name, head["error"]))
+        elif "skills" in head:
+            try:
+                future.set_result(import_own("skills").received(value, name))
+            except OSError as error:
+                future.set_exception(error)
         else:
             future.set_result(value)
 
@@ -73,13 +79,13 @@ _channels: dict[asyncio.AbstractEventLoop, _Channel] = {}
 os.register_at_fork(after_in_child=_channels.clear)
 
 
-def call(name: str, arguments: Arguments) -> asyncio.Future[Any]:
+def call(name: str, arguments: Arguments, skill: str) -> asyncio.Future[Any]:
     loop = asyncio.get_running_loop()
     if loop not in _channels:
         for closed in [other for other in list(_channels) if other.is_closed()]:
             _channels.pop(closed, None)
         _channels[loop] = _Channel(loop)
-    return _channels[loop].call(name, arguments)
+    return _channels[loop].call(name, arguments, skill)
 
 
 async def finish_calls() -> None:

@@ -2,6 +2,7 @@
 
 import os
 
+from .modules import import_own
 from .values import quote
 from .wire import RUN_VARIABLE, Connection, encode_frame
 
@@ -16,9 +17,10 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Current:
-    """The run that calls belong to."""
+    """The run that calls belong to, and their origin if the whole program is an older skill."""
 
     run = os.environ.get(RUN_VARIABLE, "")
+    skill = os.environ.get("AGENT_SPACES_SKILL", "")
 
 
 class ToolError(Exception):
@@ -39,8 +41,9 @@ def failure(body: "dict[str, Any]", tool: str, code: str) -> ToolError:
     return error
 
 
-def call_frame(number: int, name: str, arguments: "Arguments") -> bytes:
-    head = f'{{"id":{number},"type":"call","name":{quote(name)},"run":{quote(Current.run)}}}'.encode()
+def call_frame(number: int, name: str, arguments: "Arguments", skill: str = "") -> bytes:
+    origin = f',"skill":{quote(skill or Current.skill)}' if skill or Current.skill else ""
+    head = f'{{"id":{number},"type":"call","name":{quote(name)},"run":{quote(Current.run)}{origin}}}'.encode()
     try:
         return encode_frame(head, arguments if arguments[1] else arguments[:1], strict=True)
     except ValueError as error:
@@ -62,4 +65,4 @@ def exchange(frame: bytes, name: str) -> "Any":
     _idle.append(connection)
     if "error" in head:
         raise failure(value, name, head["error"])
-    return value
+    return import_own("skills").received(value, name) if "skills" in head else value

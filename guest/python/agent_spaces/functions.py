@@ -4,7 +4,7 @@ import builtins
 import sys
 
 from .calls import ToolError, call_frame, exchange
-from .modules import import_own
+from .modules import SkillFinder, import_own
 from .wire import encode_frame
 
 TYPE_CHECKING = False
@@ -37,8 +37,11 @@ def _is_awaited(caller: "FrameType") -> bool:
 
 
 class Tool:
-    def __init__(self, name: str) -> None:
+    """`skill` is the origin that its calls name, if it was made for an older skill."""
+
+    def __init__(self, name: str, skill: str = "") -> None:
         self.__name__ = name
+        self.__skill__ = skill
 
     def __repr__(self) -> str:
         return f"<tool {self.__name__}>"
@@ -46,17 +49,18 @@ class Tool:
     def __call__(self, /, *values: object, **keywords: object) -> "Any":
         if _is_awaited(sys._getframe(1)):  # pyright: ignore[reportPrivateUsage]
             return self.aio(*values, **keywords)
-        return exchange(call_frame(0, self.__name__, (values, keywords)), self.__name__)
+        return exchange(call_frame(0, self.__name__, (values, keywords), self.__skill__), self.__name__)
 
     async def aio(self, /, *values: object, **keywords: object) -> "Any":
-        return await import_own("async_calls").call(self.__name__, (values, keywords))
+        return await import_own("async_calls").call(self.__name__, (values, keywords), self.__skill__)
 
 
 class Namespace:
     """Any member is a tool; the host answers an unknown one with the nearest names."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, skill: str = "") -> None:
         self.__name__ = name
+        self.__skill__ = skill
 
     def __repr__(self) -> str:
         return f"<tools of {self.__name__}>"
@@ -68,7 +72,7 @@ class Namespace:
         return iter(dir(self))
 
     def __getitem__(self, member: str) -> Tool:
-        return Tool(f"{self.__name__}.{member}")
+        return Tool(f"{self.__name__}.{member}", self.__skill__)
 
     def __getattr__(self, member: str) -> Tool:
         if member.startswith("__"):
@@ -79,11 +83,17 @@ class Namespace:
 class AllTools:
     """The global `tools`. It is not the module of that name, so that a workspace can have a tools.py."""
 
+    def __init__(self, skill: str = "") -> None:
+        self.__skill__ = skill
+
     def __dir__(self) -> "list[str]":
         return list(exports)
 
     def __getitem__(self, name: str) -> object:
-        return exports.get(name) or Tool(name)
+        found = exports.get(name) or Tool(name)
+        if self.__skill__ and isinstance(found, (Tool, Namespace)):
+            return type(found)(found.__name__, self.__skill__)
+        return found
 
     def __iter__(self) -> "Iterator[str]":
         return iter(exports)
@@ -95,6 +105,8 @@ class AllTools:
 
 
 def define(names: "dict[str, Any]") -> None:
+    if SkillFinder not in sys.meta_path:
+        sys.meta_path.insert(0, SkillFinder)
     exports.update({name: Tool(name) for name in names["functions"]})
     exports.update({name: Namespace(name) for name in names["namespaces"]})
     builtins.__dict__.update(

@@ -36,6 +36,16 @@ def import_own(name: str) -> "Any":
     return sys.modules[full_name]
 
 
+class SkillFinder:
+    """Every import passes here, so the work is in a module that only skills load."""
+
+    @staticmethod
+    def find_spec(fullname: str, path: "Any" = None, target: object = None) -> "Any":
+        if fullname.partition(".")[0] == "skills" and fullname.count(".") < 2:
+            return import_own("skills").find_spec(fullname, path)
+        return None
+
+
 def watch_imports() -> None:
     loader: Any = sys.modules["_frozen_importlib_external"].SourceFileLoader
     path_stats = loader.path_stats
@@ -50,7 +60,8 @@ def watch_imports() -> None:
 
 def drop_stale() -> None:
     """One change drops all of them, because any may import the changed one."""
-    if any(_version(path) != version for path, version in _loaded.values()):
+    skills = sys.modules.get(f"{__package__}.skills")
+    if (skills and skills.drop_changed()) or any(_version(path) != version for path, version in _loaded.values()):
         for name in _loaded:
             sys.modules.pop(name, None)
         _loaded.clear()

@@ -185,3 +185,11 @@ test("the example turns a CSV into a plot", async () => {
   expect(stdout).toMatch(/Coast +4250/);
   expect(readFileSync(/is in (.*)/.exec(stdout)[1], "base64")).toMatch(/^iVBOR/);
 });
+
+test("a huge table as the result costs no variables, and columns of one name are all kept", async () => {
+  const space = await open();
+  const huge = await space.run("import numpy as np, pandas as pd\npd.DataFrame(np.ones((1_000_000, 10)))", python);
+  expect([huge.result, huge.variablesLost]).toEqual([expect.stringContaining("too large to return"), undefined]);
+  const twins = "pd.DataFrame([[1, 2]], columns=['a', 'a']), pd.DataFrame({('v', 'sum'): [3]})";
+  expect((await space.run(twins, python)).result).toEqual([[{ a: 1, "a.1": 2 }], [{ "v sum": 3 }]]);
+});

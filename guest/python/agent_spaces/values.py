@@ -12,6 +12,8 @@ MAX_DEPTH = 200
 MAX_SAFE_INTEGER = 2**53 - 1
 INFINITY = float("inf")
 SHALLOW = 16
+# As plain values a cell takes some fifty times the memory, and running out of it costs the variables.
+MAX_CELLS = 1_000_000
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -81,8 +83,30 @@ class _Encoder:
             moment = value.to_pydatetime(warn=False) if is_a(value, "pandas", "Timestamp") else value
             utc = moment.astimezone(sys.modules["datetime"].timezone.utc)
             return self.tag("date", utc.isoformat(timespec="milliseconds"))
+        if not self.strict and _is_too_large(value):
+            return f"[{type(value).__name__} of shape {value.shape}: too large to return. Take a part, or save it.]"
         plain = _plain(value)
         return self.no_counterpart(repr(value)) if plain is value else self.encode(plain)
+
+
+def _is_too_large(value: "Any") -> bool:
+    kinds = (("pandas", "DataFrame"), ("pandas", "Series"), ("numpy", "ndarray"))
+    return any(is_a(value, *kind) for kind in kinds) and value.size > MAX_CELLS
+
+
+def _rows(table: "Any") -> object:
+    """With one name for each column, since a record keeps only the last of two that are equal."""
+    if table.index.names != [None] or table.index.dtype.kind != "i":
+        table = table.reset_index()
+    names: list[object] = []
+    for label in table.columns:
+        parts: Any = label
+        name = first = " ".join(map(str, parts)).strip() if label.__class__ is tuple else label
+        number = 0
+        while name in names:
+            name = f"{first}.{(number := number + 1)}"
+        names.append(name)
+    return table.set_axis(names, axis=1).to_dict("records")
 
 
 def _plain(value: "Any") -> object:
@@ -98,8 +122,7 @@ def _plain(value: "Any") -> object:
     if is_a(value, "numpy", "generic") or is_a(value, "numpy", "ndarray") or is_a(value, "pandas", "Index"):
         return value.tolist()
     if is_a(value, "pandas", "DataFrame"):
-        numbered = value.index.names == [None] and value.index.dtype.kind == "i"
-        return (value if numbered else value.reset_index()).to_dict("records")
+        return _rows(value)
     if is_a(value, "pandas", "Series"):
         return value.to_dict() if value.index.is_unique else list(value.items())
     if is_a(value, "pydantic", "BaseModel"):

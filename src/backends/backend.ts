@@ -22,7 +22,7 @@ export function failedCheck(name: string, error: unknown): Check {
 /** What cannot change once a sandbox has started. `limits` holds only those that were asked for. */
 export type SandboxSpec = {
   mounts: Mount[];
-  /** Keeps its files in `folder`: on the disk of that `name`, or on a new one. */
+  /** Keeps its files in `folder`: on the disk of that `name`, or on a new one. No mount may show the folder above. */
   disk?: { folder: string; name?: string };
   commands?: CommandRules;
   files?: FileRules;
@@ -68,6 +68,8 @@ export type Plan = {
   python: string | Error;
   /** The initial files that a sandbox has from its start. */
   placed: string[];
+  /** Where the mounts are in the guest. */
+  mounts: { target: string; writable: boolean }[];
   start(events: SandboxEvents, hints: Hints): Promise<Sandbox>;
 };
 

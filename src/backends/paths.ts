@@ -1,6 +1,9 @@
 /** The host's programs and libraries, which every space sees read-only. */
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 
+/** A link to the workspace, for code that was written for sandboxes whose working folder this is. */
+export const WORKSPACE_ALIAS = "/home/user";
+
 export const isWithin = (path: string, folder: string): boolean =>
   path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder.endsWith("/"));
 
@@ -9,3 +12,6 @@ export function foldersAbove(path: string): string[] {
   const end = path.lastIndexOf("/");
   return end > 0 ? [path.slice(0, end), ...foldersAbove(path.slice(0, end))] : [];
 }
+
+/** How many files and folders a disk limit allows. */
+export const maxFiles = (diskMb: number): number => Math.max(10_000, diskMb * 256);

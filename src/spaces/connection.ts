@@ -13,7 +13,17 @@ const MAX_HEAD_BYTES = 16 * 1024;
 /** Once this much is queued it is written, so that the guest works on it while the host makes more. */
 const BATCH_BYTES = 4096;
 /** The codes that a guest may refuse a request with. */
-const FILE_ERRORS: ErrorCode[] = ["file_not_found", "file_too_large", "disk_full", "edit_failed", "invalid_value"];
+const FILE_ERRORS: ErrorCode[] = [
+  "file_not_found",
+  "file_exists",
+  "not_a_folder",
+  "is_a_folder",
+  "file_forbidden",
+  "file_too_large",
+  "disk_full",
+  "edit_failed",
+  "invalid_value",
+];
 
 /** The other end has gone before answering. */
 export class Disconnected extends Error {}

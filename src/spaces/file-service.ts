@@ -1,7 +1,10 @@
 // The host's end of a space's file service.
+import type { z } from "zod";
+import type { Plan } from "../backends/backend.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { FileRequest, WorkspaceTool } from "../protocol/file-messages.ts";
 import type { ResolvedLimits } from "../protocol/options.ts";
+import { FAIL_FAST, parse } from "../protocol/parse.ts";
 import { type Connection, Disconnected } from "./connection.ts";
 import type { Lifetime } from "./lifetime.ts";
 import type { Service } from "./service.ts";
@@ -12,6 +15,12 @@ const FILE_TIME = 30_000;
 /** Each answer passes through the host's memory. */
 const TOOLS_AT_ONCE = 8;
 
+const killed = (): SpaceError =>
+  new SpaceError("file_failed", "The space's file service was killed or took too long. Try again, on less at a time.");
+
+export const checkAnswer = <Schema extends z.ZodType>(schema: Schema, answer: unknown): z.output<Schema> =>
+  parse(schema, answer, "answer from the space", "file_failed", FAIL_FAST);
+
 export class FileService {
   readonly #lifetime: Lifetime;
   readonly #limits: ResolvedLimits;
@@ -19,6 +28,8 @@ export class FileService {
   readonly #turns = new Turns(TOOLS_AT_ONCE);
   #link: { service: Service; connection?: Connection } | undefined;
   #open = 0;
+  #transfers = 0;
+  #watches = 0;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(lifetime: Lifetime, limits: ResolvedLimits, onUse: () => void) {
@@ -34,7 +45,42 @@ export class FileService {
   }
 
   get isBusy(): boolean {
-    return this.#open > 0;
+    return this.#open > 0 || this.#watches > 0;
+  }
+
+  /** A number for the requests of one transfer to share. */
+  newTransfer(): number {
+    return ++this.#transfers;
+  }
+
+  async plan(): Promise<Plan> {
+    return (await this.#lifetime.use()).guest.plan;
+  }
+
+  /** Frees what a transfer holds in the guest. A space that has gone to sleep holds nothing. */
+  async abandon({ path, transfer }: { path: string; transfer: number }): Promise<void> {
+    if (this.#link?.connection?.isOpen) await this.ask({ type: "abandon", path, transfer }).catch(() => {}); // Nor does one that fails.
+  }
+
+  /**
+   * Asks `start`, and gives a way to ask the same process for what may take any time, which gives nothing once the space
+   * has stopped. The space stays awake until `end` is called.
+   */
+  async follow(start: FileRequest): Promise<{ ask(request: FileRequest): Promise<unknown>; end(): void }> {
+    await this.ask(start);
+    const [connection, machine] = [this.#link?.connection as Connection, this.#lifetime.machine];
+    let isFollowed = true;
+    const end = (): void => {
+      if (isFollowed) this.#watches--;
+      isFollowed = false;
+    };
+    this.#watches++;
+    void connection.closed.then(end);
+    const onFailure = (error: unknown): undefined => {
+      if (!(error instanceof Disconnected)) throw error;
+      if (machine && !machine.guest.failure) throw killed();
+    };
+    return { ask: (request) => connection.request(request).catch(onFailure), end };
   }
 
   async ask(request: FileRequest, value?: unknown): Promise<unknown> {
@@ -51,10 +97,7 @@ export class FileService {
       if (!(error instanceof Disconnected)) throw error;
       if (guest.failure) throw guest.failure;
       await this.#kill(link.service);
-      throw new SpaceError(
-        "file_failed",
-        "The space's file service was killed or took too long. Try again, on less at a time.",
-      );
+      throw killed();
     } finally {
       unwatch();
       this.#lifetime.touch();

@@ -2,10 +2,12 @@
 import { z } from "zod";
 import { SpaceError } from "../protocol/errors.ts";
 import { contentSchema, pathSchema } from "../protocol/fields.ts";
+import type { FileRequest } from "../protocol/file-messages.ts";
 import { FILE_PIECE_BYTES } from "../protocol/frames.ts";
 import { type Edit, editsSchema } from "../protocol/operations.ts";
-import { FAIL_FAST, parse } from "../protocol/parse.ts";
-import type { FileService } from "./file-service.ts";
+import { parse } from "../protocol/parse.ts";
+import { checkAnswer, type FileService } from "./file-service.ts";
+import { type FileWatch, type WatchOptions, watchFolder } from "./file-watch.ts";
 
 const MAX_READ_BYTES = 256 * 1024 * 1024;
 
@@ -14,19 +16,31 @@ const pathsSchema = z.array(z.string());
 const pieceSchema = z.instanceof(Uint8Array);
 const listOptions = z.strictObject({ recursive: z.boolean().optional() });
 
+const entriesOptions = z.strictObject({ depth: z.int().min(1).optional() });
+const entrySchema = z.object({
+  name: z.string(),
+  path: z.string(),
+  type: z.enum(["file", "folder", "link", "other"]),
+  size: z.number(),
+  mode: z.number(),
+  modifiedAt: z.number(),
+  target: z.string().optional(),
+});
+const entriesSchema = z.array(entrySchema);
+
+/** `path` is absolute, `mode` has the permission bits, `modifiedAt` is in milliseconds, and a link has a `target`. */
+export type FileEntry = z.infer<typeof entrySchema>;
+
 /** `first` until a piece has crossed. */
 type Transfer = { path: string; transfer: number; first: boolean };
 
 export type Match = z.infer<typeof matchesSchema>[number];
 
 const checkPath = (path: unknown): string => parse(pathSchema, path, "path");
-const checkAnswer = <Schema extends z.ZodType>(schema: Schema, answer: unknown): z.output<Schema> =>
-  parse(schema, answer, "answer from the space", "file_failed", FAIL_FAST);
 
 /** Relative paths start at /workspace. Operations on one space apply in the order in which they were called. */
 export class Files {
   readonly #service: FileService;
-  #transfers = 0;
   #last: Promise<unknown> = Promise.resolve();
 
   constructor(service: FileService) {
@@ -70,6 +84,33 @@ export class Files {
     return checkAnswer(pathsSchema, await this.#last.then(() => this.#service.ask(request)));
   }
 
+  /** A link is described, and not followed. */
+  async stat(path: string): Promise<FileEntry> {
+    return this.#ask(entrySchema, { type: "stat", path: checkPath(path) });
+  }
+
+  /** All that is in a folder, down to `depth` levels, each folder before its content. */
+  async entries(path = ".", options: { depth?: number } = {}): Promise<FileEntry[]> {
+    const { depth = 1 } = parse(entriesOptions, options, "options");
+    return this.#ask(entriesSchema, { type: "entries", path: checkPath(path), depth });
+  }
+
+  /** Also makes the folders above it. Rejects with `file_exists` if the folder is there already. */
+  async mkdir(path: string): Promise<FileEntry> {
+    return this.#ask(entrySchema, { type: "mkdir", path: checkPath(path) });
+  }
+
+  /** Makes missing folders, and replaces a file at `to`. */
+  async move(from: string, to: string): Promise<FileEntry> {
+    return this.#ask(entrySchema, { type: "move", path: checkPath(from), to: checkPath(to) });
+  }
+
+  /** Resolves once it is watching the folder. The space stays awake until the watch ends. */
+  async watch(path = ".", options: WatchOptions = {}): Promise<FileWatch> {
+    const transfer = this.#newTransfer(path);
+    return this.#inOrder(() => watchFolder(this.#service, transfer, options));
+  }
+
   /** The lines that match a regular expression, in ripgrep's syntax. Skips `.git`, ignored and binary files. */
   async grep(pattern: string, path?: string): Promise<Match[]> {
     parse(pathSchema, pattern, "pattern");
@@ -93,7 +134,7 @@ export class Files {
       if (piece.length > 0) controller.enqueue(piece);
       if (piece.length < FILE_PIECE_BYTES) controller.close();
     };
-    return new ReadableStream({ start: () => this.#last, pull, cancel: () => this.#abandon(request) });
+    return new ReadableStream({ start: () => this.#last, pull, cancel: () => this.#service.abandon(request) });
   }
 
   /** The file appears when the stream is closed; aborting it leaves the old content. */
@@ -103,12 +144,16 @@ export class Files {
       start: () => this.#last,
       write: (chunk) => this.#writePieces(request, typeof chunk === "string" ? Buffer.from(chunk) : chunk, false),
       close: () => this.#writePieces(request, new Uint8Array(), true),
-      abort: () => this.#abandon(request),
+      abort: () => this.#service.abandon(request),
     });
   }
 
+  async #ask<Schema extends z.ZodType>(schema: Schema, request: FileRequest): Promise<z.output<Schema>> {
+    return checkAnswer(schema, await this.#inOrder(() => this.#service.ask(request)));
+  }
+
   #newTransfer(path: string): Transfer {
-    return { path: checkPath(path), transfer: ++this.#transfers, first: true };
+    return { path: checkPath(path), transfer: this.#service.newTransfer(), first: true };
   }
 
   #inOrder<Value>(operation: () => Promise<Value>): Promise<Value> {
@@ -126,10 +171,6 @@ export class Files {
     return checkAnswer(pieceSchema, piece);
   }
 
-  async #abandon(request: Transfer): Promise<void> {
-    await this.#service.ask({ type: "abandon", ...request });
-  }
-
   #readWhole(path: string): Promise<Buffer> {
     const request = this.#newTransfer(path);
     return this.#inOrder(async () => {
@@ -140,7 +181,7 @@ export class Files {
         bytes += piece.length;
         if (piece.length < FILE_PIECE_BYTES) return Buffer.concat(pieces);
       }
-      await this.#abandon(request);
+      await this.#service.abandon(request);
       throw new SpaceError(
         "file_too_large",
         `"${path}" is larger than ${MAX_READ_BYTES / 2 ** 20} MiB. Read it with files.readStream.`,

@@ -81,13 +81,7 @@ export async function installPackages(packages: Packages, guest: Guest, network:
     if (guest.plan.python instanceof Error) throw guest.plan.python;
     await install(guest, "python", python, timeout);
   }
-  if (npm.length > 0) {
-    await install(guest, "npm", npm, timeout);
-    // Bun reads NODE_PATH as it starts, and a kernel that started with the sandbox had none.
-    const kernel = await guest.standing("typescript");
-    await kernel.supervisor.kill(kernel);
-    await kernel.supervisor.confirmEnd(kernel);
-  }
+  if (npm.length > 0) await install(guest, "npm", npm, timeout);
   guest.onRelayed = onRelayed;
   await network.open();
 }

@@ -6,7 +6,7 @@ import type { SpaceInfo } from "../protocol/queries.ts";
 import { Skills } from "../skills/skills.ts";
 import type { SpaceRow } from "../store/store.ts";
 import { STOPPED } from "./active-run.ts";
-import { pack, unpack } from "./archive.ts";
+import { pack, readOnlyFiles, unpack } from "./archive.ts";
 import { Keeper } from "./durable/keeper.ts";
 import { type Stored, sealStored } from "./durable/stored-space.ts";
 import type { Fleet, Grounds } from "./fleet.ts";
@@ -78,8 +78,8 @@ export class Tenancy {
     return this.#papers.request;
   }
 
-  /** Leaves nothing behind if it fails. */
-  async start({ files = {}, expiresAfter }: Start, archive: Archive | undefined, installs: boolean): Promise<void> {
+  /** Leaves nothing behind if it fails. One that is not an original is a fork, with its parent's packages and guards. */
+  async start({ files = {}, expiresAfter }: Start, archive: Archive | undefined, isOriginal: boolean): Promise<void> {
     const inside = this.#inside;
     const { settings, gate } = inside;
     const { store } = this.#grounds;
@@ -88,8 +88,8 @@ export class Tenancy {
       if (store) this.#row.disk = guest.sandbox.claimDisk();
       const { network } = await inside.start(guest);
       const { packages } = settings;
-      if (archive) await unpack(inside.files, archive);
-      if (installs && (packages.python || packages.npm))
+      if (archive) await unpack(inside.files, archive, isOriginal ? settings.policy.files : undefined);
+      if (isOriginal && (packages.python || packages.npm))
         await (await import("./packages.ts")).installPackages(packages, guest, network);
       const placed = new Set(guest.plan.placed);
       for (const [path, content] of Object.entries(files))
@@ -134,7 +134,7 @@ export class Tenancy {
   }
 
   /** Its files may hold placeholders and tokens, which must keep their meaning. */
-  fork({ metadata, expiresAfter }: ForkOptions): Promise<Space> {
+  async fork({ metadata, expiresAfter }: ForkOptions): Promise<Space> {
     const { files, settings, gate } = this.#inside;
     const { functions, lasting } = this.#papers;
     const papers = {
@@ -144,7 +144,8 @@ export class Tenancy {
       functions,
       personalData: gate.shield.personal?.log.slice(),
     };
-    return this.#fleet.admit(papers, (tenancy) => tenancy.start({ expiresAfter }, pack(files, settings), false));
+    const start = { expiresAfter, files: await readOnlyFiles(files, this.space.files) };
+    return this.#fleet.admit(papers, (tenancy) => tenancy.start(start, pack(files, settings), false));
   }
 
   /** Removes it. */

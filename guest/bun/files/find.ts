@@ -42,7 +42,7 @@ async function ripgrep({ path, includeIgnored, threads, run }: Scope, ...options
   return output;
 }
 
-function passOverClosed(error: NodeJS.ErrnoException): void {
+export function passOverClosed(error: NodeJS.ErrnoException): void {
   if (error.code !== "EACCES" && error.code !== "ENOENT") throw error;
 }
 

@@ -1,11 +1,13 @@
-// Reads and writes, a piece at a time. A write goes to a temporary file that replaces its target at the end,
+// Reads and writes, a piece at a time. A write goes to a draft that replaces its target at the end,
 // so a full disk or a broken stream leaves the old content whole.
 import fs from "node:fs";
-import { basename, dirname, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { SpaceError } from "../../../src/protocol/errors.ts";
 import { FILE_PIECE_BYTES } from "../../../src/protocol/frames.ts";
+import { type Draft, openDraft, publish } from "./draft.ts";
+import { noteWritten } from "./watch.ts";
 
-type Transfer = { fd: number; staged?: { temporary: string; target: string } };
+type Transfer = { fd: number } | Draft;
 
 type Piece = { path: string; transfer: number; first: boolean };
 
@@ -14,7 +16,7 @@ const transfers = new Map<number, Transfer>();
 const scratch = Buffer.allocUnsafe(FILE_PIECE_BYTES);
 
 function requireFile(path: string, stats: fs.Stats): void {
-  if (stats.isDirectory()) throw new SpaceError("file_failed", `"${path}" is a folder. Name a file in it.`);
+  if (stats.isDirectory()) throw new SpaceError("is_a_folder", `"${path}" is a folder. Name a file in it.`);
   if (!stats.isFile())
     throw new SpaceError("file_failed", `"${path}" is a device, pipe or socket. Name a regular file.`);
 }
@@ -48,12 +50,9 @@ function openForWriting(path: string): Transfer {
     fs.accessSync(path, fs.constants.W_OK);
   }
   if (path.endsWith("/")) throw new SpaceError("file_failed", `"${path}" ends in a slash. Name a file.`);
-  const target = writeTarget(path);
-  fs.mkdirSync(dirname(target), { recursive: true });
-  const temporary = `${dirname(target)}/.${basename(target).slice(0, 40)}.${crypto.randomUUID().slice(0, 8)}.part`;
-  const fd = fs.openSync(temporary, "wx");
-  if (existing) fs.fchmodSync(fd, existing.mode);
-  return { fd, staged: { temporary, target } };
+  const draft = openDraft(writeTarget(path));
+  if (existing) fs.fchmodSync(draft.fd, existing.mode);
+  return draft;
 }
 
 export function abandon(id: number): void {
@@ -61,7 +60,7 @@ export function abandon(id: number): void {
   if (!transfer) return;
   transfers.delete(id);
   fs.closeSync(transfer.fd);
-  if (transfer.staged) fs.rmSync(transfer.staged.temporary, { force: true });
+  if ("name" in transfer && transfer.name) fs.rmSync(transfer.name, { force: true });
 }
 
 function resume({ path, transfer: id, first }: Piece, open: (path: string) => Transfer): Transfer {
@@ -91,7 +90,10 @@ export function writePiece(request: Piece & { last: boolean }, piece: Uint8Array
   const transfer = resume(request, openForWriting);
   try {
     for (let written = 0; written < piece.length; ) written += fs.writeSync(transfer.fd, piece, written);
-    if (last && transfer.staged) fs.renameSync(transfer.staged.temporary, transfer.staged.target);
+    if (last && "target" in transfer) {
+      publish(transfer);
+      noteWritten(transfer.target);
+    }
   } catch (error) {
     abandon(id);
     throw error;

@@ -1,5 +1,5 @@
-import { closeSync, readFileSync, realpathSync } from "node:fs";
-import { dirname } from "node:path";
+import { closeSync, readFileSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname } from "node:path";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { WORKSPACE } from "../../protocol/layout.ts";
 import { resolveLimits } from "../../protocol/options.ts";
@@ -16,11 +16,12 @@ import { isWithin } from "../paths.ts";
 import { type Confinement, confine, UNCONFINED } from "../policy/confinement.ts";
 import { type CgroupRoots, findCgroupRoots } from "./cgroups.ts";
 import { describeMachine } from "./checks.ts";
+import { Disk, diskTargets, refuseShowing, removeDisks } from "./disk.ts";
 import { canReach, type Identity, isRoot, permits, unusedId } from "./identity.ts";
 import { checkMounts } from "./mounts.ts";
 import { findBubblewrap, findBun, findRipgrep } from "./programs.ts";
 import { findPython } from "./python.ts";
-import { type Runtime, runtimeBinds, runtimeEnv, tmpfsSizes, treeOf } from "./recipe.ts";
+import { type Runtime, runtimeBinds, runtimeEnv, systemBinds, tmpfsSizes, treeOf } from "./recipe.ts";
 import { copyGuest, makeFile } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
@@ -75,6 +76,33 @@ function withinReach(confinement: Confinement, user: Identity | undefined): Conf
   return { ...confinement, guards: confinement.guards.filter(({ target }) => isReached(target)) };
 }
 
+type Unplaced = Omit<Launch, "user" | "stage" | "onDisk">;
+
+/** Brings all that is to be mounted within the user's reach. `isOwn` says that the user may pass through to the disk. */
+async function reach(
+  { runtime, mounts, disk }: Unplaced,
+  user: Identity | undefined,
+  isOwn: boolean,
+): Promise<Pick<Launch, "stage" | "onDisk"> & { isShared: boolean }> {
+  const isClosed = (path: string): boolean =>
+    isRoot() && ![path, realpathSync(path)].every((way) => canReach(dirname(way), user));
+  const parts = disk ? diskTargets(mounts).map((target) => [target, disk.pathOf(target)] as const) : [];
+  const wanted = [
+    ...runtimeBinds(runtime).map(([source]) => source),
+    ...mounts.map(({ source }) => source),
+    ...(disk && isOwn ? [disk.folder] : parts.map(([, path]) => path)),
+  ];
+  const closed = [...new Set(wanted.filter(isClosed))];
+  // A namespace does not see folders that are mounted on the host later, so one with mounts is made anew.
+  const isShared = mounts.length === 0;
+  const make = (): Promise<Stage> => stage(closed);
+  const key = JSON.stringify([closed, disk && statSync(disk.folder).ino]);
+  const staged = closed.length === 0 ? undefined : await (isShared ? remember(runtimeStages, key, make) : make());
+  const at = (path: string): string =>
+    staged?.paths.get(path) ?? (path === disk?.folder ? path : `${at(dirname(path))}/${basename(path)}`);
+  return { stage: staged, onDisk: new Map(parts.map(([target, path]) => [target, at(path)])), isShared };
+}
+
 export class BubblewrapBackend implements Backend {
   readonly name = "bubblewrap";
   readonly #interpreter: string | undefined;
@@ -101,9 +129,23 @@ export class BubblewrapBackend implements Backend {
         `${problem} Leave the limit out, or mount the folder below ${WORKSPACE}.`,
       );
     }
+    const sources = mounts.map(({ source }) => source);
+    if (spec.disk)
+      refuseShowing(
+        spec.disk.folder,
+        systemBinds(runtime).map(([source]) => source),
+        sources,
+      );
+    const own = [
+      ...tmpfsSizes(limits, mounts, spec.disk !== undefined).keys(),
+      ...(spec.disk ? diskTargets(mounts) : []),
+    ];
+    // Their content is on the disk already.
+    const placed = spec.disk?.name ? new Disk(spec.disk).placed : undefined;
+    const initialFiles = placed ? Object.fromEntries(placed.map((path) => [path, ""])) : spec.initialFiles;
     const confinement =
       spec.commands || spec.files || mounts.some(({ writable }) => writable)
-        ? await confine(spec, treeOf(runtime, mounts, listings, tmpfsSizes(limits, mounts).keys()), {
+        ? await confine({ ...spec, initialFiles }, treeOf(runtime, mounts, listings, own), {
             runtimes: [
               "/bin/bash",
               "/bin/sh",
@@ -124,18 +166,32 @@ export class BubblewrapBackend implements Backend {
       stats.gid,
     ]);
     return {
-      key: JSON.stringify([limits.memoryMb, limits.processes, limits.cpus, limits.diskMb, folders, confinement.key]),
+      key: JSON.stringify([
+        limits.memoryMb,
+        limits.processes,
+        limits.cpus,
+        limits.diskMb,
+        folders,
+        confinement.key,
+        spec.disk,
+      ]),
       placed: confinement.placed,
+      mounts: mounts.map(({ target, writable }) => ({ target, writable })),
       env: runtimeEnv(runtime),
       python: runtime.python instanceof Error ? runtime.python : runtime.python.executable,
       start: (events, hints) => {
         const cores = pinsCores ? chooseCores(asked.cpus ?? 1) : undefined;
-        return this.#start({ runtime, cgroupRoots: roots, limits, mounts, confinement, cores, hints }, owner, events);
+        const disk = spec.disk && new Disk(spec.disk);
+        return this.#start(
+          { runtime, cgroupRoots: roots, limits, mounts, confinement, disk, cores, hints },
+          owner,
+          events,
+        );
       },
     };
   }
 
-  async removeDisks(): Promise<void> {}
+  readonly removeDisks = removeDisks;
 
   async checks(): Promise<Check[]> {
     try {
@@ -159,41 +215,34 @@ export class BubblewrapBackend implements Backend {
     return { runtime: this.#runtime, roots: cgroupRoots };
   }
 
-  async #start(
-    launch: Omit<Launch, "user" | "stage">,
-    owner: Identity | undefined,
-    events: SandboxEvents,
-  ): Promise<Sandbox> {
+  async #start(launch: Unplaced, owner: Identity | undefined, events: SandboxEvents): Promise<Sandbox> {
     const id = isRoot() ? unusedId() : undefined;
-    const user = owner ?? (id === undefined ? undefined : { uid: id, gid: id });
-    const isClosed = (path: string): boolean =>
-      isRoot() && ![path, realpathSync(path)].every((way) => canReach(dirname(way), user));
-    const closedRuntime = runtimeBinds(launch.runtime)
-      .map(([source]) => source)
-      .filter(isClosed);
-    const closed = [...new Set([...closedRuntime, ...launch.mounts.map(({ source }) => source).filter(isClosed)])];
-    // A namespace does not see folders that are mounted on the host later, so one with mounts is made anew.
-    const isShared = launch.mounts.length === 0;
-    const make = (): Promise<Stage> => stage(closed);
-    const staged =
-      closed.length === 0 ? undefined : await (isShared ? remember(runtimeStages, closed.join("\0"), make) : make());
-    const sandbox = new BubblewrapSandbox(
-      { ...launch, confinement: withinReach(launch.confinement, user), user, stage: staged },
-      events,
-    );
+    const { disk, confinement } = launch;
+    const user = owner ?? (id === undefined ? undefined : (disk?.ownUser ?? { uid: id, gid: id }));
     try {
-      await sandbox.start();
-      return sandbox;
+      await disk?.open(user, owner === undefined, [...confinement.contents.keys()]);
+      const { stage, onDisk, isShared } = await reach(launch, user, owner === undefined);
+      const sandbox = new BubblewrapSandbox(
+        { ...launch, confinement: withinReach(confinement, user), user, stage, onDisk },
+        events,
+      );
+      try {
+        await sandbox.start();
+        return sandbox;
+      } catch (error) {
+        await sandbox.destroy();
+        throw error;
+      } finally {
+        if (stage && !isShared) closeSync(stage.namespace);
+      }
     } catch (error) {
-      await sandbox.destroy();
+      await disk?.release();
       if (error instanceof SpaceError) throw error;
       throw new SpaceError(
         "isolation_unavailable",
         `The sandbox could not be set up, so nothing was run. ${messageOf(error)}.`,
-        "Check the host's limits on open files, processes and cgroups.",
+        "Check the host's free disk space, and its limits on open files, processes and cgroups.",
       );
-    } finally {
-      if (staged && !isShared) closeSync(staged.namespace);
     }
   }
 }

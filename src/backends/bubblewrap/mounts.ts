@@ -6,7 +6,7 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
 import type { Mount } from "../../protocol/options.ts";
 import { type Listing, listTree } from "../listing.ts";
-import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
+import { isWithin, SYSTEM_FOLDERS, WORKSPACE_ALIAS } from "../paths.ts";
 import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
 import type { Runtime } from "./recipe.ts";
 import { runOnHostIn } from "./run-on-host.ts";
@@ -29,7 +29,8 @@ function untrustedLink(path: string): string | undefined {
 
 function checkOne(mount: Mount, runtime: Runtime): CheckedMount {
   const given = resolve(mount.source);
-  const target = posix.resolve(WORKSPACE, mount.target);
+  const asked = posix.resolve(WORKSPACE, mount.target);
+  const target = isWithin(asked, WORKSPACE_ALIAS) ? WORKSPACE + asked.slice(WORKSPACE_ALIAS.length) : asked;
   let stats: Stats;
   try {
     stats = statSync(given);

@@ -3,7 +3,7 @@
 import { chmodSync, chownSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isWithin } from "../paths.ts";
-import type { Confinement } from "../policy/confinement.ts";
+import { type Confinement, seedOf } from "../policy/confinement.ts";
 import type { Identity } from "./identity.ts";
 import type { CheckedMount } from "./mounts.ts";
 import { systemProgram } from "./programs.ts";
@@ -41,19 +41,14 @@ function mountPointsBelow(folder: string): string[] {
 }
 
 /** Writes what a folder in memory starts with, if anything. */
-function writeSeed({ guards, contents }: Confinement, target: string, seed: string): boolean {
-  const own = guards.filter(({ view }) => view.kind === "memory" && view.target === target);
-  const inSeed = (path: string): string => seed + path.slice(target.length);
-  const files = new Map<string, Uint8Array | string>();
-  for (const guard of own) guard.isFolder ? makeFolder(inSeed(guard.target)) : files.set(guard.target, "");
-  const hidden = own.filter(({ access }) => access === "hidden");
-  for (const [path, content] of contents)
-    if (isWithin(path, target) && !hidden.some((guard) => isWithin(path, guard.target))) files.set(path, content);
-  for (const [path, content] of files) {
-    makeFolder(dirname(inSeed(path)));
-    makeFile(inSeed(path), content);
+function writeSeed(confinement: Confinement, target: string, folder: string): boolean {
+  const seed = seedOf(confinement, target);
+  for (const [path, content] of seed) {
+    const inSeed = folder + path.slice(target.length);
+    makeFolder(content === undefined ? inSeed : dirname(inSeed));
+    if (content !== undefined) makeFile(inSeed, content);
   }
-  return own.length > 0;
+  return seed.size > 0;
 }
 
 type Parts = {
@@ -62,20 +57,23 @@ type Parts = {
   user: Identity | undefined;
   tmpfs: Map<string, number>;
   mounts: CheckedMount[];
+  /** Where bubblewrap finds each folder of the disk, by target. */
+  onDisk: ReadonlyMap<string, string>;
   staged: ReadonlyMap<string, string>;
 };
 
-export function prepare(confinement: Confinement, { folder, user, tmpfs, mounts, staged }: Parts): Prelude {
-  const points = new Map<string, string>();
+export function prepare(confinement: Confinement, { folder, user, tmpfs, mounts, onDisk, staged }: Parts): Prelude {
+  const points = new Map(onDisk);
+  let count = 0;
   const pointFor = (target: string): string => {
-    const point = `${folder}/point-${points.size}`;
+    const point = `${folder}/point-${count++}`;
     makeFolder(point);
     points.set(target, point);
     return point;
   };
   const steps: string[] = [];
   for (const [target, bytes] of tmpfs) {
-    const seed = `${folder}/seed-${points.size}`;
+    const seed = `${folder}/seed-${count}`;
     const isSeeded = writeSeed(confinement, target, seed);
     if (!isSeeded && !confinement.noExec) continue;
     const point = pointFor(target);
@@ -89,6 +87,10 @@ export function prepare(confinement: Confinement, { folder, user, tmpfs, mounts,
     const point = pointFor(target);
     steps.push("bind", staged.get(source) ?? source, point);
     for (const below of ["", ...mountPointsBelow(source)]) steps.push("remount", "noexec", point + below);
+  }
+  for (const [target, source] of confinement.noExec ? onDisk : []) {
+    const point = pointFor(target);
+    steps.push("bind", source, point, "remount", "noexec", point);
   }
   if (steps.length === 0) return { command: [], points };
   const shell = ["/bin/sh", "-c", `PATH=/usr/bin:/bin${SCRIPT}`, "sh", ...steps, "--"];

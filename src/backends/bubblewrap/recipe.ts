@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Listing } from "../listing.ts";
-import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
+import { isWithin, SYSTEM_FOLDERS, WORKSPACE_ALIAS } from "../paths.ts";
 import type { Confinement } from "../policy/confinement.ts";
 import { memoryView, SpaceTree, type View } from "../policy/space-tree.ts";
 import { guardMounts, type Locate, type Step } from "./guard-mounts.ts";
@@ -22,13 +22,14 @@ export const FD = { SECCOMP: 3, OPTIONS: 4, INFO: 5, NAMESPACE: 6, FOR_INIT: 7 }
 const MIB = 2 ** 20;
 
 /** The places that a space can write, in memory, with their sizes in bytes. */
-export function tmpfsSizes({ diskMb }: ResolvedLimits, mounts: CheckedMount[]): Map<string, number> {
+export function tmpfsSizes({ diskMb }: ResolvedLimits, mounts: CheckedMount[], hasDisk: boolean): Map<string, number> {
   const sizes = new Map([
     [WORKSPACE, diskMb * MIB],
     ["/tmp", diskMb * MIB],
     ["/dev/shm", Math.min(diskMb, 64) * MIB],
   ]);
   for (const { target } of mounts) sizes.delete(target);
+  if (hasDisk) sizes.delete(WORKSPACE);
   return sizes;
 }
 
@@ -59,6 +60,21 @@ function systemLayout(): NonNullable<typeof system> {
 
 const pythonLinks = ({ python }: Runtime): Python["links"] => (python instanceof Error ? [] : python.links);
 
+/** The host's own folders and files that a space sees. */
+export const systemBinds = (runtime: Runtime): Bind[] => [...systemLayout().binds, ...runtimeBinds(runtime)];
+
+/** The links that bubblewrap makes. A Python or a mount that needs the place of `WORKSPACE_ALIAS` keeps it. */
+function linksOf(runtime: Runtime, mounts: CheckedMount[]): Python["links"] {
+  const links = [...systemLayout().links, ...pythonLinks(runtime)];
+  const taken = [
+    ...links.map(([path]) => path),
+    ...runtimeBinds(runtime).map(([, target]) => target),
+    ...mounts.map(({ target }) => target),
+  ];
+  const isTaken = taken.some((path) => isWithin(path, WORKSPACE_ALIAS) || isWithin(WORKSPACE_ALIAS, path));
+  return isTaken ? links : [...links, [WORKSPACE_ALIAS, WORKSPACE]];
+}
+
 /** The same layout as `bubblewrapOptions` gives, for a policy to be matched against. */
 export function treeOf(
   runtime: Runtime,
@@ -66,8 +82,7 @@ export function treeOf(
   listings: Listing[],
   memory: Iterable<string>,
 ): SpaceTree {
-  const { binds, links } = systemLayout();
-  const shown = [...binds, ...runtimeBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT))];
+  const shown = systemBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT));
   const views = [
     ...shown.map(([source, target]): View => ({ kind: "system", source, target, writable: false })),
     ...mounts.map(
@@ -81,13 +96,14 @@ export function treeOf(
     ),
     ...[...memory].map(memoryView),
   ];
-  return new SpaceTree(views, new Map([...links, ...pythonLinks(runtime)]));
+  return new SpaceTree(views, new Map(linksOf(runtime, mounts)));
 }
 
 export type Recipe = {
   runtime: Runtime;
   mounts: CheckedMount[];
   tmpfs: Map<string, number>;
+  onDisk: ReadonlyMap<string, string>;
   socket: string;
   /** The sandbox's own folder on the host. */
   folder: string;
@@ -104,7 +120,7 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
   const locate: Locate = ({ source, target }, executable) =>
     (executable ? undefined : points.get(target)) ?? at(source);
   const guards = guardMounts(recipe.confinement, recipe.folder, locate);
-  const { binds, links } = systemLayout();
+  const { binds } = systemLayout();
   const bind = (source: string, target: string, writable = false): Step => [
     target,
     [writable ? "--bind" : "--ro-bind", source, target],
@@ -115,6 +131,7 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
       const point = points.get(path);
       return point ? bind(point, path, true) : [path, ["--size", String(bytes), "--tmpfs", path]];
     }),
+    ...[...recipe.onDisk].map(([target, source]) => bind(points.get(target) ?? source, target, true)),
     bind(runtime.guest, GUEST_ROOT),
     bind(socket, HOST_SOCKET),
     ...mounts.map(({ source, target, writable }) => bind(points.get(target) ?? at(source), target, writable)),
@@ -131,7 +148,7 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
     // A mount covers all that is below it, so the outer ones go first.
     ...steps.sort(([a], [b]) => a.length - b.length).map(([, options]) => options),
     ["--dir", "/tmp/home"],
-    ...[...links, ...pythonLinks(runtime)].map(([path, target]) => ["--symlink", target, path]),
+    ...linksOf(runtime, mounts).map(([path, target]) => ["--symlink", target, path]),
     guards.last,
     // With /proc read-only, no process can write to another's memory, which would give it process 1.
     ["--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/"],

@@ -9,10 +9,12 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Hints, Sandbox, SandboxEvents } from "../backend.ts";
-import type { Confinement } from "../policy/confinement.ts";
+import { isWithin } from "../paths.ts";
+import { type Confinement, seedOf } from "../policy/confinement.ts";
 import { uncoveredError } from "../policy/guards.ts";
 import { Cgroup, type CgroupRoots } from "./cgroups.ts";
 import { diagnose } from "./diagnose.ts";
+import type { Disk } from "./disk.ts";
 import type { Identity } from "./identity.ts";
 import type { CheckedMount } from "./mounts.ts";
 import { prepare } from "./prelude.ts";
@@ -30,6 +32,9 @@ export type Launch = {
   limits: ResolvedLimits;
   mounts: CheckedMount[];
   confinement: Confinement;
+  disk: Disk | undefined;
+  /** Where bubblewrap finds each folder of the disk, by target. */
+  onDisk: ReadonlyMap<string, string>;
   /** Who to become, on a root host. */
   user: Identity | undefined;
   stage: Stage | undefined;
@@ -92,16 +97,21 @@ export class BubblewrapSandbox implements Sandbox {
   }
 
   async start(): Promise<void> {
-    const { runtime, limits, mounts, confinement, cgroupRoots, user, stage, cores } = this.#launch;
+    const { runtime, limits, mounts, confinement, cgroupRoots, user, stage, cores, disk, onDisk } = this.#launch;
     const filter = seccompFilter({
       denyUnownedMemory: !cgroupRoots.memory,
       lockAffinity: cores !== undefined,
       noExec: confinement.noExec,
     });
-    const tmpfs = tmpfsSizes(limits, mounts);
+    const tmpfs = tmpfsSizes(limits, mounts, disk !== undefined);
     const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
-    const parts = { folder: this.#folder, user, tmpfs, mounts, staged: stage?.paths ?? new Map() };
+    const parts = { folder: this.#folder, user, tmpfs, mounts, onDisk, staged: stage?.paths ?? new Map() };
     this.#makeFolder();
+    for (const place of onDisk.keys()) {
+      const seed = seedOf(confinement, place);
+      for (const { target } of mounts) if (isWithin(target, place)) seed.set(target, undefined);
+      disk?.plant(place, seed, user);
+    }
     const { command, points } = prepare(confinement, parts);
     const child = this.#spawn(
       command,
@@ -147,7 +157,9 @@ export class BubblewrapSandbox implements Sandbox {
   }
 
   claimDisk(): string {
-    return "none";
+    const disk = this.#launch.disk as Disk;
+    disk.isClaimed = true;
+    return disk.name;
   }
 
   destroy(): Promise<void> {
@@ -237,7 +249,9 @@ export class BubblewrapSandbox implements Sandbox {
       if (!this.#pipe(2).closed) await Promise.race([once(this.#pipe(2), "close").catch(() => {}), sleep(100)]);
       const ended = new SpaceError(
         "space_failed",
-        "The space's sandbox was killed, and its files are gone. Create a new space.",
+        this.#launch.disk
+          ? "The space's sandbox was killed. Its files are kept, so try again."
+          : "The space's sandbox was killed, and its files are gone. Create a new space.",
       );
       this.#events.onEnd(this.#hasConnected ? ended : diagnose(this.#complaint, this.#launch.runtime.bubblewrap));
     });
@@ -298,6 +312,7 @@ export class BubblewrapSandbox implements Sandbox {
     if (this.#folderFd !== undefined) closeSync(this.#folderFd);
     await rm(this.#folder, { recursive: true, force: true }).catch(() => {}); // It goes with the runtime folder, then.
     for (let tries = 0; !this.#cgroup.remove() && tries < 200; tries++) await sleep(5);
+    await this.#launch.disk?.release();
     live.delete(this);
   }
 

@@ -3,6 +3,7 @@
 import { type StatsFs, statfsSync } from "node:fs";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Breach } from "../backend.ts";
+import { maxFiles } from "../paths.ts";
 import type { Cgroup } from "./cgroups.ts";
 import { MemoryGauge } from "./memory.ts";
 import { type Member, membersOf, signal } from "./processes.ts";
@@ -13,8 +14,6 @@ const IDLE_INTERVAL = 500;
 const SATURATION_TIME = 400;
 
 const DYING_TIME = 1000;
-
-const maxFiles = (diskMb: number): number => Math.max(10_000, diskMb * 256);
 
 export type Watched = {
   init: number;

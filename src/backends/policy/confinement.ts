@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { WORKSPACE } from "../../protocol/layout.ts";
 import type { SandboxSpec } from "../backend.ts";
+import { isWithin } from "../paths.ts";
 import { commandRules } from "./command-rules.ts";
 import { coveredBy, fileRules, type Needs } from "./file-rules.ts";
 import { type Guard, guardsFor } from "./guards.ts";
@@ -30,6 +31,22 @@ export const UNCONFINED: Confinement = {
   noExec: false,
   refusal: "",
 };
+
+/** What must be in a folder before the sandbox starts, by paths in the space: a file's content, or nothing for a folder. */
+export type Seed = Map<string, Uint8Array | string | undefined>;
+
+/** For the space's own folder at `target`. */
+export function seedOf({ guards, contents }: Confinement, target: string): Seed {
+  const own = guards.filter(({ view }) => view.kind === "memory" && view.target === target);
+  const seed: Seed = new Map(own.map((guard) => [guard.target, guard.isFolder ? undefined : ""]));
+  const hidden = own.filter(({ access }) => access === "hidden");
+  const isIn =
+    (path: string): ((guard: Guard) => boolean) =>
+    (guard) =>
+      isWithin(path, guard.target);
+  for (const [path, content] of contents) if (own.some(isIn(path)) && !hidden.some(isIn(path))) seed.set(path, content);
+  return seed;
+}
 
 const LISTED_PROGRAMS = 30;
 

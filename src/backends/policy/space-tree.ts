@@ -5,7 +5,7 @@ import { globMatcher } from "../../protocol/glob.ts";
 import type { Listing } from "../listing.ts";
 import { isWithin } from "../paths.ts";
 
-/** A folder that is shown at `target`. `source` is its real path on the host; one in memory has a made-up one. */
+/** A folder that is shown at `target`. `source` is its real path on the host; one of the space's own, in memory or on its disk, has a made-up one. */
 export type View = {
   kind: "system" | "mount" | "memory";
   source: string;

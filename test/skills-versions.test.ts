@@ -69,6 +69,13 @@ test("a removed or denied tool breaks a skill, and a source that is down does no
   });
 });
 
+test("skills are judged by the tools that a space has now", async () => {
+  const skills = await Skills.open(folder(), Catalog.of({ f: echo({}) }));
+  expect((await skills.save({ name: "s", code: "f()" })).status).toBe("ok");
+  skills.useTools(Catalog.of({}));
+  expect((await skills.load("s")).status).toBe("outdated");
+});
+
 test("a deprecation shows in search, declarations and problems", async () => {
   const tools = { f: echo({}, { description: "Echoes", deprecated: "Use g" }) };
   expect(await after(tools, tools)).toMatchObject({ status: "ok", problems: ["f is deprecated. Use g."] });

@@ -25,7 +25,8 @@ function write(root, files) {
 }
 
 const FOREIGN = {
-  "tone/SKILL.md": "\uFEFF---\r\nname: tone\r\ndescription: Use when: writing to customers\r\n---\r\nBe brief.\r\n",
+  "tone/SKILL.md":
+    "\uFEFF---\r\nname:\u00a0tone\r\ndescription: Use when: writing to customers\r\n---\r\nBe brief.\r\n",
   "forms/SKILL.md": "---\nname: forms\ndescription: Fills forms\nlicense: MIT\n---\nSee references/fields.md.",
   "forms/references/fields.md": "name, date",
   "forms/scripts/fill.py": "import helper\ndef fill(): return helper.WORD",

@@ -10,7 +10,7 @@ type Problem = { text: string; breaks: boolean };
 export type FindSkill = (name: string) => Promise<StoredSkill | undefined>;
 
 const MOST_PROBLEMS = 50;
-const MOST_REACHED = 200;
+const MOST_LOOKUPS = 500;
 
 function problemsWith(contract: Contract, catalog: Catalog): Problem[] {
   const { name } = contract;
@@ -40,6 +40,7 @@ export async function healthOf(
 ): Promise<Pick<Skill, "tools" | "status" | "problems">> {
   const [tools, problems] = [new Set<string>(), [] as Problem[]];
   const reached = new Map([[skill.folder, skill]]);
+  let lookups = 0;
   for (const each of reached.values()) {
     const add = ({ text, breaks }: Problem): unknown =>
       problems.push({ text: each === skill ? text : `In the skill ${each.name}, which it uses: ${text}`, breaks });
@@ -48,9 +49,10 @@ export async function healthOf(
       problemsWith(contract, catalog).forEach(add);
     }
     for (const name of each.uses) {
+      if (++lookups > MOST_LOOKUPS) break;
       const used = await find(name);
       if (!used) add({ text: `It uses the skill ${name}, which is missing or broken.`, breaks: true });
-      else if (reached.size < MOST_REACHED && !reached.has(used.folder)) reached.set(used.folder, used);
+      else if (!reached.has(used.folder)) reached.set(used.folder, used);
     }
   }
   problems.sort((a, b) => Number(b.breaks) - Number(a.breaks));

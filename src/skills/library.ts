@@ -1,4 +1,5 @@
 // The skills of a folder, as one space with its tools sees them.
+import { setTimeout as sleep } from "node:timers/promises";
 import { SpaceError } from "../protocol/errors.ts";
 import { LANGUAGES } from "../protocol/options.ts";
 import { SKILLS_ROOT } from "../protocol/skill-layout.ts";
@@ -18,17 +19,18 @@ import { usageOf } from "./usage.ts";
 /** The folder is on the host's disk, where the space's own limit does not reach. */
 const MAX_GUEST_BYTES = 64 * 1024 * 1024;
 const MIN_SAVE_BYTES = 32 * 1024;
+const SMALL_CODE = 16 * 1024;
 
 const indexes = new WeakMap<StoredSkill[], SearchIndex>();
 
 export class Library {
   readonly shelf: Shelf;
   readonly origins: Origins;
-  readonly #catalog: Catalog;
+  readonly #catalog: () => Catalog;
   #guestBytes = 0;
   #saving: Promise<unknown> = Promise.resolve();
 
-  constructor(path: string, catalog: Catalog) {
+  constructor(path: string, catalog: () => Catalog) {
     this.shelf = Shelf.at(path);
     this.origins = new Origins(catalog);
     this.#catalog = catalog;
@@ -79,7 +81,7 @@ export class Library {
     const main = language === "typescript" && bundle.files.find(({ path }) => path === script);
     if (main) {
       const { asSkillModule } = await import("../rewrite/skill-module.ts");
-      main.content = Buffer.from(asSkillModule(code, origin, this.#catalog.has));
+      main.content = Buffer.from(asSkillModule(code, origin, this.#catalog().has));
     }
     return bundle;
   }
@@ -96,8 +98,13 @@ export class Library {
     const [name, { code }] = [checkName(input.name), input];
     const earlier = await this.shelf.find(name).catch(() => undefined); // A save mends a broken one.
     const language = input.language ? LANGUAGES[input.language] : "typescript";
-    await this.#catalog.load();
-    const record = await recordOf(code, language, this.#catalog);
+    await this.#catalog().load();
+    const started = performance.now();
+    const record = await recordOf(code, language, this.#catalog()).finally(() => {
+      // A rest after large code, so that a guest cannot keep the host's thread parsing.
+      if (isGuests && code.length > SMALL_CODE) return sleep(4 * (performance.now() - started));
+      return undefined;
+    });
     // The same code still speaks to the older tools, and must go on being migrated.
     const kept = earlier?.code === code ? this.origins.migratedOf(earlier) : [];
     record.contracts = record.contracts.map((now) => kept.find((old) => old.name === now.name) ?? now);
@@ -122,10 +129,12 @@ export class Library {
 
   /** With `all` at hand, the skills that they use need not be read again. */
   async #handOut(skills: StoredSkill[], all?: StoredSkill[]): Promise<Skill[]> {
-    await this.#catalog.load();
+    await this.#catalog().load();
     let byName: Map<string, StoredSkill> | undefined;
     const find: FindSkill = async (name) => {
-      if (!all) return this.shelf.find(name).catch(() => undefined);
+      const found = all ? undefined : await this.shelf.find(name).catch(() => undefined);
+      if (found) return found;
+      all ??= (await this.shelf.list()).skills;
       byName ??= new Map(all.flatMap((skill) => [skill.name, skill.folder].map((key) => [folderName(key), skill])));
       return byName.get(folderName(name));
     };
@@ -133,7 +142,7 @@ export class Library {
     for (const skill of skills) {
       const { name, code, language, description, tags, version, signatures, instructions } = skill;
       this.origins.noteText(skill);
-      const health = await healthOf(skill, this.#catalog, find);
+      const health = await healthOf(skill, this.#catalog(), find);
       const guide = { version, usage: usageOf(skill), signatures: [...signatures], instructions };
       described.push({ name, code, language, description, tags: [...tags], ...health, ...guide });
     }

@@ -43,7 +43,8 @@ export function readManifest(saved: string, folder: string): Manifest {
   const [whole, yaml = ""] = /^---[ \t]*(\n.*?)^---[ \t]*$/ms.exec(text.slice(0, MAX_FRONT_MATTER)) ?? [];
   if (!whole || !text.startsWith(whole))
     throw new Error('it must begin with a name and a description, between two lines of "---".');
-  const fields = readFields(yaml);
+  // Text that was pasted from a page has no-break spaces where YAML wants plain ones.
+  const fields = readFields(yaml.replace(/^\u00a0+|(?<=:)\u00a0/gm, (blanks) => " ".repeat(blanks.length)));
   if (!isRecord(fields) || !textOf(fields.description).trim())
     throw new Error('its front matter has no description. Add a line "description: what it does".');
   const metadata = isRecord(fields.metadata) ? fields.metadata : {};
@@ -104,7 +105,7 @@ export function writeManifest(skill: Written, earlier: Manifest | undefined): st
   const style = { defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN", doubleQuotedAsJSON: true } as const;
   // Some readers end the front matter at the first "---", wherever it stands, and some refuse these characters.
   const yaml = stringify(fields, style).replace(
-    /-(?=--)|[\x7f-\x9f\u2028\u2029]/g,
+    /-(?=--)|[\x7f-\xa0\u2028\u2029]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
   const kept = earlier?.instructions ?? "";

@@ -26,19 +26,19 @@ const MARK: Record<SkillLanguage, (code: string, origin: string) => string> = {
 };
 
 export class Origins {
-  readonly #catalog: Catalog;
+  readonly #catalog: () => Catalog;
   /** The contracts that need migration. Skills that were written against the same ones share an origin. */
   readonly #contracts = new Map<string, Contract[]>();
   /** The origins of the skills whose code was handed out as text, by the digest of that code. */
   readonly #texts = new Map<string, { origin: string; language: SkillLanguage }>();
 
-  constructor(catalog: Catalog) {
+  constructor(catalog: () => Catalog) {
     this.#catalog = catalog;
   }
 
   migratedOf({ contracts }: Pick<StoredSkill, "contracts">): Contract[] {
     return contracts.filter((contract) => {
-      const entry = this.#catalog.peek(contract.name);
+      const entry = this.#catalog().peek(contract.name);
       return entry && isMigrated(contract, entry);
     });
   }
@@ -68,7 +68,7 @@ export class Origins {
 
   authorshipOf(entry: Entry, origin: string | undefined): Authorship | undefined {
     const contractIn = (each: string): Contract[] =>
-      (this.#contracts.get(each) ?? []).filter(({ name }) => this.#catalog.peek(name) === entry);
+      (this.#contracts.get(each) ?? []).filter(({ name }) => this.#catalog().peek(name) === entry);
     const origins = origin ? [] : new Set(Array.from(this.#texts.values(), (text) => text.origin));
     const [[own], possible] = [origin ? contractIn(origin) : [], [...origins].flatMap(contractIn)];
     return own || possible.length > 0 ? { own, possible } : undefined;

@@ -71,16 +71,13 @@ export class Shelf {
     return (await this.use((root) => this.#list(root))) ?? { skills: [], problems: [] };
   }
 
-  /** By any spelling of its name. Throws if it is broken. */
+  /** By any spelling of its folder's name, which needs no listing. Throws if it is broken. */
   find(name: string): Promise<StoredSkill | undefined> {
-    return this.use(async (root) => {
-      const folder = await this.#folderOf(root, name);
-      return folder === undefined ? undefined : this.#read(root, folder);
-    });
+    return this.use((root) => this.#read(root, this.#spelledLike(root, name)));
   }
 
   async require(name: string, version?: number): Promise<StoredSkill> {
-    const skill = await this.find(name);
+    const skill = await this.use(async (root) => this.#read(root, await this.#folderOf(root, name)));
     if (!skill) throw await this.#notFound(name);
     if (version === undefined || version === skill.version) return skill;
     const read = (folder: Folder): StoredSkill | undefined => readSkill(folder, versionPath(version, "manifest.md"));
@@ -141,7 +138,8 @@ export class Shelf {
     );
   }
 
-  #read(root: Folder, name: string): StoredSkill | undefined {
+  #read(root: Folder, name: string | undefined): StoredSkill | undefined {
+    if (name === undefined) return undefined;
     return root.in([name], (folder) => {
       const [file, known] = [manifestIn(folder), this.#known.get(name)];
       if (file === undefined) return undefined;

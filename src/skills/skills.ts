@@ -33,7 +33,7 @@ function makeOwn(): string {
 
 export class Skills {
   readonly #given: string | undefined;
-  readonly #catalog: Catalog;
+  #catalog: Catalog;
   #library: Library | undefined;
   #isClosed = false;
 
@@ -78,6 +78,11 @@ export class Skills {
     return this.#isEmpty ? [] : (await (await this.#open()).shelf.list()).problems;
   }
 
+  /** For a space that has been given its tools again. */
+  useTools(catalog: Catalog): void {
+    this.#catalog = catalog;
+  }
+
   async close(): Promise<void> {
     this.#isClosed = true;
     if (!this.#given && this.#library) await this.#library.close(removeOwn);
@@ -99,7 +104,7 @@ export class Skills {
   async #open(): Promise<Library> {
     const { Library } = await import("./library.ts");
     if (this.#isClosed) throw new SpaceError("space_closed", "This space is closed. Use the skills of an open one.");
-    this.#library ??= new Library(this.#given ?? makeOwn(), this.#catalog);
+    this.#library ??= new Library(this.#given ?? makeOwn(), () => this.#catalog);
     return this.#library;
   }
 }

@@ -8,6 +8,7 @@ type Scope = Map<string, Meaning>;
 const BLOCKS = /^(?:def|class|if|elif|else|for|while|try|except|finally|with)$/;
 const JAVASCRIPT = /^(?:const|let|var|function|export)$/;
 const MAX_PATH = 4;
+const MAX_HEADER = 1000;
 
 /** A string's text is never taken for a word or a sign. */
 const textOf = (token: Token | undefined): string => (token?.kind === "string" ? "" : (token?.text ?? ""));
@@ -120,7 +121,7 @@ export function readPython(code: string): Findings {
     isScript ||= inner === top && tokens.some((token) => /^(?:return|await)$/.test(textOf(token)));
     if (isDefinition && !name.startsWith("_")) {
       findings.exports.push(name);
-      const header = code.slice(all[0]?.start, colonOf(tokens)?.start);
+      const header = code.slice(all[0]?.start, colonOf(tokens)?.start).slice(0, MAX_HEADER);
       findings.signatures.push(header.replace(/\s#[^\n"']*\n/g, " "));
     }
     return [tokens, inner];

@@ -34,6 +34,7 @@ export class Guest {
   readonly #standing = new Map<string, Service>();
   /** The connections that the supervisor has been asked for, by ticket. */
   readonly #dialing = new Map<number, Deferred<Duplex>>();
+  readonly #dialed = new Set<Duplex>();
   #tickets = 0;
   #sandbox: Sandbox | undefined;
   #owner: GuestOwner | undefined;
@@ -170,7 +171,7 @@ export class Guest {
     this.#supervisor = deferred();
     this.#supervisor.reject(this.failure);
     const destroyed = this.#sandbox?.destroy();
-    for (const connection of this.#connections.keys()) connection.destroy();
+    for (const connection of [...this.#connections.keys(), ...this.#dialed]) connection.destroy();
     await destroyed;
   }
 
@@ -205,7 +206,9 @@ export class Guest {
   #takeDialed(stream: Duplex, ticket: number): void {
     const dialed = this.#dialing.get(ticket);
     if (!this.#dialing.delete(ticket)) return void stream.destroy();
-    stream.allowHalfOpen = true;
+    // Like a new socket, it flows as soon as it has a listener.
+    Object.assign(stream, { allowHalfOpen: true, readableFlowing: null });
+    this.#dialed.add(stream.once("close", () => this.#dialed.delete(stream)));
     stream.write(ACCEPTED);
     dialed?.resolve(stream);
   }

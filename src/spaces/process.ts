@@ -91,10 +91,13 @@ export class SpaceProcess implements ProcessInfo {
     return this.#inTurn(() => supervisor.write(process, this.hasPty ? Buffer.from(END_OF_INPUT) : undefined));
   }
 
-  /** Signals it and all that it started, even after it has ended itself. */
+  /** Signals it and all that it started, even after it has ended itself. Only SIGKILL is waited for. */
   async kill(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     const { supervisor, process, run } = this.#parts;
     await supervisor.kill(process, run.id, { signal: constants.signals[parse(signalSchema, signal, "signal")] });
+    if (signal !== "SIGKILL") return;
+    await supervisor.confirmEnd(process);
+    if (this.signal) await keepingAlive(this.ended);
   }
 
   async resize(size: TerminalSize): Promise<void> {

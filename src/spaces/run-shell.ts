@@ -80,6 +80,8 @@ async function execute(job: ShellJob): Promise<Outcome | undefined> {
 
 export async function runShell(job: ShellJob): Promise<Run> {
   const { run, guest } = job;
+  // A spawned process starts the watch, and leaves it to slow down.
+  if (run.isSpawned) guest.sandbox.watch()();
   const unwatch = run.isSpawned ? undefined : watchUnlessWaiting(run, guest);
   try {
     run.begin();

@@ -112,7 +112,7 @@ describe("spawn", () => {
     await space.shell("sleep 5", { timeout: 20 });
     await child.write("echo state:$(cut -d' ' -f3 /proc/$(jobs -p)/stat); fg\n");
     await sees(/state:T\s+sh -c/);
-    await space.shell("sleep 5", { timeout: 20 });
+    for (let round = 0; round < 10; round++) await space.shell("sleep 5", { timeout: 20 });
     await child.write("\x03");
     await child.write("echo code:$?; python3 -c 'import fcntl; fcntl.ioctl(0, 0x5412, b\"x\")'\n");
     await sees(/code:130[\s\S]*Operation not permitted/);

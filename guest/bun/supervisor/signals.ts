@@ -2,36 +2,49 @@
 import { RUN_VARIABLE } from "../../../src/protocol/layout.ts";
 import { libc } from "../libc.ts";
 
-type Process = { pid: number; parent: number; session: number; isSuspended: boolean; run: string | undefined };
+type Status = { pid: number; parent: number; session: number; state: string; hasTerminal: boolean };
+type Process = Status & { run: string | undefined };
 
 const SIGKILL = 9;
 const SIGCONT = 18;
 const SIGSTOP = 19;
 const RUN_PATTERN = new RegExp(`(?:^|\0)${RUN_VARIABLE}=([^\0]+)`);
+/** How long the shells of all terminals have to stop. */
+const STOP_TIME = 200;
+
+const fs = (): typeof import("node:fs") => require("node:fs");
+
+function read(pid: number, file: string): string {
+  try {
+    return fs().readFileSync(`/proc/${pid}/${file}`, "latin1");
+  } catch {
+    return ""; // It has ended, or hides its environment.
+  }
+}
+
+function statusOf(pid: number): Status {
+  const stat = read(pid, "stat");
+  const [state = "", parent, , session, terminal] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  return { pid, parent: Number(parent), session: Number(session), state, hasTerminal: Number(terminal) > 0 };
+}
 
 function listProcesses(): Process[] {
-  const fs: typeof import("node:fs") = require("node:fs");
-  const read = (pid: number, file: string): string => {
-    try {
-      return fs.readFileSync(`/proc/${pid}/${file}`, "latin1");
-    } catch {
-      return ""; // It has ended, or hides its environment.
-    }
-  };
-  const pids = fs.readdirSync("/proc").map(Number);
+  const pids = fs().readdirSync("/proc").map(Number);
   return pids
     .filter((pid) => pid > 1 && pid !== process.pid)
-    .map((pid) => {
-      const stat = read(pid, "stat");
-      const [state, parent, , session, terminal] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-      return {
-        pid,
-        parent: Number(parent),
-        session: Number(session),
-        isSuspended: state === "T" && terminal !== "0",
-        run: RUN_PATTERN.exec(read(pid, "environ"))?.[1],
-      };
-    });
+    .map((pid) => ({ ...statusOf(pid), run: RUN_PATTERN.exec(read(pid, "environ"))?.[1] }));
+}
+
+/** A shell that saw its job stop would take the terminal back, so each parent stops first. Gives what Ctrl-Z had stopped. */
+function stopShells(): Process[] {
+  const attached = listProcesses().filter(({ hasTerminal }) => hasTerminal);
+  const parents = new Set(attached.map(({ parent }) => parent));
+  const until = performance.now() + STOP_TIME;
+  for (const { pid } of attached.filter(({ pid }) => parents.has(pid))) {
+    libc.kill(pid, SIGSTOP);
+    while (/[RS]/.test(statusOf(pid).state) && performance.now() < until) libc.yield();
+  }
+  return attached.filter(({ state }) => state === "T");
 }
 
 /** The processes that stay stopped, by the run that waits. */
@@ -42,8 +55,7 @@ export const terminals = new Set<number>();
 
 /** Everything is stopped while `act` chooses among the processes, so that a fork storm cannot outrun the choice. */
 function withAllStopped(act: (processes: Process[]) => void): void {
-  // A job that Ctrl-Z has stopped stays so.
-  const suspended = terminals.size > 0 ? listProcesses().filter(({ isSuspended }) => isSuspended) : [];
+  const suspended = terminals.size > 0 ? stopShells() : [];
   libc.kill(-1, SIGSTOP);
   let processes: Process[] = [];
   try {

@@ -11,6 +11,7 @@ import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
 import { comparison as network } from "./comparisons/network.ts";
 import { comparison as pii } from "./comparisons/pii.ts";
 import { comparison as search } from "./comparisons/search.ts";
+import { comparison as start } from "./comparisons/start.ts";
 import { comparison as tokens } from "./comparisons/tokens.ts";
 import { comparison as workspace } from "./comparisons/workspace.ts";
 import { lanesOf } from "./lanes.ts";
@@ -18,7 +19,20 @@ import { checkMachine, describeMachine } from "./machine.ts";
 import { type Result, report } from "./report.ts";
 import { rows } from "./rows.ts";
 
-const comparisons = [search, declarations, catalog, mcp, workspace, gate, pii, network, tokens, agent, mcpServer];
+const comparisons = [
+  search,
+  declarations,
+  catalog,
+  mcp,
+  workspace,
+  gate,
+  pii,
+  network,
+  tokens,
+  agent,
+  mcpServer,
+  start,
+];
 
 try {
   const { values, positionals: words } = parseArgs({

@@ -32,6 +32,7 @@ export type { PiiOptions } from "./protocol/pii-options.ts";
 export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { HistoryQuery, SnapshotInfo, SpaceInfo } from "./protocol/queries.ts";
 export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
+export type { Skill, SkillInput } from "./protocol/skills.ts";
 export type { ContextInfo, Contexts } from "./spaces/contexts.ts";
 export type { Files, Match } from "./spaces/files.ts";
 export type { ProcessInfo, SpaceProcess } from "./spaces/process.ts";

@@ -108,7 +108,7 @@ export class ParkedRuns {
     gate.history.ignored.delete(before.id);
     // It saw the variables of earlier runs, which are gone; those of later ones it must not see.
     return runner.start({
-      job: { ...job, fresh: job.fresh || runner.hasVariables(job.language) },
+      job: { ...job, fresh: job.fresh || runner.hasVariables(job.language, job.context) },
       options,
       id: before.id,
       prepare,

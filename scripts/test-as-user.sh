@@ -17,4 +17,4 @@ unshare --mount bash -ec '
   cd "$0/project"
   exec setpriv --reuid 54321 --regid 54321 --clear-groups env -i PATH="$0:/usr/bin:/bin" HOME=/tmp NO_COLOR=1 \
     node node_modules/vitest/vitest.mjs run --configLoader native --no-cache "$@"
-' "$stage" faults isolation mounts lifetime policy-commands policy-files
+' "$stage" disks faults isolation mounts lifetime policy-commands policy-files

@@ -171,3 +171,96 @@ describe("the shell", () => {
     );
   });
 });
+
+describe("entries", () => {
+  const fails = (promise, code) => expect(promise).rejects.toMatchObject({ code });
+
+  test("are described, made and moved, also by way of /home/user", async () => {
+    const space = await open({ files: { "d/e/a": "abc", ".gitignore": "d" } });
+    const { files } = space;
+    await space.shell("cd /home/user; ln -s d/e/a link; chmod 640 d/e/a; touch -d @5 d/e/a");
+    expect(await files.stat("d/e/a")).toEqual({
+      name: "a",
+      path: "/workspace/d/e/a",
+      type: "file",
+      size: 3,
+      mode: 0o640,
+      modifiedAt: 5000,
+    });
+    expect(await files.stat("/home/user/link")).toMatchObject({
+      path: "/home/user/link",
+      type: "link",
+      target: "d/e/a",
+    });
+    expect(await files.stat("/home/user")).toMatchObject({ type: "folder" });
+    expect((await files.entries("/home/user", { depth: 2 })).map(({ name }) => name)).toEqual([
+      ".gitignore",
+      "d",
+      "e",
+      "link",
+    ]);
+    expect(await files.mkdir("x/y")).toMatchObject({ path: "/workspace/x/y", type: "folder" });
+    await files.move("d", "new/d");
+    await files.move("new", "/tmp/far");
+    expect(await files.stat("/tmp/far/d/e/a")).toMatchObject({ size: 3, mode: 0o640, modifiedAt: 5000 });
+    expect(await files.list()).toEqual([".gitignore", "link", "x/"]);
+  });
+
+  test("have errors that can be told apart", async () => {
+    const { files } = await open({
+      files: { "d/a": "", "e/b": "", fixed: "1" },
+      policy: { files: { readOnly: ["fixed"] } },
+    });
+    for (const missing of [files.stat("no"), files.entries("no"), files.move("no", "x/y"), files.watch("no")].map(
+      (one) => fails(one, "file_not_found"),
+    ))
+      await missing;
+    await fails(files.mkdir("d"), "file_exists");
+    await fails(files.move("d", "e"), "file_exists");
+    for (const use of ["entries", "mkdir", "watch"]) await fails(files[use]("d/a"), "not_a_folder");
+    await fails(files.write("d/a/b", ""), "not_a_folder");
+    await fails(files.read("d"), "is_a_folder");
+    await fails(files.move("d/a", "e"), "is_a_folder");
+    await fails(files.mkdir("/usr/x"), "file_forbidden");
+    await fails(files.move("fixed", "/tmp/fixed"), "file_forbidden");
+    await fails(files.delete("/home/user/"), "file_forbidden");
+    expect([await files.list(), await files.list("/tmp")]).toEqual([["d/", "e/", "fixed"], ["/tmp/home/"]]);
+  });
+});
+
+describe("a watch", () => {
+  async function until(watch, last) {
+    const seen = [];
+    while (seen.at(-1) !== last) seen.push(await watch.next().then(({ value }) => `${value.type} ${value.name}`));
+    return [...new Set(seen)];
+  }
+
+  test("tells each kind of event, and looks into new folders if it is recursive", async () => {
+    const space = await open({ files: { "d/old": "" } });
+    const [flat, deep] = [await space.files.watch("d"), await space.files.watch("d", { recursive: true })];
+    await space.shell("cd d; echo > a; chmod 600 a; mv a b; rm b; mkdir -p e/f; : > e/f/g");
+    const events = ["create a", "write a", "chmod a", "rename a", "create b", "remove b", "create e"];
+    expect((await until(deep, "create e/f/g")).slice(0, -1)).toEqual([...events, "create e/f"]);
+    await space.files.write("d/old", "new");
+    expect(await until(flat, "write old")).toEqual([...events, "create old", "write old"]);
+  });
+
+  test("ends with its signal, its folder or its space, and fails if it falls far behind", async () => {
+    const space = await open({ files: { "d/a": "" } });
+    const controller = new AbortController();
+    const [aborted, removed, flooded, closed] = await Promise.all([
+      space.files.watch("/tmp", { signal: controller.signal }),
+      ...["d", ".", "/dev/shm"].map((path) => space.files.watch(path)),
+    ]);
+    const drain = async (watch) => {
+      for await (const _ of watch);
+    };
+    const endings = [aborted, removed, closed].map(drain);
+    controller.abort();
+    await space.shell("rm -r d; seq 6000 | xargs touch; sleep 1");
+    await Promise.all(endings.slice(0, 2));
+    await expect(drain(flooded)).rejects.toThrow("events behind");
+    await space.close();
+    await endings[2];
+  });
+});

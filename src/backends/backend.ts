@@ -31,8 +31,10 @@ export type SandboxSpec = {
   limits: Pick<Limits, "memoryMb" | "processes" | "cpus" | "diskMb">;
 };
 
-/** `crowded`: the process limit was touched, which a program may cope with. `processes`: it stays there. */
+/** `crowded`: the process limit was touched, which a program may cope with. `processes`: it stays there. `files`: too many, or on a disk too large. */
 export type Breach = "memory" | "crowded" | "processes" | "files";
+
+export type Usage = { bytes: number; files: number };
 
 export type SandboxEvents = {
   /** The guest has connected to `HOST_SOCKET`. The stream must not keep the host process alive. */
@@ -47,8 +49,10 @@ export type SandboxEvents = {
 export type Hints = { typescript: boolean };
 
 export interface Sandbox {
-  /** Guest code is about to run; watch the limits closely until the returned function is called. */
-  watch(): () => void;
+  /** Guest code or the file service is about to run; watch the limits closely until the returned function is called. */
+  watch(purpose?: "files"): () => void;
+  /** Whether the disk limit leaves room for the host to add this at an absolute path. It is counted if need be, and then a breach is reported. */
+  reserve(path: string, wanted: Usage): boolean | Promise<boolean>;
   /** Checks the limits now, reporting to `onBreach`, and gives the number of processes and threads. */
   inspect(): number;
   /** Ends every process and starts a new supervisor. Files are kept. */

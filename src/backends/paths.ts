@@ -1,3 +1,6 @@
+import { posix } from "node:path";
+import { WORKSPACE } from "../protocol/layout.ts";
+
 /** The host's programs and libraries, which every space sees read-only. */
 export const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 
@@ -6,6 +9,12 @@ export const WORKSPACE_ALIAS = "/home/user";
 
 export const isWithin = (path: string, folder: string): boolean =>
   path.startsWith(folder) && (path.length === folder.length || path[folder.length] === "/" || folder.endsWith("/"));
+
+/** A path of a space as an absolute one, by its text alone. */
+export function inWorkspace(given: string): string {
+  const path = posix.resolve(WORKSPACE, given);
+  return isWithin(path, WORKSPACE_ALIAS) ? WORKSPACE + path.slice(WORKSPACE_ALIAS.length) : path;
+}
 
 /** The folders above a path, innermost first, without the root. */
 export function foldersAbove(path: string): string[] {

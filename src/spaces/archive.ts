@@ -1,7 +1,6 @@
 // A space's files as a whole: packing, unpacking, and whether any has changed. The guest does the work.
-import { posix } from "node:path";
 import { z } from "zod";
-import { maxFiles, WORKSPACE_ALIAS } from "../backends/paths.ts";
+import { inWorkspace, maxFiles } from "../backends/paths.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { Bounds } from "../protocol/file-messages.ts";
 import { WORKSPACE } from "../protocol/layout.ts";
@@ -18,10 +17,7 @@ const ENTRY_BYTES = 2048;
 const pieceSchema = z.instanceof(Uint8Array);
 const changeSchema = z.string().max(8192).optional();
 
-const absolute = (path: string): string =>
-  posix
-    .resolve(WORKSPACE, path.replace(/^~(?=\/|$)/, HOME))
-    .replace(new RegExp(`^${WORKSPACE_ALIAS}(?=/|$)`), WORKSPACE);
+const absolute = (pattern: string): string => inWorkspace(pattern.replace(/^~(?=\/|$)/, HOME));
 
 /** A tar of the workspace and the home folder, without mounts or hidden files. */
 export async function* pack(service: FileService, { limits }: Settings): Archive {
@@ -51,7 +47,7 @@ export async function unpack(service: FileService, archive: Archive, rules: File
   const request = { type: "unpack", path: WORKSPACE, transfer: service.newTransfer() } as const;
   const bounds: Bounds = {
     mounts,
-    placed: placed.map(absolute),
+    placed: placed.map(inWorkspace),
     readOnly: rules.readOnly?.map(absolute),
     hidden: rules.hidden?.map(absolute),
   };

@@ -22,7 +22,7 @@ export function limitError(breach: Breach | "disk", limits: ResolvedLimits): Run
     case "files":
       return {
         name: "DiskLimitError",
-        message: `The space has too many files for its disk limit of ${limits.diskMb} MB. Delete some, or raise limits.diskMb.`,
+        message: `The space has too much data or too many files for its disk limit of ${limits.diskMb} MB. Delete some, or raise limits.diskMb.`,
       };
     case "disk":
       return {
@@ -33,7 +33,7 @@ export function limitError(breach: Breach | "disk", limits: ResolvedLimits): Run
 }
 
 const SYMPTOMS: [Breach | "disk", RegExp][] = [
-  ["disk", /ENOSPC|No space left on device/i],
+  ["disk", /ENOSPC|No space left on device|EFBIG|File too large|File size limit exceeded/i],
   [
     "processes",
     /fork: (?:retry: )?Resource temporarily|Cannot fork|can't start new thread|EAGAIN.*spawn|spawn.*EAGAIN|(?:fork|_execute_child)[\s\S]{0,300}Errno 11/i,
@@ -80,6 +80,7 @@ export function explainFailure({
   const plain = error ?? { name: "ExitError", message: `The program exited with code ${exitCode}.` };
   const wasKilled = exitCode === 128 + constants.signals.SIGKILL;
   if (wasKilled && breaches.has("memory")) return limitError("memory", limits);
+  if (exitCode === 128 + constants.signals.SIGXFSZ) return limitError("disk", limits);
   // Bun aborts when it cannot start a thread.
   if (error?.name === "KilledError" && breaches.has("crowded")) return limitError("crowded", limits);
   // A tool's failure is about the host's disk or memory, not the space's.

@@ -1,8 +1,10 @@
 // The host's end of a space's file service.
 import type { z } from "zod";
-import type { Plan } from "../backends/backend.ts";
+import type { Plan, Sandbox, Usage } from "../backends/backend.ts";
+import { inWorkspace } from "../backends/paths.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { FileRequest, WorkspaceTool } from "../protocol/file-messages.ts";
+import type { Edit } from "../protocol/operations.ts";
 import type { ResolvedLimits } from "../protocol/options.ts";
 import { FAIL_FAST, parse } from "../protocol/parse.ts";
 import { type Connection, Disconnected } from "./connection.ts";
@@ -21,6 +23,30 @@ const killed = (): SpaceError =>
 export const checkAnswer = <Schema extends z.ZodType>(schema: Schema, answer: unknown): z.output<Schema> =>
   parse(schema, answer, "answer from the space", "file_failed", FAIL_FAST);
 
+/** What a request adds to the space's files, and where. */
+function additionOf(request: FileRequest, value: unknown): [path: string, Usage] | undefined {
+  const input = value as { path: string; content: string | Uint8Array; edits: Edit[] };
+  const growth = (edits: Edit[]): number =>
+    Math.max(
+      0,
+      edits.reduce((sum, { oldText, newText }) => sum + Buffer.byteLength(newText) - Buffer.byteLength(oldText), 0),
+    );
+  switch (request.type) {
+    case "write":
+    case "unpack":
+      return [request.path, { bytes: value instanceof Uint8Array ? value.length : 0, files: Number(request.first) }];
+    case "edit":
+      return [request.path, { bytes: growth(value as Edit[]), files: 0 }];
+    case "mkdir":
+      return [request.path, { bytes: 1, files: 1 }];
+    case "tool":
+      if (request.name === "write_file") return [input.path, { bytes: Buffer.byteLength(input.content), files: 1 }];
+      return request.name === "edit_file" ? [input.path, { bytes: growth(input.edits), files: 0 }] : undefined;
+    default:
+      return undefined;
+  }
+}
+
 export class FileService {
   readonly #lifetime: Lifetime;
   readonly #limits: ResolvedLimits;
@@ -28,6 +54,8 @@ export class FileService {
   readonly #turns = new Turns(TOOLS_AT_ONCE);
   #link: { service: Service; connection?: Connection } | undefined;
   #open = 0;
+  /** While a request waits for the disk to be counted, later ones wait behind it. */
+  #admitting: Promise<unknown> | undefined;
   #transfers = 0;
   #watches = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -88,11 +116,16 @@ export class FileService {
     this.#onUse();
     if (!this.#link?.connection?.isOpen) this.#link = { service: await guest.standing("files") };
     const link = this.#link;
-    const unwatch = guest.sandbox.watch();
+    const unwatch = guest.sandbox.watch("files");
     if (this.#open++ === 0) this.#silence.ref().refresh();
     try {
       link.connection ??= await link.service.connection();
-      return await link.connection.request(request, value);
+      const admitted = this.#admit(guest.sandbox, request, value);
+      if (admitted) await admitted;
+      const answer = await link.connection.request(request, value);
+      // A space that was far over its limit may run code again.
+      if (request.type === "delete") await guest.sandbox.reserve(inWorkspace(request.path), { bytes: 0, files: 0 });
+      return answer;
     } catch (error) {
       if (!(error instanceof Disconnected)) throw error;
       if (guest.failure) throw guest.failure;
@@ -122,6 +155,30 @@ export class FileService {
   close(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
+  }
+
+  /** Nothing if the request can go at once. Rejects if the disk has no room for it. */
+  #admit(sandbox: Sandbox, request: FileRequest, value: unknown): Promise<void> | undefined {
+    const addition = additionOf(request, value);
+    const reserve = (): boolean | Promise<boolean> =>
+      !addition || sandbox.reserve(inWorkspace(addition[0]), addition[1]);
+    const fits = this.#admitting?.then(reserve) ?? reserve();
+    if (fits === true) return undefined;
+    const turn = Promise.resolve(fits).then(async (hasRoom) => {
+      if (hasRoom) return;
+      if ("transfer" in request) await this.#link?.connection?.request({ ...request, type: "abandon" });
+      throw new SpaceError(
+        "disk_full",
+        `No disk space is left for "${addition?.[0]}". Delete files, or raise limits.diskMb.`,
+      );
+    });
+    const admitting = turn
+      .catch(() => {})
+      .then(() => {
+        if (this.#admitting === admitting) this.#admitting = undefined;
+      }); // Its caller hears of a refusal.
+    this.#admitting = admitting;
+    return turn;
   }
 
   /** Fires when no request has been answered for too long. One timer for all, since a quick request costs less than one. */

@@ -4,12 +4,14 @@ import { basename, dirname, resolve } from "node:path";
 import { SpaceError } from "../../../src/protocol/errors.ts";
 import { partName } from "./draft.ts";
 import { passOverClosed } from "./find.ts";
+import { mountPoints } from "./own-files.ts";
 
 const MAX_ENTRIES = 100_000;
 
 export function stat(given: string) {
-  const stats = fs.lstatSync(given);
   const path = resolve(given);
+  // That link is part of the space's layout, and stands for the workspace.
+  const stats = path === "/home/user" ? fs.statSync(given) : fs.lstatSync(given);
   const type = stats.isFile() ? "file" : stats.isDirectory() ? "folder" : stats.isSymbolicLink() ? "link" : "other";
   const entry = {
     name: basename(path),
@@ -54,6 +56,9 @@ export function makeFolder(path: string): Entry {
 function moveAcrossMounts(from: string, to: string): void {
   for (const path of [dirname(from), ...(fs.lstatSync(from).isDirectory() ? [from] : [])])
     fs.accessSync(path, fs.constants.W_OK);
+  const real = `${fs.realpathSync(dirname(resolve(from)))}/${basename(resolve(from))}/`;
+  if (mountPoints().some(({ path }) => `${path}/`.startsWith(real)))
+    throw Object.assign(new Error(), { code: "EBUSY" });
   const copy = `${dirname(to)}/${partName()}`;
   try {
     fs.cpSync(from, copy, { recursive: true, verbatimSymlinks: true, preserveTimestamps: true });

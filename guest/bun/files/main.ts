@@ -18,7 +18,7 @@ import { watch } from "./watch.ts";
 import { type Input, runWorkspaceTool } from "./workspace-tools.ts";
 
 function remove(path: string): void {
-  if (`${WORKSPACE}/`.startsWith(resolve(path).replace(/\/?$/, "/"))) {
+  if ([WORKSPACE, "/home/user"].some((whole) => `${whole}/`.startsWith(resolve(path).replace(/\/?$/, "/")))) {
     throw new SpaceError("file_forbidden", `"${path}" is the whole workspace. Delete the files in it by name.`);
   }
   if (fs.lstatSync(path).isDirectory()) fs.rmSync(path, { recursive: true });
@@ -124,6 +124,8 @@ function answer(request: FileRequest & { id: number }, value: unknown): void {
   host.flush();
 }
 
+// A write past the limit on a file's size then fails, and does not kill.
+process.on("SIGXFSZ", () => {});
 process.chdir(WORKSPACE);
 const host = new HostSocket((message, frame) => {
   answer(message as FileRequest & { id: number }, frame.value());

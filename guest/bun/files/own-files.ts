@@ -10,17 +10,18 @@ export const ARCHIVED = new Map([
   ["home", HOME],
 ]);
 
-/** Hidden paths have a read-only mount over them, of something with no permissions at all. */
-export function hiddenPaths(): string[] {
-  return fs
-    .readFileSync("/proc/self/mountinfo", "utf8")
-    .split("\n")
-    .flatMap((line) => {
-      const [, , , , point = "", options = ""] = line.split(" ");
-      const path = point.replace(/\\(\d{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
-      return /^ro\b/.test(options) && hasNoPermissions(path) ? [path] : [];
-    });
+export function mountPoints(): { path: string; isReadOnly: boolean }[] {
+  const lines = fs.readFileSync("/proc/self/mountinfo", "utf8").trim().split("\n");
+  return lines.map((line) => {
+    const [, , , , point = "", options = ""] = line.split(" ");
+    const path = point.replace(/\\(\d{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
+    return { path, isReadOnly: /^ro\b/.test(options) };
+  });
 }
+
+/** Each has a read-only mount over it, of something with no permissions at all. */
+export const hiddenPaths = (): string[] =>
+  mountPoints().flatMap(({ path, isReadOnly }) => (isReadOnly && hasNoPermissions(path) ? [path] : []));
 
 function hasNoPermissions(path: string): boolean {
   try {

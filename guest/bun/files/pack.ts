@@ -8,6 +8,8 @@ import { FILE_PIECE_BYTES } from "../../../src/protocol/frames.ts";
 import { ARCHIVED, hiddenPaths } from "./own-files.ts";
 import { keep, recall } from "./sessions.ts";
 
+const SET_ID = 0o6000;
+
 type Packing = { chunks: AsyncIterator<Uint8Array>; close(): void };
 
 /** The space may have closed a file or folder of its own, which is then opened for as long as `use` takes. */
@@ -47,12 +49,13 @@ async function addAll(archive: tar.Pack, { mounts }: Bounds): Promise<void> {
   const skipped = new Set([...hiddenPaths(), ...mounts.map(({ target }) => target)]);
   const firstNames = new Map<string, string>();
 
-  const put = async (header: tar.Headers, content: Iterable<Buffer> = []): Promise<void> => {
+  const put = async (header: Partial<tar.Header> & { name: string }, content: Iterable<Buffer> = []): Promise<void> => {
     const { promise, resolve, reject } = Promise.withResolvers<void>();
     const entry = archive.entry(header, (error) => (error ? reject(error) : resolve())).on("error", reject);
     for (const piece of content)
-      if (!entry.write(piece)) await Promise.race([promise, new Promise((drained) => entry.once("drain", drained))]);
-    if (header.type === "file") entry.end();
+      if (!entry.write(piece))
+        await Promise.race([promise, new Promise<void>((drained) => entry.once("drain", drained))]);
+    if (header.type === "file") entry.end(undefined);
     await promise;
   };
 
@@ -62,7 +65,7 @@ async function addAll(archive: tar.Pack, { mounts }: Bounds): Promise<void> {
     // The plain header has only whole seconds.
     const header = {
       name,
-      mode: stats.mode & 0o1777,
+      mode: stats.mode & ~SET_ID,
       mtime: stats.mtime,
       pax: { mtime: String(stats.mtimeMs / 1000) },
     };
@@ -97,7 +100,10 @@ export async function packPiece(
 ): Promise<Uint8Array> {
   if (first) {
     const archive = tar.pack();
-    const packing: Packing = { chunks: archive[Symbol.asyncIterator](), close: () => archive.destroy() };
+    const packing: Packing = {
+      chunks: (archive as AsyncIterable<Uint8Array>)[Symbol.asyncIterator](),
+      close: () => archive.destroy(),
+    };
     keep(transfer, packing);
     addAll(archive, bounds).catch((error) => archive.destroy(error));
   }

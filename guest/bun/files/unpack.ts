@@ -8,7 +8,7 @@ import type { Bounds } from "../../../src/protocol/file-messages.ts";
 import { ARCHIVED, hiddenPaths } from "./own-files.ts";
 import { forget, keep, recall } from "./sessions.ts";
 
-type Header = tar.Headers & { pax?: { mtime?: string } | null };
+type Header = Omit<tar.Header, "pax"> & { pax?: unknown };
 type Unpacking = { archive: tar.Extract; done: Promise<void>; close(): void };
 
 const damaged = (name: string): SpaceError =>
@@ -44,7 +44,7 @@ function isGuarded(path: string): boolean {
 
 function stamp(path: string, { type, mode = 0o644, mtime, pax }: Header): void {
   if (type !== "symlink") fs.chmodSync(path, mode & 0o1777);
-  const seconds = Math.max(0, Number(pax?.mtime) || Number(mtime) / 1000);
+  const seconds = Math.max(0, Number((pax as { mtime?: string } | null)?.mtime) || Number(mtime) / 1000);
   fs.lutimesSync(path, seconds, seconds);
 }
 
@@ -97,7 +97,7 @@ async function placeAll(archive: tar.Extract, { mounts, placed = [], readOnly, h
   };
 
   for await (const entry of archive) {
-    await place(entry.header, entry);
+    await place(entry.header, entry as AsyncIterable<Uint8Array>);
     entry.resume();
   }
   // Last, and innermost first, as a folder may be closed and gets a new time with each file.
@@ -117,10 +117,10 @@ export async function unpackPiece(
   }
   const { archive, done } = recall<Unpacking>(transfer);
   if (last) {
-    archive.end();
+    archive.end(undefined);
     await done.finally(() => forget(transfer));
   } else if (!archive.write(Buffer.from(value as Uint8Array))) {
-    await new Promise((resolve, reject) => {
+    await new Promise<void>((resolve, reject) => {
       archive.once("drain", resolve);
       done.then(resolve, reject);
     });

@@ -143,6 +143,7 @@ class Watch {
     if (prefix === "" && mask & (IGNORED | MOVE_SELF)) this.close();
     const type = TYPES.get(mask & ~IS_FOLDER);
     if (prefix === undefined || !type || !base || PART_FILE.test(base)) return;
+    if (type === "chmod" && /^#\d+$/.test(base)) return; // A draft, which has no name yet.
     const name = prefix + base;
     this.#report(type, name);
     if (mask & IS_FOLDER && type === "create") this.#descend(name, (mask & CREATE) !== 0);

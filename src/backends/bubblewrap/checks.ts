@@ -53,7 +53,8 @@ export async function describeMachine(
     {
       name: "disk",
       ok: true,
-      detail: "sized tmpfs, with a watchdog on the number of files; not enforced in writable mounts",
+      detail:
+        "in memory, a sized tmpfs; in a data folder, an rlimit on each file and a watchdog, which a program can overshoot; not enforced in writable mounts",
     },
     { name: "output", ok: true, detail: "cut on the host" },
     { name: "time", ok: true, detail: "deadlines kept on the host" },

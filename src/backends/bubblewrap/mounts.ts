@@ -1,12 +1,12 @@
 // Checks the host folders that a space is to see, and decides whose they will be inside it.
 import { constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { access } from "node:fs/promises";
-import { dirname, posix, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
 import type { Mount } from "../../protocol/options.ts";
 import { type Listing, listTree } from "../listing.ts";
-import { isWithin, SYSTEM_FOLDERS, WORKSPACE_ALIAS } from "../paths.ts";
+import { inWorkspace, isWithin, SYSTEM_FOLDERS } from "../paths.ts";
 import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
 import type { Runtime } from "./recipe.ts";
 import { runOnHostIn } from "./run-on-host.ts";
@@ -29,8 +29,7 @@ function untrustedLink(path: string): string | undefined {
 
 function checkOne(mount: Mount, runtime: Runtime): CheckedMount {
   const given = resolve(mount.source);
-  const asked = posix.resolve(WORKSPACE, mount.target);
-  const target = isWithin(asked, WORKSPACE_ALIAS) ? WORKSPACE + asked.slice(WORKSPACE_ALIAS.length) : asked;
+  const target = inWorkspace(mount.target);
   let stats: Stats;
   try {
     stats = statSync(given);

@@ -75,6 +75,20 @@ export function proportionalBytes({ pid }: Member): number {
   return 1024 * sumOf(read(pid, "smaps_rollup"), /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)/gm) || memberOf(pid).bytes;
 }
 
+/** The sandbox's own /proc, which lists its processes alone. */
+export const procOf = (init: number): string => `/proc/${init}/root/proc`;
+
+/** Differs from the last one if the sandbox has started a process or used CPU time. Nothing where the host may not look inside. */
+export function activityOf(init: number): string | undefined {
+  try {
+    const pids = readdirSync(procOf(init)).filter(Number);
+    const timesOf = (stat: string): string[] => stat.slice(stat.lastIndexOf(")")).split(" ").slice(12, 16);
+    return pids.map((pid) => [pid, timesOf(read(init, `root/proc/${pid}/stat`))]).join();
+  } catch {
+    return undefined;
+  }
+}
+
 export function signal(pid: number, name: NodeJS.Signals): void {
   try {
     process.kill(pid, name);

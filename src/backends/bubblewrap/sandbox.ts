@@ -8,17 +8,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
-import type { Hints, Sandbox, SandboxEvents } from "../backend.ts";
+import type { Hints, Sandbox, SandboxEvents, Usage } from "../backend.ts";
 import { isWithin } from "../paths.ts";
 import { type Confinement, seedOf } from "../policy/confinement.ts";
 import { uncoveredError } from "../policy/guards.ts";
 import { Cgroup, type CgroupRoots } from "./cgroups.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Disk } from "./disk.ts";
+import { DiskQuota } from "./disk-quota.ts";
 import type { Identity } from "./identity.ts";
 import type { CheckedMount } from "./mounts.ts";
 import { prepare } from "./prelude.ts";
-import { signal } from "./processes.ts";
+import { procOf, signal } from "./processes.ts";
 import { run, systemProgram } from "./programs.ts";
 import { bubblewrapOptions, FD, type Runtime, tmpfsSizes } from "./recipe.ts";
 import { runtimeFolder } from "./runtime-folder.ts";
@@ -60,12 +61,14 @@ function pin(source: string, stats: Stats): number {
   );
 }
 
-function ulimitOptions({ limits, cgroupRoots }: Launch): string {
+function ulimitOptions({ limits, cgroupRoots, disk, mounts }: Launch): string {
   // Set inside the user namespace, the process limit counts this sandbox alone.
   const processes = cgroupRoots.pids ? "" : ` -u ${limits.processes}`;
   // A backstop for when the watchdog is late. It counts what is reserved, of which Bun needs a lot.
   const data = cgroupRoots.memory ? "" : ` -d ${(limits.memoryMb * 2 + 4096) * 1024}`;
-  return `-c 0 -n 4096${processes}${data}`;
+  // It would also hold in a writable mount, which has no limit.
+  const fileSize = disk && !mounts.some(({ writable }) => writable) ? ` -f ${limits.diskMb * 1024}` : "";
+  return `-c 0 -n 4096${processes}${data}${fileSize}`;
 }
 
 export class BubblewrapSandbox implements Sandbox {
@@ -80,6 +83,7 @@ export class BubblewrapSandbox implements Sandbox {
   /** The host's id for the sandbox's process 1. */
   #init: number | undefined;
   #watchdog: Watchdog | undefined;
+  #quota: DiskQuota | undefined;
   #complaint = "";
   #hasConnected = false;
   /** A supervisor starts only once both hold, so a signal that was meant for the last one cannot end a later run. */
@@ -102,6 +106,7 @@ export class BubblewrapSandbox implements Sandbox {
       denyUnownedMemory: !cgroupRoots.memory,
       lockAffinity: cores !== undefined,
       noExec: confinement.noExec,
+      denyPreallocation: disk !== undefined,
     });
     const tmpfs = tmpfsSizes(limits, mounts, disk !== undefined);
     const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
@@ -130,17 +135,21 @@ export class BubblewrapSandbox implements Sandbox {
     this.#init = await this.#readInit();
     if (!this.#init) return; // It failed before that, and its exit will say why.
     const { onBreach } = this.#events;
+    const onFull = (): unknown => this.#destroyed ?? onBreach("files");
+    this.#quota = disk && new DiskQuota(disk, procOf(this.#init), limits.diskMb, onFull);
     this.#watchdog = new Watchdog({
       init: this.#init,
       cgroup: this.#cgroup,
       limits,
       tmpfs: [...tmpfs.keys()],
+      quota: this.#quota,
       onBreach,
     });
     this.#pipe(0).write(this.#launch.hints.typescript ? "typescript\n" : "\n");
   }
 
-  watch(): () => void {
+  watch(purpose?: "files"): () => void {
+    if (purpose !== "files") this.#quota?.admitRun();
     const uncovered = uncoveredError(this.#launch.confinement.guards);
     if (uncovered) this.#events.onEnd(uncovered);
     return this.#watchdog?.watch() ?? (() => {});
@@ -148,6 +157,13 @@ export class BubblewrapSandbox implements Sandbox {
 
   inspect(): number {
     return this.#watchdog?.inspect() ?? 0;
+  }
+
+  reserve(path: string, wanted: Usage): boolean | Promise<boolean> {
+    const { mounts, onDisk } = this.#launch;
+    const isIn = (folder: string): boolean => isWithin(path, folder);
+    const isOnDisk = [...onDisk.keys()].some(isIn) && !mounts.some(({ target }) => isIn(target));
+    return !isOnDisk || (this.#quota?.reserve(wanted) ?? true);
   }
 
   restart(): void {

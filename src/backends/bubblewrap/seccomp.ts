@@ -31,6 +31,10 @@ const UNOWNED_MEMORY: Record<string, Numbers> = { shmget: [29, 194], msgget: [68
 /** Its memory is unowned too, and it makes a file that no noexec mount holds. */
 const MEMFD_CREATE: Numbers = [319, 279];
 
+/** These could fill the host's disk between two looks of the watchdog. A C library writes zeros in their place. */
+const FALLOCATE: Numbers = [285, 47];
+const PREALLOCATION = [0x40305828, 0x4030582a, 0x40305839, 0x4030580a, 0x40305824]; // RESVSP, ZERO_RANGE, ALLOCSP
+
 const CLONE: Numbers = [56, 220];
 const IOCTL: Numbers = [16, 29];
 const SOCKET: Numbers = [41, 198];
@@ -45,6 +49,7 @@ const ARCHITECTURES: Record<string, { column: 0 | 1; audit: number }> = {
 const [LOAD, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN] = [0x20, 0x15, 0x35, 0x45, 0x06];
 const [NUMBER, ARCHITECTURE, FIRST_ARGUMENT, SECOND_ARGUMENT] = [0, 4, 16, 24];
 const [ALLOW, KILL, EPERM, ENOSYS, EAFNOSUPPORT] = [0x7fff0000, 0x80000000, 0x50001, 0x50026, 0x50061];
+const EOPNOTSUPP = 0x5005f;
 const X32_BIT = 0x40000000;
 const NEW_NAMESPACE_FLAGS = 0x7e020000;
 const TERMINAL_INJECTION = [0x5412, 0x541c]; // TIOCSTI, TIOCLINUX
@@ -59,10 +64,15 @@ const when = (test: number, value: number, ...then: Instruction[]): Instruction[
   ...then,
 ];
 
-export type FilterOptions = { denyUnownedMemory: boolean; lockAffinity: boolean; noExec?: boolean };
+export type FilterOptions = {
+  denyUnownedMemory: boolean;
+  lockAffinity: boolean;
+  noExec?: boolean;
+  denyPreallocation?: boolean;
+};
 
 export function seccompFilter(
-  { denyUnownedMemory, lockAffinity, noExec }: FilterOptions,
+  { denyUnownedMemory, lockAffinity, noExec, denyPreallocation }: FilterOptions,
   arch: string = process.arch,
 ): Buffer {
   const architecture = ARCHITECTURES[arch];
@@ -91,7 +101,13 @@ export function seccompFilter(
     load(NUMBER),
     ...when(IF_AT_LEAST, X32_BIT, give(KILL)),
     // The kernel reads only the low half of these arguments, which is what `load` takes.
-    ...on(IOCTL, load(SECOND_ARGUMENT), ...anyOf(TERMINAL_INJECTION, EPERM), give(ALLOW)),
+    ...on(
+      IOCTL,
+      load(SECOND_ARGUMENT),
+      ...anyOf(TERMINAL_INJECTION, EPERM),
+      ...anyOf(denyPreallocation ? PREALLOCATION : [], EOPNOTSUPP),
+      give(ALLOW),
+    ),
     ...on(CLONE, load(FIRST_ARGUMENT), ...when(IF_ANY_BIT, NEW_NAMESPACE_FLAGS, give(EPERM)), give(ALLOW)),
     ...on(SOCKET, ...checkFamily),
     ...on(SOCKETPAIR, ...checkFamily),
@@ -99,6 +115,7 @@ export function seccompFilter(
     ...deny(ABSENT, ENOSYS),
     ...(denyUnownedMemory ? deny(UNOWNED_MEMORY, ENOSYS) : []),
     ...(denyUnownedMemory || noExec ? on(MEMFD_CREATE, give(ENOSYS)) : []),
+    ...(denyPreallocation ? on(FALLOCATE, give(EOPNOTSUPP)) : []),
     ...(lockAffinity ? on(SET_AFFINITY, give(EPERM)) : []),
     give(ALLOW),
   ];

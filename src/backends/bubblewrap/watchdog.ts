@@ -1,12 +1,14 @@
 // Holds a sandbox to the limits that the kernel cannot state. A cgroup's memory cap must leave room for the
-// space's files, which live in memory too, so the limit on what its programs use is kept here.
+// space's files that are in memory, so the limit on what its programs use is kept here.
 import { type StatsFs, statfsSync } from "node:fs";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Breach } from "../backend.ts";
 import { maxFiles } from "../paths.ts";
 import type { Cgroup } from "./cgroups.ts";
+import type { DiskQuota } from "./disk-quota.ts";
+import { doze, stopDozing } from "./dozing.ts";
 import { MemoryGauge } from "./memory.ts";
-import { type Member, membersOf, signal } from "./processes.ts";
+import { activityOf, type Member, membersOf, signal } from "./processes.ts";
 
 const BUSY_INTERVAL = 10;
 const IDLE_INTERVAL = 500;
@@ -20,6 +22,7 @@ export type Watched = {
   cgroup: Cgroup;
   limits: ResolvedLimits;
   tmpfs: string[];
+  quota: DiskQuota | undefined;
   onBreach(breach: Breach): void;
 };
 
@@ -35,6 +38,8 @@ export class Watchdog {
   #saturatedSince: number | undefined;
   #files = 0;
   #stopped = false;
+  #wasWatched = false;
+  #activity: string | undefined;
 
   constructor(watched: Watched) {
     this.#watched = watched;
@@ -46,6 +51,7 @@ export class Watchdog {
     // What the last run made before it was killed is not this one's doing, which may be here to delete it.
     if (this.#files > maxFiles(this.#watched.limits.diskMb)) this.#files = this.#countFiles();
     this.#watchers++;
+    this.#wasWatched = true;
     if (this.#interval > BUSY_INTERVAL) this.#schedule(BUSY_INTERVAL);
     return () => {
       this.#watchers--;
@@ -54,6 +60,7 @@ export class Watchdog {
 
   stop(): void {
     this.#stopped = true;
+    stopDozing(this.#rouse);
     clearTimeout(this.#timer);
   }
 
@@ -84,22 +91,42 @@ export class Watchdog {
   #schedule(interval: number): void {
     if (this.#stopped) return;
     clearTimeout(this.#timer);
+    if (interval < IDLE_INTERVAL) stopDozing(this.#rouse);
     this.#interval = interval;
     this.#timer = setTimeout(() => this.#tick(), interval).unref();
   }
 
   #tick(): void {
     const started = performance.now();
+    const wasActive = this.#wasActive();
     try {
       this.inspect();
       this.#checkFiles();
+      this.#watched.quota?.look(wasActive);
     } catch {
       // The sandbox is ending, or the host is short of descriptors; the next tick tries again.
     }
     // It slows down after a run, and never takes more than a tenth of the host's time.
     const wanted =
       this.#watchers > 0 || this.#saturatedSince ? BUSY_INTERVAL : Math.min(IDLE_INTERVAL, this.#interval * 4);
-    this.#schedule(Math.max(wanted, Math.min(IDLE_INTERVAL, (performance.now() - started) * 10)));
+    const interval = Math.max(wanted, Math.min(IDLE_INTERVAL, (performance.now() - started) * 10));
+    const isQuiet = wanted === IDLE_INTERVAL && !wasActive && !this.#stopped && !this.#watched.quota?.isPending;
+    if (!isQuiet) stopDozing(this.#rouse);
+    this.#schedule(isQuiet ? Math.max(interval, doze(this.#rouse)) : interval);
+  }
+
+  readonly #rouse = (delay: number): void => {
+    stopDozing(this.#rouse);
+    this.#schedule(IDLE_INTERVAL / 4 + delay);
+  };
+
+  /** Whether anything may have run since the last look. */
+  #wasActive(): boolean {
+    const before = this.#activity;
+    const isRecent = this.#wasWatched || this.#interval < IDLE_INTERVAL / 4;
+    this.#wasWatched = this.#watchers > 0;
+    this.#activity = isRecent ? undefined : activityOf(this.#watched.init);
+    return this.#activity === undefined || this.#activity !== before;
   }
 
   #killLargest(members: Member[]): void {

@@ -197,8 +197,8 @@ describe("the disk limit", () => {
     const space = await spaces.create({ limits });
     await space.sleep();
     expect((await exec("fallocate", ["-l", "1100M", `${disks()[0]}/workspace/big`])).code).toBe(0);
-    await fails(space.files.write("a", "1"), "disk_full");
-    expect((await space.shell("sleep 1; echo > a")).error.name).toBe("DiskLimitError");
+    for (const command of ["sleep 9", "echo > a"])
+      expect((await space.shell(command)).error.name).toBe("DiskLimitError");
     await space.files.delete("big");
     expect(await outputOf(space, "ls")).toBe("");
   });

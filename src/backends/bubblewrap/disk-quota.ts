@@ -67,7 +67,11 @@ export class DiskQuota {
 
   /** Each run can add a little before it is stopped, so there is a point from which none may start. */
   admitRun(): void {
-    if (exceeds(this.#counted ?? NOTHING, sum(this.#limit, this.#limit), GRACE)) this.#breach();
+    const check = (): void => {
+      if (exceeds(this.#counted ?? NOTHING, sum(this.#limit, this.#limit), GRACE)) this.#breach();
+    };
+    // Not at once, as the run has yet to begin.
+    void (this.#counted ? Promise.resolve() : this.#count()).then(check);
   }
 
   /** Counts if that is due. `wasUsed` says that the sandbox has done anything since the last look. */

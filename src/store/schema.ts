@@ -128,5 +128,6 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
       sealed: "text?",
     });
     await createIndex(db, "idempotency", ["tenant", "key"], true);
+    await createIndex(db, "idempotency", ["created_at"]);
   },
 ];

@@ -1,0 +1,135 @@
+// A POST with an `Idempotency-Key` is carried out at most once. Its key is committed before it begins.
+import { createHash } from "node:crypto";
+import { type Deferred, deferred } from "../../protocol/deadline.ts";
+import { SpaceError } from "../../protocol/errors.ts";
+import type { Store } from "../../store/store.ts";
+
+const KEPT_FOR = 24 * 60 * 60_000;
+const SWEEP_INTERVAL = 60_000;
+const MAX_KEY_LENGTH = 255;
+
+/** What a repeat is answered from. */
+type Outcome = { note: string } | { status: number; type: string | null; body: string };
+
+export type Attempt = {
+  tenant: string;
+  key: string;
+  /** What a repeat must have alike. */
+  request: [target: string, body: Buffer | undefined];
+  /** Never rejects. */
+  carryOut(remember: (note: string) => void): Promise<Response>;
+  replay(note: string): Promise<Response>;
+};
+
+async function outcomeOf(response: Response): Promise<Outcome | undefined> {
+  const type = response.headers.get("content-type");
+  return type === null || /[/+]json\b/.test(type)
+    ? { status: response.status, type, body: await response.clone().text() }
+    : undefined;
+}
+
+export class Idempotency {
+  readonly #store: Store;
+  /** The first attempts whose outcomes are not stored yet, by tenant and key. */
+  readonly #underWay = new Map<string, { hash: string; settled: Deferred<void> }>();
+  #sweptAt = 0;
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  async answer(attempt: Attempt): Promise<Response> {
+    const { tenant, key, request } = attempt;
+    if (key === "" || key.length > MAX_KEY_LENGTH)
+      throw new SpaceError("invalid_request", `An Idempotency-Key has 1 to ${MAX_KEY_LENGTH} characters.`);
+    const id = `${tenant} ${key}`;
+    const hash = createHash("sha256")
+      .update(`${request[0]}\n`)
+      .update(request[1] ?? "")
+      .digest("base64url");
+    for (let first = this.#underWay.get(id); first; first = this.#underWay.get(id)) {
+      requireSame(first.hash, hash);
+      await first.settled.promise;
+    }
+    const settled = deferred<void>();
+    const mine = { hash, settled };
+    this.#underWay.set(id, mine);
+    const release = (): void => {
+      if (this.#underWay.get(id) === mine) this.#underWay.delete(id);
+      settled.resolve();
+    };
+    try {
+      await this.#sweep();
+      const earlier = await this.#store.db
+        .selectFrom("idempotency")
+        .selectAll()
+        .where((is) => is.and({ tenant, key }))
+        .executeTakeFirst();
+      if (!earlier) return await this.#first(attempt, hash, release);
+      requireSame(earlier.request_hash, hash);
+      release();
+      return await this.#repeat(attempt, earlier.sealed);
+    } finally {
+      release();
+    }
+  }
+
+  async #first({ tenant, key, carryOut }: Attempt, hash: string, release: () => void): Promise<Response> {
+    const { db, sealer } = this.#store;
+    await db
+      .insertInto("idempotency")
+      .values({ tenant, key, request_hash: hash, created_at: Date.now(), sealed: null })
+      .execute();
+    const keep = (outcome: Outcome): Promise<unknown> =>
+      db
+        .updateTable("idempotency")
+        .set({ sealed: sealer.seal(outcome) })
+        .where((is) => is.and({ tenant, key }))
+        .execute();
+    const noted = deferred<unknown>();
+    let hasNote = false;
+    const response = await carryOut((note) => {
+      hasNote = true;
+      noted.resolve(keep({ note }).then(release));
+    });
+    if (hasNote) await noted.promise;
+    // It was turned away before it began, and is asked to come again.
+    else if (response.headers.has("retry-after"))
+      await db
+        .deleteFrom("idempotency")
+        .where((is) => is.and({ tenant, key }))
+        .execute();
+    else {
+      const outcome = await outcomeOf(response);
+      if (outcome) await keep(outcome);
+    }
+    return response;
+  }
+
+  async #repeat({ replay }: Attempt, sealed: string | null): Promise<Response> {
+    if (sealed === null) {
+      throw new SpaceError(
+        "request_interrupted",
+        "A request with this Idempotency-Key began, and its answer was lost. It is not carried out again. See whether it took effect, and if not, send it with a new key.",
+      );
+    }
+    const outcome = this.#store.sealer.open<Outcome>(sealed);
+    if ("note" in outcome) return replay(outcome.note);
+    const headers = { "idempotent-replayed": "true", ...(outcome.type && { "content-type": outcome.type }) };
+    return new Response(outcome.body || null, { status: outcome.status, headers });
+  }
+
+  async #sweep(): Promise<void> {
+    if (Date.now() - this.#sweptAt < SWEEP_INTERVAL) return;
+    this.#sweptAt = Date.now();
+    await this.#store.db
+      .deleteFrom("idempotency")
+      .where("created_at", "<", Date.now() - KEPT_FOR)
+      .execute();
+  }
+}
+
+function requireSame(first: string, repeat: string): void {
+  if (first !== repeat)
+    throw new SpaceError("idempotency_conflict", "This Idempotency-Key was used for another request. Use a new key.");
+}

@@ -1,0 +1,85 @@
+// API keys, of which only hashes are kept. A key's id is the tenant that owns its spaces.
+import { createHash, randomBytes } from "node:crypto";
+import { SpaceError } from "../protocol/errors.ts";
+import { newId } from "../protocol/ids.ts";
+import type { Database } from "./database.ts";
+import type { Tables } from "./schema.ts";
+
+export const KEY_VARIABLE = "AGENT_SPACES_API_KEY";
+
+/** The server's own key keeps this id when its value changes, and with it its spaces. */
+const OWN = "default";
+const MADE_AT_START = "made at the start";
+
+export type Quotas = { spaces?: number; requestsPerMinute?: number };
+export type KeyInfo = { id: string; name: string; quotas: Quotas; createdAt: number; revokedAt: number | null };
+
+export const hashKey = (key: string): string => createHash("sha256").update(key).digest("base64url");
+
+const newKey = (): string => `as_${randomBytes(24).toString("hex")}`;
+
+export const keyInfo = (row: Tables["api_keys"]): KeyInfo => ({
+  id: row.id,
+  name: row.name,
+  quotas: JSON.parse(row.quotas),
+  createdAt: row.created_at,
+  revokedAt: row.revoked_at,
+});
+
+export const keyRows = (db: Database) => db.selectFrom("api_keys").selectAll();
+
+export async function listKeys(db: Database): Promise<KeyInfo[]> {
+  return (await keyRows(db).orderBy("created_at").execute()).map(keyInfo);
+}
+
+export async function createKey(db: Database, name: string, quotas: Quotas): Promise<KeyInfo & { key: string }> {
+  const key = newKey();
+  const row = {
+    id: newId("key"),
+    hash: hashKey(key),
+    name,
+    created_at: Date.now(),
+    revoked_at: null,
+    quotas: JSON.stringify(quotas),
+  };
+  await db.insertInto("api_keys").values(row).execute();
+  return { ...keyInfo(row), key };
+}
+
+export async function revokeKey(db: Database, id: string): Promise<KeyInfo> {
+  await db
+    .updateTable("api_keys")
+    .set({ revoked_at: Date.now() })
+    .where("id", "=", id)
+    .where("revoked_at", "is", null)
+    .execute();
+  const row = await keyRows(db).where("id", "=", id).executeTakeFirst();
+  if (row) return keyInfo(row);
+  // What was given stays out of the message, since it may be the key itself.
+  throw new SpaceError("invalid_options", "No key has that id. See `agent-spaces keys list` for those that do.");
+}
+
+/** Makes the server's own key the variable's. Gives the key if one had to be made, which is its only showing. */
+export async function settleOwnKey(db: Database, variable: string | undefined): Promise<string | undefined> {
+  const own = await keyRows(db).where("id", "=", OWN).executeTakeFirst();
+  if (variable === undefined && own?.name === MADE_AT_START) return undefined;
+  const key = variable ?? newKey();
+  const known = await keyRows(db).where("hash", "=", hashKey(key)).executeTakeFirst();
+  if (known) {
+    // The variable is also what clients read, so it may hold a key from `keys create`.
+    if (known.id !== OWN && own?.name === KEY_VARIABLE) await revokeKey(db, OWN);
+    return undefined;
+  }
+  const current = {
+    hash: hashKey(key),
+    name: variable ? KEY_VARIABLE : MADE_AT_START,
+    created_at: Date.now(),
+    revoked_at: null,
+  };
+  await db
+    .insertInto("api_keys")
+    .values({ ...current, id: OWN, quotas: "{}" })
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(current))
+    .execute();
+  return variable ? undefined : key;
+}

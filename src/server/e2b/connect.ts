@@ -1,0 +1,104 @@
+// The Connect protocol with its JSON codec, in which the SDKs call a sandbox's process and file services.
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { z } from "zod";
+import { SpaceError } from "../../protocol/errors.ts";
+import { timeoutSchema } from "../../protocol/fields.ts";
+import { FAIL_FAST, parse } from "../../protocol/parse.ts";
+import { parseJson, readBody } from "../body.ts";
+import type { App, RequestContext } from "../context.ts";
+import { connectError, failureOf, jsonError, NOT_RUNNING, refusal, unsupported } from "./errors.ts";
+import { Live } from "./live.ts";
+import { checkUser, type Sandbox, type Sandboxes } from "./sandboxes.ts";
+
+const HEAD_BYTES = 5;
+const [MESSAGE, LAST] = [0, 2];
+const STREAM_TYPE = "application/connect+json";
+
+const deadlineSchema = z.coerce.number().pipe(timeoutSchema).optional();
+
+/** `signal` aborts when nobody listens any more, and `timeout` is how long the client gives the call. */
+export type Stream = {
+  send(message: object): void;
+  keepAlive(message: object): void;
+  signal: AbortSignal;
+  timeout: number | undefined;
+};
+
+export type Method = (sandbox: Sandbox, request: unknown) => Promise<object>;
+export type StreamMethod = (sandbox: Sandbox, request: unknown, stream: Stream) => Promise<void>;
+export type Service = { methods: Record<string, Method>; streams: Record<string, StreamMethod> };
+
+export const read = <Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> =>
+  parse(schema, request, "request", "invalid_request", FAIL_FAST);
+
+export const pastDeadline = (): SpaceError => new SpaceError("request_timeout", "The call's deadline has passed");
+
+/** A flag, the length, and the JSON. */
+function frame(flag: number, message: object): Buffer {
+  const json = JSON.stringify(message);
+  const bytes = Buffer.allocUnsafe(HEAD_BYTES + Buffer.byteLength(json));
+  bytes.writeUInt32BE(bytes.write(json, HEAD_BYTES), bytes.writeUInt8(flag));
+  return bytes;
+}
+
+function onlyFrame(body: Buffer): Buffer {
+  if (body.length >= HEAD_BYTES && body[0] === MESSAGE && body.readUInt32BE(1) === body.length - HEAD_BYTES)
+    return body.subarray(HEAD_BYTES);
+  throw refusal("The body must be one whole, uncompressed Connect frame.");
+}
+
+/** The user is named as in Basic authentication, but that is no credential. */
+async function enter(sandboxes: Sandboxes, c: RequestContext): Promise<Sandbox> {
+  const sandbox = await sandboxes.enter(c.env);
+  const [, user = ""] = /^Basic (.*)$/.exec(c.req.header("authorization") ?? "") ?? [];
+  checkUser(Buffer.from(user, "base64").toString().split(":")[0]);
+  return sandbox;
+}
+
+function failedCall(error: unknown, c: RequestContext): Response {
+  const failure = failureOf(error, c.env);
+  return jsonError(failure, connectError(failure));
+}
+
+async function answerStream(sandboxes: Sandboxes, c: RequestContext, method: StreamMethod): Promise<Response> {
+  let live: Live | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    const sandbox = await enter(sandboxes, c);
+    const request = parseJson(onlyFrame(await readBody(c.env.incoming)));
+    const timeout = parse(deadlineSchema, c.req.header("connect-timeout-ms"), "Connect-Timeout-Ms", "invalid_request");
+    const started = new Live(c.env.outgoing, STREAM_TYPE);
+    live = started;
+    if (timeout) timer = setTimeout(() => started.stop(pastDeadline()), timeout);
+    await method(sandbox, request, {
+      send: (message) => started.write(frame(MESSAGE, message)),
+      keepAlive: (message) => started.keepAlive(frame(MESSAGE, message)),
+      signal: live.signal,
+      timeout,
+    });
+    live.signal.throwIfAborted();
+    live.end(frame(LAST, {}));
+  } catch (error) {
+    const failure = failureOf(error, c.env);
+    if (!live && failure.status === NOT_RUNNING) return failedCall(error, c);
+    // Under any status but 200, a client of a stream does not read the message.
+    (live ?? new Live(c.env.outgoing, STREAM_TYPE)).end(frame(LAST, { error: connectError(failure) }));
+  }
+  clearTimeout(timer);
+  return RESPONSE_ALREADY_SENT;
+}
+
+export function mountService(app: App, sandboxes: Sandboxes, name: string, { methods, streams }: Service): void {
+  for (const [method, handle] of Object.entries(streams))
+    app.post(`/${name}/${method}`, (c) => answerStream(sandboxes, c, handle));
+  const other: Method = () => Promise.reject(unsupported(`this method of ${name}`, "Use E2B's JavaScript SDK."));
+  for (const [method, handle] of Object.entries({ ...methods, ":other": other }))
+    app.post(`/${name}/${method}`, async (c) => {
+      try {
+        const sandbox = await enter(sandboxes, c);
+        return Response.json(await handle(sandbox, parseJson(await readBody(c.env.incoming))));
+      } catch (error) {
+        return failedCall(error, c);
+      }
+    });
+}

@@ -1,0 +1,206 @@
+// The control plane: making, finding, pausing, copying and killing sandboxes, with the API key.
+import { availableParallelism } from "node:os";
+import { z } from "zod";
+import { SpaceError } from "../../protocol/errors.ts";
+import { FAIL_FAST, parse } from "../../protocol/parse.ts";
+import type { SpaceInfo } from "../../protocol/queries.ts";
+import type { Space } from "../../spaces/space.ts";
+import { readJson } from "../body.ts";
+import type { App, RequestContext } from "../context.ts";
+import type { Caller } from "../keyring.ts";
+import { pageFrom, pageQuery } from "../rest/paging.ts";
+import type { SpaceService } from "../service.ts";
+import { createSchema, spaceRequestFor, timeoutSchema } from "./create-request.ts";
+import { failureOf, jsonError, refusal, unsupported } from "./errors.ts";
+import { isPaused, type Kept, type Sandbox, type Sandboxes } from "./sandboxes.ts";
+
+/** The SDKs turn their features on by this. */
+const ENVD_VERSION = "0.6.4";
+/** `getHost` makes names under this, which would otherwise be E2B's own. */
+const DOMAIN = "gethost-is-not-supported.invalid";
+/** E2B keeps variables for as long as a sandbox runs, so it sleeps only if the server's configuration says so. */
+const NEVER_IDLE = 2 ** 31 - 1;
+const FAR_FUTURE = Date.UTC(9999, 0);
+
+const UNSUPPORTED: [paths: string[], what: string, instead: string][] = [
+  [["/sandboxes/:id/metrics", "/sandboxes/metrics"], "a sandbox's metrics", "Run a command such as ps or du."],
+  [["/sandboxes/:id/network"], "changing a sandbox's network", "Give network to create()."],
+  [["/templates/*", "/v2/templates/*", "/v3/templates/*"], "templates", "Prepare a sandbox, and make a snapshot."],
+  [["/volumes/*", "/volumecontent/*"], "volumes", "Use mounts in the server's configuration."],
+  [["/secrets/*"], "E2B's secrets", "Use secrets in the server's configuration."],
+];
+
+const timeoutBody = z.object({ timeout: timeoutSchema });
+const forkBody = timeoutBody.extend({ count: z.int().min(1).max(20).default(1) });
+const pauseBody = z.object({ memory: z.boolean().optional() });
+const snapshotBody = z.object({ name: z.string().optional() });
+
+const paging = z.object({ limit: pageQuery.shape.limit, nextToken: z.string().optional() });
+const snapshotQuery = paging.extend({ sandboxID: z.string().optional(), name: z.string().optional() });
+const listQuery = paging.extend({
+  metadata: z.string().default(""),
+  state: z.string().default("running,paused"),
+  template: z.string().optional(),
+  startedAfter: z.coerce.date().optional(),
+  order: z.enum(["asc", "desc"]).default("desc"),
+});
+
+const bodyOf = async <Schema extends z.ZodType>(c: RequestContext, schema: Schema): Promise<z.output<Schema>> =>
+  parse(schema, await readJson(c.env.incoming), "request", "invalid_request", FAIL_FAST);
+
+const stateOf = (info: SpaceInfo): string => (isPaused(info) ? "paused" : "running");
+const snapshotOf = (id: string) => ({ snapshotID: id, names: [] });
+
+/** A query string of its own, whose names and values are encoded once more. */
+function metadataIn(filter: string): Record<string, string> {
+  try {
+    return Object.fromEntries(Array.from(new URLSearchParams(filter), (pair) => pair.map(decodeURIComponent)));
+  } catch {
+    throw refusal("The metadata filter is not percent-encoded.");
+  }
+}
+
+function paged<Item extends { id: string; createdAt: number }>(
+  all: Item[],
+  { limit, nextToken, order = "desc" }: z.output<typeof paging> & { order?: string },
+  show: (item: Item) => object,
+): Response {
+  const place = ({ id, createdAt }: Item) => ({ id, createdAt: order === "asc" ? createdAt : FAR_FUTURE - createdAt });
+  const { items, next } = pageFrom(all, { limit, cursor: nextToken }, place);
+  return Response.json(items.map(show), { headers: next ? { "x-next-token": next } : {} });
+}
+
+/** Copying a paused sandbox wakes it. */
+async function copying<Copy>(space: Space, copy: () => Promise<Copy>): Promise<Copy> {
+  const made = await copy();
+  if (isPaused(await space.info())) await space.sleep();
+  return made;
+}
+
+export function mountControl(app: App, service: SpaceService, sandboxes: Sandboxes): void {
+  const { limits, options } = service;
+
+  /** A handler that gives nothing has answered 204. */
+  function route(method: string, path: string, handle: (c: RequestContext, caller: Caller) => Promise<unknown>): void {
+    app.on(method, path, async (c) => {
+      try {
+        const answer = await handle(c, await service.authenticate(c.req.header("x-api-key"), c.env));
+        return answer instanceof Response ? answer : new Response(null, { status: 204 });
+      } catch (error) {
+        return jsonError(failureOf(error, c.env, 404));
+      }
+    });
+  }
+
+  type Handler = (sandbox: Sandbox, c: RequestContext, caller: Caller) => Promise<unknown>;
+  const sandboxRoute = (method: string, path: string, handle: Handler): void =>
+    route(method, path, async (c, caller) => handle(await sandboxes.find(caller, c.req.param("id") ?? ""), c, caller));
+
+  const basics = (id: string, { template }: Kept) => ({
+    sandboxID: id,
+    templateID: template,
+    clientID: "",
+    envdVersion: ENVD_VERSION,
+    domain: DOMAIN,
+  });
+
+  const withTokens = async (caller: Caller, sandbox: Sandbox) => ({
+    ...basics(sandbox.space.id, sandbox),
+    envdAccessToken: await sandboxes.token(caller, sandbox.space.id, sandbox, "x-access-token"),
+    trafficAccessToken: await sandboxes.token(caller, sandbox.space.id, sandbox, "e2b-traffic-access-token"),
+  });
+
+  const detail = (info: SpaceInfo, kept: Kept) => ({
+    ...basics(info.id, kept),
+    startedAt: new Date(info.createdAt),
+    endAt: new Date(info.expiresAt ?? FAR_FUTURE),
+    state: stateOf(info),
+    metadata: info.metadata,
+    cpuCount: Math.ceil(limits.cpus ?? availableParallelism()),
+    memoryMB: limits.memoryMb,
+    diskSizeMB: limits.diskMb,
+    lifecycle: { onTimeout: "kill", autoResume: false },
+  });
+
+  route("POST", "/v2/sandboxes", async (c, caller) => {
+    const create = await bodyOf(c, createSchema);
+    const request = { ...spaceRequestFor(create), sleepAfter: options.sleepAfter ?? NEVER_IDLE };
+    const sandbox = await sandboxes.create(caller, request, create.templateID);
+    return Response.json(await withTokens(caller, sandbox), { status: 201 });
+  });
+
+  route("GET", "/v2/sandboxes", async (c, caller) => {
+    const query = parse(listQuery, c.req.query(), "query", "invalid_request");
+    const { state, template, startedAfter } = query;
+    const found: (SpaceInfo & { kept: Kept })[] = [];
+    for (const info of await service.list(caller, { metadata: metadataIn(query.metadata) })) {
+      if (!state.split(",").includes(stateOf(info)) || info.createdAt < Number(startedAfter ?? 0)) continue;
+      const kept = await sandboxes.kept(info.id);
+      if (kept && (template ?? kept.template) === kept.template) found.push({ ...info, kept });
+    }
+    return paged(found, query, (info) => detail(info, info.kept));
+  });
+
+  route("GET", "/snapshots", async (c, caller) => {
+    const query = parse(snapshotQuery, c.req.query(), "query", "invalid_request");
+    const all = await service.viewOf(caller).snapshots();
+    const found = all.filter(
+      ({ id, spaceId }) => (query.sandboxID ?? spaceId) === spaceId && (query.name ?? id) === id,
+    );
+    return paged(found, query, ({ id }) => snapshotOf(id));
+  });
+
+  route("DELETE", "/templates/:id{snapshot_.*}", (c, caller) =>
+    service.viewOf(caller).deleteSnapshot(c.req.param("id") ?? ""),
+  );
+
+  for (const [paths, what, instead] of UNSUPPORTED)
+    for (const path of paths) route("ALL", path, () => Promise.reject(unsupported(what, instead)));
+
+  sandboxRoute("GET", "/sandboxes/:id", async (sandbox) => Response.json(detail(await sandbox.space.info(), sandbox)));
+
+  sandboxRoute("DELETE", "/sandboxes/:id", ({ space }) => space.close());
+
+  sandboxRoute("POST", "/v2/sandboxes/:id/connect", async (sandbox, c, caller) => {
+    const { timeout } = await bodyOf(c, timeoutBody);
+    const { expiresAt } = await sandbox.space.info();
+    if ((expiresAt ?? 0) < Date.now() + timeout) await sandbox.space.expireAfter(timeout);
+    return Response.json(await withTokens(caller, sandbox));
+  });
+
+  sandboxRoute("POST", "/sandboxes/:id/timeout", async ({ space }, c) => {
+    const { timeout } = await bodyOf(c, timeoutBody);
+    if (isPaused(await space.info()))
+      throw new SpaceError("invalid_request", "The sandbox is paused. Resume it with connect().");
+    await space.expireAfter(timeout);
+  });
+
+  sandboxRoute("POST", "/sandboxes/:id/pause", async ({ space }, c) => {
+    if ((await bodyOf(c, pauseBody)).memory)
+      throw unsupported("keeping memory over a pause", "Leave keepMemory out: files stay, and processes end.");
+    if (isPaused(await space.info()))
+      return jsonError({ status: 409, message: "The sandbox is paused already.", headers: {} });
+    await space.expireAfter(null);
+    return space.sleep();
+  });
+
+  sandboxRoute("POST", "/sandboxes/:id/snapshots", async ({ space }, c) => {
+    if ((await bodyOf(c, snapshotBody)).name) throw unsupported("names for snapshots", "Keep its snapshotId.");
+    return Response.json(snapshotOf(await copying(space, () => space.snapshot())), { status: 201 });
+  });
+
+  sandboxRoute("POST", "/sandboxes/:id/fork", async (parent, c, caller) => {
+    const { timeout, count } = await bodyOf(c, forkBody);
+    const forks = [];
+    while (forks.length < count) {
+      try {
+        const space = await copying(parent.space, () => service.fork(caller, parent.space, { expiresAfter: timeout }));
+        forks.push({ sandbox: await withTokens(caller, { ...parent, space }) });
+      } catch (error) {
+        const { status, message } = failureOf(error, c.env, 404);
+        forks.push({ error: { code: status, message } });
+      }
+    }
+    return Response.json(forks, { status: 201 });
+  });
+}

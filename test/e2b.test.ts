@@ -1,0 +1,162 @@
+// Sandboxes, their keys and their tokens, through E2B's own SDK.
+import { readFileSync } from "node:fs";
+import { Sandbox, SandboxNotFoundError, Template, TimeoutError, Volume } from "@e2b/code-interpreter";
+import { expect, test } from "vitest";
+import { headersFor, output, sandboxForTest, useServer, variablesFor } from "./e2b-support.ts";
+import { exec, ROOT } from "./support.ts";
+
+const shared = useServer();
+
+const health = async (headers) => (await fetch(`${shared.server.url}/health`, { headers })).status;
+const idsOf = async (paginator) => (await paginator.nextItems()).map(({ sandboxId }) => sandboxId);
+
+test("the example in the docs", async () => {
+  const [, code] = /^```ts\n(.*?)^```/ms.exec(readFileSync(`${ROOT}/docs/e2b.md`, "utf8"));
+  const stdout = [...code.matchAll(/; \/\/ (.*)$/gm)].map(([, line]) => `${line}\n`).join("");
+  const env = variablesFor(shared.server);
+  expect(await exec(process.execPath, ["--input-type=module"], { input: code, env })).toEqual({
+    code: 0,
+    stdout,
+    stderr: "",
+  });
+});
+
+test("a sandbox is described, and once killed is gone for every kind of call", async () => {
+  const sandbox = await Sandbox.create({ metadata: { user: "ann" }, envs: { A: "1" } });
+  const info = await sandbox.getInfo();
+  expect(info).toMatchObject({ state: "running", metadata: { user: "ann" }, templateId: "code-interpreter-v1" });
+  expect(info.endAt - info.startedAt).toBeGreaterThanOrEqual(300_000);
+  expect(await output(await Sandbox.connect(sandbox.sandboxId), "echo $A")).toBe("1");
+  expect([await sandbox.isRunning(), await sandbox.kill()]).toEqual([true, true]);
+
+  expect([await sandbox.isRunning(), await sandbox.kill()]).toEqual([false, false]);
+  expect([await health(headersFor(sandbox)), await health({})]).toEqual([502, 200]);
+  await expect(Sandbox.connect(sandbox.sandboxId)).rejects.toThrow(SandboxNotFoundError);
+  await expect(sandbox.commands.run("true")).rejects.toThrow(SandboxNotFoundError);
+  await expect(sandbox.files.exists("a")).rejects.toThrow(TimeoutError);
+  await expect(sandbox.files.read("a")).rejects.toThrow(TimeoutError);
+  await expect(sandbox.runCode("1")).rejects.toThrow(TimeoutError);
+});
+
+test("connect only lengthens the timeout, and setTimeout sets it", async () => {
+  const sandbox = await sandboxForTest({ timeoutMs: 1_000_000 });
+  const left = async () => Math.round(((await sandbox.getInfo()).endAt - Date.now()) / 100_000);
+  await sandbox.connect();
+  expect(await left()).toBe(10);
+  await sandbox.connect({ timeoutMs: 2_000_000 });
+  expect(await left()).toBe(20);
+  await sandbox.setTimeout(0);
+  await expect.poll(() => sandbox.isRunning()).toBe(false);
+});
+
+test("list filters and pages, and leaves out spaces that are no sandboxes", async () => {
+  const metadata = { "a b": "c&d=é%" };
+  await shared.server.call("POST", "/v1/spaces", { metadata });
+  const made = [];
+  for (const template of ["base", "base", "code-interpreter-v1"])
+    made.push(await sandboxForTest(template, { metadata }));
+  await sandboxForTest({ metadata: { "a b": "other" } });
+  const [a, b, c] = made.map(({ sandboxId }) => sandboxId);
+  await made[1].pause();
+
+  const pages = Sandbox.list({ query: { metadata }, limit: 2 });
+  expect([await idsOf(pages), pages.hasNext, await idsOf(pages), pages.hasNext]).toEqual([[c, b], true, [a], false]);
+  const found = (query, more?) => idsOf(Sandbox.list({ query: { metadata, ...query }, ...more }));
+  expect(await found({}, { order: "asc" })).toEqual([a, b, c]);
+  expect(await found({ state: ["paused"] })).toEqual([b]);
+  expect(await found({ state: ["running"], template: "base" })).toEqual([a]);
+  expect(await found({ startedAfter: (await made[2].getInfo()).startedAt })).toEqual([c]);
+});
+
+test("files and tokens outlast a pause and a crash", async () => {
+  const [sandbox, other] = [await sandboxForTest(), await sandboxForTest()];
+  await sandbox.files.write("kept", "yes");
+  await sandbox.runCode("x = 1");
+  const url = await sandbox.downloadUrl("kept");
+  expect([await sandbox.pause(), await sandbox.pause(), await sandbox.isRunning()]).toEqual([true, false, false]);
+  await expect(sandbox.files.read("kept")).rejects.toThrow(/is paused/);
+
+  await shared.server.restart();
+  expect((await sandbox.getInfo()).state).toBe("paused");
+  expect(await output(other, "echo awake")).toBe("awake");
+  await sandbox.connect();
+  expect(await (await fetch(url)).text()).toBe("yes");
+  const { error, logs } = await sandbox.runCode("x");
+  expect([error.name, logs.stderr.join("")]).toEqual(["NameError", expect.stringMatching(/variables/i)]);
+});
+
+test("snapshots and forks copy the files, and a fork has tokens of its own", async () => {
+  const sandbox = await sandboxForTest();
+  await sandbox.files.write("plan", "A");
+  const { snapshotId } = await sandbox.createSnapshot();
+  const forks = await sandbox.fork({ count: 2 });
+  await sandbox.files.write("plan", "B");
+  for (const copy of [...forks, await sandboxForTest(snapshotId)]) expect(await copy.files.read("plan")).toBe("A");
+  expect(await health({ ...headersFor(sandbox), "e2b-sandbox-id": forks[0].sandboxId })).toBe(401);
+
+  expect(await sandbox.listSnapshots().nextItems()).toEqual([{ snapshotId, names: [] }]);
+  expect(await forks[0].listSnapshots().nextItems()).toEqual([]);
+  expect([await Sandbox.deleteSnapshot(snapshotId), await Sandbox.deleteSnapshot(snapshotId)]).toEqual([true, false]);
+});
+
+test("every route to a sandbox needs its own token", async () => {
+  const [sandbox, other] = [await sandboxForTest(), await sandboxForTest()];
+  await sandbox.files.write("a", "b");
+  const start = JSON.stringify({ process: { cmd: "true" } });
+  const routes = [
+    ["GET", "/health"],
+    ["GET", "/files?path=a"],
+    ["POST", "/files?path=a", "b"],
+    ["POST", "/process.Process/List", "{}"],
+    ["POST", "/process.Process/Start", `\0\0\0\0${String.fromCharCode(start.length)}${start}`],
+    ["POST", "/filesystem.Filesystem/Stat", "{}"],
+    ["POST", "/execute", '{"code":"true","language":"bash"}'],
+    ["GET", "/contexts"],
+  ];
+  const passed = (tokens) =>
+    Promise.all(
+      routes.map(async ([method, path, body]) => {
+        const headers = { "e2b-sandbox-id": sandbox.sandboxId, ...tokens };
+        const response = await fetch(shared.server.url + path, { method, body, headers });
+        return !(await response.text()).includes("token is wrong") && response.ok;
+      }),
+    );
+  const tokensOf = (of) => ({
+    "x-access-token": of.envdAccessToken,
+    "e2b-traffic-access-token": of.trafficAccessToken,
+  });
+  expect(await passed(tokensOf(sandbox))).not.toContain(false);
+  for (const tokens of [{}, tokensOf(other), { "x-access-token": shared.server.key }])
+    expect(await passed(tokens)).not.toContain(true);
+});
+
+test("what is not supported says so", async () => {
+  const sandbox = await sandboxForTest();
+  const attempts = [
+    () => Sandbox.create("my-template"),
+    () => Sandbox.create({ lifecycle: { onTimeout: "pause" } }),
+    () => Sandbox.create({ volumeMounts: { "/data": "data" } }),
+    () => Sandbox.create({ mcp: {} }),
+    () => Template.build(Template().fromBaseImage(), "mine"),
+    () => Volume.create("data"),
+    () => sandbox.getMetrics(),
+    () => sandbox.updateNetwork({ allowInternetAccess: false }),
+    () => sandbox.pause({ keepMemory: true }),
+    () => sandbox.createSnapshot({ name: "mine" }),
+    () => sandbox.commands.run("id", { user: "root" }),
+    () => sandbox.files.read("a", { user: "root" }),
+    () => sandbox.files.list(".", { user: "root" }),
+    () => sandbox.files.write("a", "b", { metadata: { c: "d" } }),
+  ];
+  for (const attempt of attempts) await expect(attempt(), String(attempt)).rejects.toThrow(/does not support/);
+  expect(sandbox.getHost(3000)).toMatch(/\.gethost-is-not-supported\.invalid$/);
+  expect(await output(sandbox, "echo fine", { user: "user" })).toBe("fine");
+});
+
+test("tokens end when the server's own key gets another value", async () => {
+  const sandbox = await Sandbox.create();
+  const apiKey = "another-key-0123456789abcdef";
+  await shared.server.restart({ env: { AGENT_SPACES_API_KEY: apiKey } });
+  expect(await health(headersFor(sandbox))).toBe(401);
+  expect(await health(headersFor(await Sandbox.connect(sandbox.sandboxId, { apiKey })))).toBe(204);
+});

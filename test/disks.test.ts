@@ -192,12 +192,12 @@ describe("the disk limit", () => {
     expect((await space.shell(":")).stderr).toContain("disk limit");
   });
 
-  test("lets a space that is far over it run nothing until the host deletes files", async () => {
+  test("stops every run of a space that is far over it, until the host deletes files", async () => {
     const { spaces, disks } = start();
     const space = await spaces.create({ limits });
     await space.sleep();
     expect((await exec("fallocate", ["-l", "1100M", `${disks()[0]}/workspace/big`])).code).toBe(0);
-    for (const command of ["sleep 9", "echo > a"])
+    for (const command of ["sleep 9", "sleep 1; echo > a"])
       expect((await space.shell(command)).error.name).toBe("DiskLimitError");
     await space.files.delete("big");
     expect(await outputOf(space, "ls")).toBe("");

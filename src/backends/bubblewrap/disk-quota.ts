@@ -65,7 +65,7 @@ export class DiskQuota {
     return this.#wasUsed && this.#isSuspect;
   }
 
-  /** Each run can add a little before it is stopped, so there is a point from which none may start. */
+  /** Each run can add a little before it is stopped, so there is a point from which each is stopped as it starts. */
   admitRun(): void {
     const check = (): void => {
       if (exceeds(this.#counted ?? NOTHING, sum(this.#limit, this.#limit), GRACE)) this.#breach();

@@ -9,6 +9,8 @@ type Rouse = (delay: number) => void;
 const LOOKS_A_SECOND = 25;
 const ROUSED_LOOKS_A_SECOND = 500;
 const ALARMING_BYTES = 256 * 2 ** 20;
+/** Of the memory that was free. */
+const ALARMING_SHARE = 0.8;
 
 const dozing = new Set<Rouse>();
 let calm = { memory: 0, disk: 0 };
@@ -16,7 +18,7 @@ let calm = { memory: 0, disk: 0 };
 function checkHost(): void {
   const now = { memory: freemem(), disk: totalGrowth() };
   calm.memory = Math.max(calm.memory, now.memory);
-  if (calm.memory - now.memory < ALARMING_BYTES && now.disk - calm.disk < ALARMING_BYTES) return;
+  if (now.memory >= calm.memory * ALARMING_SHARE && now.disk - calm.disk < ALARMING_BYTES) return;
   calm = now;
   for (const [index, rouse] of [...dozing].entries()) rouse((1000 * index) / ROUSED_LOOKS_A_SECOND);
 }

@@ -39,6 +39,7 @@ export class Watchdog {
   #files = 0;
   #stopped = false;
   #wasWatched = false;
+  #quietLooks = 0;
   #activity: string | undefined;
 
   constructor(watched: Watched) {
@@ -99,9 +100,13 @@ export class Watchdog {
   #tick(): void {
     const started = performance.now();
     const wasActive = this.#wasActive();
+    this.#quietLooks = wasActive ? 0 : this.#quietLooks + 1;
     try {
-      this.inspect();
-      this.#checkFiles();
+      // Some excesses are believed only when they are seen twice.
+      if (this.#quietLooks < 3) {
+        this.inspect();
+        this.#checkFiles();
+      }
       this.#watched.quota?.look(wasActive);
     } catch {
       // The sandbox is ending, or the host is short of descriptors; the next tick tries again.

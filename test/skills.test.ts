@@ -5,6 +5,8 @@ import { dirname } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { tool } from "../src/index.ts";
+import { importSkill } from "../src/skills/import-skill.ts";
+import { Shelf } from "../src/skills/shelf.ts";
 import { Skills } from "../src/skills/skills.ts";
 import { Catalog } from "../src/tools/catalog.ts";
 import { exec, folder, open, outputOf, python, ROOT, resultOf, sleep } from "./support.ts";
@@ -74,6 +76,7 @@ describe("the folder", () => {
   test.each([
     [{ name: "../up", code: "1" }, "cannot be a skill's name"],
     [{ name: "_", code: "1" }, "cannot be a skill's name"],
+    [{ name: "none", code: "```ts\n```" }, "is empty"],
     [{ name: "big", code: "1".repeat(300_000) }, "256 KiB"],
     [{ name: "ts", code: "\nconst = 1" }, "line 2"],
     [{ name: "py", code: "def f()\n  pass", language: "python" }, 'needs a ":"'],
@@ -100,6 +103,25 @@ describe("the folder", () => {
     expect(fs.readFileSync(`${path}/forms/SKILL.md`, "utf8")).toContain('license: "MIT"');
     expect((await skills.load("forms")).files).toContain("references/fields.md");
     expect((await skills.load("forms", { version: 0 })).instructions).toBe("See references/fields.md.");
+  });
+
+  test("a skill whose folder has another name is replaced by a save, and never doubled", async () => {
+    const manifest = "---\nname: tone\ndescription: How we write\n---\nBe brief.";
+    const path = write(folder(), { "tone-main/SKILL.md": manifest });
+    const source = write(folder(), { "SKILL.md": manifest });
+    await expect(importSkill(Shelf.at(path), source)).rejects.toThrow("already");
+    const skills = await store(path);
+    await skills.save({ name: "tone", code: "1" });
+    expect(await skills.list()).toMatchObject([{ name: "tone", description: "How we write", code: "1" }]);
+  });
+
+  test("a script that is added to a foreign skill is seen", async () => {
+    const path = write(folder(), FOREIGN);
+    const skills = await store(path);
+    expect((await skills.load("tone")).code).toBe("");
+    await sleep(20); // File times are coarse.
+    write(path, { "tone/main.sh": "echo" });
+    expect(await skills.load("tone")).toMatchObject({ code: "echo", usage: 'load_skill("tone")' });
   });
 
   test("the last ten versions are kept, and an edit by hand is seen", async () => {
@@ -227,6 +249,23 @@ describe("in a space", () => {
     await space.files.write("skills/mine.py", "N = 7");
     expect(await resultOf(space, "from skills import mine, base_n\n[mine.N, base_n.twice(1)]", python)).toEqual([7, 0]);
     expect((await space.run('import "skills/top"')).error.message).toContain("execute_code");
+  });
+
+  test("the usage line works, however the code was written and saved", async () => {
+    const space = await open();
+    for (const [name, code, call] of [
+      ["fenced", "```ts\nexport const f = () => 1\n```", "f()"],
+      ["fenced_python", "```python\r\ndef f(): return 1\r\n```", "f()"],
+      ["unnamed", "const n = () => 1; export default function () { return n() }", "skill()"],
+      ["listed", "const inner = () => 1; const g = () => inner(); type T = 1; export { g as h, type T }", "h()"],
+      ["import", "```py\ndef f(): return 1\n```", "skill.f()"],
+      ["2fa", "```py\ndef f(): return 1\n```", "skill.f()"],
+    ]) {
+      const byCode = await resultOf(space, `save_skill(${JSON.stringify({ name, code })})`);
+      const { usage, language } = await space.skills.save({ name, code });
+      expect(byCode).toMatchObject({ usage, language });
+      expect(await resultOf(space, `${usage}\n${call}`, { language })).toBe(1);
+    }
   });
 
   test("code reads and runs a foreign skill's files, also when the folder is mounted as skills/", async () => {

@@ -313,6 +313,31 @@ describe("skills", () => {
     expect(await textOf(await open({ skills }), "load_skill", { name: "house-style" })).toContain("Be brief.");
   });
 
+  test("keep what was written by hand after a save, say where their files are, and name a broken one", async () => {
+    const skills = folder();
+    for (const name of ["forms", "broken"]) mkdirSync(`${skills}/${name}`);
+    writeFileSync(`${skills}/forms/SKILL.md`, "---\nname: forms\ndescription: Fills forms\n---\nSee fields.md.");
+    writeFileSync(`${skills}/forms/fields.md`, "name, date");
+    writeFileSync(`${skills}/broken/SKILL.md`, "no front matter");
+    const space = await open({ skills });
+    for (const _ of ["foreign", "saved"]) {
+      const text = await textOf(space, "load_skill", { name: "forms" });
+      expect(text).toContain("See fields.md.");
+      const [path] = /load_skill\S+path/.exec(text);
+      expect((await exec(space, `read_file(${path} + "/fields.md")`)).text).toContain("name, date");
+      await space.skills.save({ name: "forms", code: "export const one = 1;" });
+    }
+    expect(await textOf(space, "list_skills")).toMatch(/^forms: .*broken\/SKILL.md cannot be used/s);
+  });
+
+  test.each(["output", "strict", undefined])("hold no token of personal data, with pii %s", async (pii) => {
+    const space = await open({ pii });
+    const save = (fields) => textOf(space, "save_skill", { name: "mail", code: "1", ...fields });
+    for (const fields of [{ code: 'export const to = "[EMAIL_1]";' }, { description: "Writes to [EMAIL_1]" }])
+      expect(await save(fields)).toMatch(pii ? /holds \[EMAIL_1\].*as a parameter/s : /^Saved/);
+    expect(await save({ code: "const ROW_1 = 0; export const rows = [ROW_1];" })).toMatch(/^Saved/);
+  });
+
   test.each(["deny", "ask", "allow"])("follow the policy: %s", async (rule) => {
     const space = await open({ policy: { tools: { [rule]: ["save_skill"] } } });
     await space.toolkit().call("save_skill", { ...skill, code: "export const one = 1;" });

@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { SpaceError } from "./errors.ts";
+import { type Language, withoutFence } from "./fence.ts";
 import { languageSchema } from "./options.ts";
 
-export type SkillLanguage = "typescript" | "python" | "bash";
+export type SkillLanguage = Language;
 
 export const MAX_SKILL_CODE = 256 * 1024;
 
@@ -9,7 +11,7 @@ export const skillInput = z.strictObject({
   name: z.string(),
   code: z
     .string()
-    .refine((code) => code.trim() !== "", "is empty")
+    .refine((code) => withoutFence(code).trim() !== "", "is empty")
     .refine((code) => code.length <= MAX_SKILL_CODE, "is longer than 256 KiB. Split it into several skills"),
   language: languageSchema.optional(),
   description: z.string().max(1024).optional(),
@@ -20,6 +22,27 @@ export const skillInput = z.strictObject({
 });
 
 export type SkillInput = z.input<typeof skillInput>;
+
+/** For a space with `pii`. In another space that shares the skill, a token stands for someone else's data. */
+export function refuseTokens({ code, description = "", tags = [] }: SkillInput): void {
+  const text = [code, description, ...tags].join("\n");
+  // A name that also stands outside brackets is a constant in a list or an index.
+  const constants = new Set(text.match(/(?<![[\w])[A-Z]\w*/g));
+  const token = text.match(/\[[A-Z]\w{0,99}_\d+\]/g)?.find((found) => !constants.has(found.slice(1, -1)));
+  if (!token) return;
+  const problem = `The skill holds ${token}, which stands for personal data in this space only.`;
+  throw new SpaceError("invalid_skill", problem, "Take the value as a parameter, and save again.");
+}
+
+/** They enclose the part of SKILL.md that a save writes. */
+export const [BEGIN, END] = ["<!-- Each save rewrites this part. -->", "<!-- What is outside it is kept. -->"];
+
+/** What a person, or another agent, wrote before and after that part. */
+export function handWritten(instructions: string): [string, string] {
+  const [begin, end] = [instructions.indexOf(BEGIN), instructions.lastIndexOf(END)];
+  if (begin < 0 || end < begin) return [instructions.trim(), ""];
+  return [instructions.slice(0, begin).trim(), instructions.slice(end + END.length).trim()];
+}
 
 export type Skill = {
   name: string;

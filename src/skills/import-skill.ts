@@ -20,8 +20,9 @@ export async function importSkill(shelf: Shelf, source: string): Promise<string>
     if (content) files.push({ path, content, executable: false });
 
     const [target, draft] = [folderName(checkName(skill.name)), `.${newId("import")}`];
+    const namesake = await shelf.find(target).catch(() => undefined);
     await shelf.use(async (root) => {
-      if (root.stat(target))
+      if (namesake || root.stat(target))
         throw new SpaceError("invalid_skill", `${shelf.path} has ${target} already. Delete that one first.`);
       shelf.requireRoom(root);
       try {

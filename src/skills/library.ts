@@ -1,6 +1,7 @@
 // The skills of a folder, as one space with its tools sees them.
 import { setTimeout as sleep } from "node:timers/promises";
 import { SpaceError } from "../protocol/errors.ts";
+import { languageOfFence, withoutFence } from "../protocol/fence.ts";
 import { LANGUAGES } from "../protocol/options.ts";
 import { SKILLS_ROOT } from "../protocol/skill-layout.ts";
 import type { Skill, SkillBundle, SkillInput } from "../protocol/skills.ts";
@@ -95,9 +96,9 @@ export class Library {
   async #save(input: SkillInput, isGuests: boolean): Promise<Skill> {
     if (isGuests && this.#guestBytes > MAX_GUEST_BYTES)
       throw new SpaceError("invalid_skill", "This space's code has saved 64 MiB of skills, which is the most.");
-    const [name, { code }] = [checkName(input.name), input];
+    const [name, code] = [checkName(input.name), withoutFence(input.code)];
     const earlier = await this.shelf.find(name).catch(() => undefined); // A save mends a broken one.
-    const language = input.language ? LANGUAGES[input.language] : "typescript";
+    const language = input.language ? LANGUAGES[input.language] : (languageOfFence(input.code) ?? "typescript");
     await this.#catalog().load();
     const started = performance.now();
     const record = await recordOf(code, language, this.#catalog()).finally(() => {

@@ -2,7 +2,7 @@
 import { parse, stringify } from "yaml";
 import { messageOf } from "../protocol/errors.ts";
 import { isRecord } from "../protocol/record.ts";
-import type { Skill } from "../protocol/skills.ts";
+import { BEGIN, END, handWritten, type Skill } from "../protocol/skills.ts";
 import { oneLine } from "../tools/declarations/text.ts";
 import { folderName } from "./names.ts";
 
@@ -15,7 +15,6 @@ export type Manifest = Pick<Skill, "name" | "description" | "tags" | "version" |
 
 const MAX_FRONT_MATTER = 32 * 1024;
 const [NAME, VERSION, SCRIPT] = ["agent-spaces-name", "agent-spaces-version", "agent-spaces-script"];
-const [BEGIN, END] = ["<!-- Each save rewrites this part. -->", "<!-- What is outside it is kept. -->"];
 
 const textOf = (value: unknown): string => (typeof value === "object" ? "" : String(value ?? ""));
 
@@ -108,9 +107,7 @@ export function writeManifest(skill: Written, earlier: Manifest | undefined): st
     /-(?=--)|[\x7f-\xa0\u2028\u2029]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
-  const kept = earlier?.instructions ?? "";
-  const [begin, end] = [kept.indexOf(BEGIN), kept.lastIndexOf(END)];
-  const [before, after] = begin >= 0 && end > begin ? [kept.slice(0, begin), kept.slice(end + END.length)] : [kept, ""];
-  const parts = [before.trim(), body(skill), after.trim()].filter(Boolean);
+  const [before, after] = handWritten(earlier?.instructions ?? "");
+  const parts = [before, body(skill), after].filter(Boolean);
   return `---\n${stringify({ name: folderName(skill.name) }, { version: "1.1" })}${yaml}---\n\n${parts.join("\n\n")}\n`;
 }

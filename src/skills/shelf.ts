@@ -71,9 +71,9 @@ export class Shelf {
     return (await this.use((root) => this.#list(root))) ?? { skills: [], problems: [] };
   }
 
-  /** By any spelling of its folder's name, which needs no listing. Throws if it is broken. */
+  /** Quick also if there is none of that name. Throws if it is broken. */
   find(name: string): Promise<StoredSkill | undefined> {
-    return this.use((root) => this.#read(root, this.#spelledLike(root, name)));
+    return this.use(async (root) => this.#read(root, await this.#folderOf(root, name, true)));
   }
 
   async require(name: string, version?: number): Promise<StoredSkill> {
@@ -89,7 +89,7 @@ export class Shelf {
   /** Gives the skill as it now is, and the bytes that were written. */
   async save(skill: NewSkill): Promise<{ saved: StoredSkill; bytes: number }> {
     const attempt = async (root: Folder): Promise<{ saved: StoredSkill; bytes: number } | undefined> => {
-      const folder = this.#spelledLike(root, skill.name) ?? folderName(skill.name);
+      const folder = (await this.#folderOf(root, skill.name, true)) ?? folderName(skill.name);
       if (!root.stat(folder)) this.requireRoom(root);
       const bytes = await root.in([folder], (inner) => writeSkill(inner, skill), true);
       const saved = bytes === undefined ? undefined : this.#read(root, folder);
@@ -129,13 +129,13 @@ export class Shelf {
     return namesIn(root).find((folder) => /[^a-z\d-]/.test(folder) && folderName(folder) === wanted);
   }
 
-  /** Other agents allow a folder that is not named like its skill. */
-  async #folderOf(root: Folder, name: string): Promise<string | undefined> {
-    const wanted = folderName(name.slice(0, 256));
-    return (
-      this.#spelledLike(root, name) ??
-      (await this.#list(root)).skills.find((skill) => folderName(skill.name) === wanted)?.folder
-    );
+  /** Other agents allow a folder that is not named like its skill. `isQuick` trusts the names that were read before. */
+  async #folderOf(root: Folder, name: string, isQuick = false): Promise<string | undefined> {
+    const [wanted, spelled] = [folderName(name.slice(0, 256)), this.#spelledLike(root, name)];
+    if (spelled !== undefined) return spelled;
+    const mayBeIt = (skill: StoredSkill | undefined): boolean => !skill || folderName(skill.name) === wanted;
+    if (isQuick && !namesIn(root).some((folder) => mayBeIt(this.#known.get(folder)?.skill))) return undefined;
+    return (await this.#list(root)).skills.find(mayBeIt)?.folder;
   }
 
   #read(root: Folder, name: string | undefined): StoredSkill | undefined {
@@ -145,7 +145,8 @@ export class Shelf {
       if (file === undefined) return undefined;
       const manifestStamp = stampOf(folder, [file]);
       const stampWith = ({ script, version }: StoredSkill): string =>
-        manifestStamp + stampOf(folder, version ? [script] : [script, "scripts"]);
+        manifestStamp +
+        (version ? stampOf(folder, [script]) : stampOf(folder, [script, "scripts"]) + stampOf(root, [name]));
       if (known?.stamp.startsWith(manifestStamp) && known.stamp === stampWith(known.skill)) return known.skill;
       const skill = readSkill(folder, file);
       if (!skill) return undefined;

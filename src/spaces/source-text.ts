@@ -1,4 +1,5 @@
 import { SpaceError } from "../protocol/errors.ts";
+import { withoutFence } from "../protocol/fence.ts";
 
 const MAX_CODE_LENGTH = 16 * 1024 * 1024;
 
@@ -13,8 +14,5 @@ export function readSource(code: unknown): string {
     );
   }
   // Both languages read CRLF as LF, even inside strings; bash would take the CR for part of a word.
-  const source = code.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n");
-  const [opening, fence] = /^\s*(`{3,}|~{3,})[\w+-]* *\n/.exec(source) ?? [];
-  const trimmed = fence ? source.trimEnd() : "";
-  return opening && fence && trimmed.endsWith(fence) ? trimmed.slice(opening.length, -fence.length) : source;
+  return withoutFence(code.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n"));
 }

@@ -1,33 +1,12 @@
 // The toolkit's tools: what a model reads of each, and how its arguments are read.
 import { z } from "zod";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
+import { languageNamed } from "../protocol/fence.ts";
 import { detailSchema } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import { isRecord } from "../protocol/record.ts";
 
 export type ToolkitTool = { name: string; description: string; inputSchema: Record<string, unknown> };
-
-export type Language = "typescript" | "python" | "bash";
-
-const SPELLINGS: [RegExp, Language][] = [
-  [/^(?:typescript|javascript|[tj]sx?|node|bun)$/i, "typescript"],
-  [/^(?:python|py)3?$/i, "python"],
-  [/^(?:bash|sh|shell)$/i, "bash"],
-];
-
-const languageNamed = (name: unknown): Language | undefined =>
-  SPELLINGS.find(([pattern]) => typeof name === "string" && pattern.test(name))?.[1];
-
-const FENCE = /^\s*(`{3,}|~{3,})([\w+-]*) *\r?\n/;
-
-export const languageOfFence = (code: string): Language | undefined => languageNamed(FENCE.exec(code)?.[2]);
-
-/** For code that is kept. A run takes off its own fence. */
-export function withoutFence(code: string): string {
-  const [opening, fence] = FENCE.exec(code) ?? [];
-  const trimmed = code.trimEnd();
-  return opening && fence && trimmed.endsWith(fence) ? trimmed.slice(opening.length, -fence.length) : code;
-}
 
 /** The input of `code_exec`: plain text, or `{ code }` as an object or JSON where it had to be offered as a function. */
 export function codeIn(input: unknown): unknown {

@@ -1,6 +1,6 @@
 // Tools and skills that were looked up, in words for a model.
 import type { DetailLevel, KernelLanguage } from "../protocol/options.ts";
-import type { Skill } from "../protocol/skills.ts";
+import { handWritten, type Skill } from "../protocol/skills.ts";
 import { listOf } from "./outline.ts";
 import { MAX_LENGTH } from "./shorten.ts";
 
@@ -52,8 +52,18 @@ export const summarizeSkill = (skill: Skill): string =>
   [...heading(skill), skill.usage, ...skill.signatures].join("\n  ");
 
 export function describeSkill(skill: Skill): string {
-  const { code, usage, instructions, version, files = [] } = skill;
-  // The instructions of a skill that was saved here only repeat the rest.
-  const parts = [...heading(skill), version === 0 && instructions.trim(), code && `Use: ${usage}\nCode:\n${code}`];
-  return [...parts, version === 0 && files.length > 1 && `Files: ${listOf(files, 200)}`].filter(Boolean).join("\n");
+  const { name, code, usage, instructions, version, files = [] } = skill;
+  // What a save wrote only repeats the rest.
+  const notes = handWritten(instructions);
+  const hasFiles = files.length > (version === 0 ? 1 : 2);
+  const folder = `load_skill(${JSON.stringify(name)}).path`;
+  return [
+    ...heading(skill),
+    ...notes,
+    hasFiles && `Its files are in the folder that ${folder} gives in code: ${listOf(files, 200)}`,
+    version > 0 && `Use: ${usage}`,
+    code && `Code:\n${code}`,
+  ]
+    .filter(Boolean)
+    .join("\n");
 }

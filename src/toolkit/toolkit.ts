@@ -1,22 +1,20 @@
 // The few tools that a model needs. This file and its imports use only a space's public methods and web APIs.
 import type { Decisions } from "../protocol/approvals.ts";
 import { abridge, messageOf } from "../protocol/errors.ts";
+import { type Language, languageOfFence } from "../protocol/fence.ts";
 import { suggest } from "../protocol/nearest.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
-import type { Skill, SkillInput } from "../protocol/skills.ts";
+import { refuseTokens, type Skill, type SkillInput } from "../protocol/skills.ts";
 import type { Briefing } from "./briefing.ts";
 import {
   codeIn,
   DEFINITIONS,
   type Input,
-  type Language,
-  languageOfFence,
   readArguments,
   type ToolkitTool,
   type ToolName,
   toolNamed,
-  withoutFence,
 } from "./definitions.ts";
 import { describeSkill, findTools, summarizeSkill, type ToolFinder } from "./describe-found.ts";
 import { type Answer, describeRun } from "./describe-run.ts";
@@ -50,6 +48,7 @@ export type ToolkitSpace = {
     load(name: string): Promise<Skill>;
     list(): Promise<Skill[]>;
     search(query: string, options: { limit: number }): Promise<Skill[]>;
+    problems(): Promise<string[]>;
   };
 };
 
@@ -79,7 +78,8 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     return { text: wellFormed(await shortenText(await hide(text), save)), isError: false, images: [] };
   }
 
-  const listSkills = (found: Skill[], ifNone: string) => say(found.map(summarizeSkill).join("\n") || ifNone);
+  const listSkills = (found: Skill[], ifNone: string, problems: string[] = []) =>
+    say([found.map(summarizeSkill).join("\n") || ifNone, ...problems.slice(0, 5)].join("\n"));
 
   const handlers: { [Name in ToolName]: (input: Input<Name>, options: CallOptions) => Promise<Answer> } = {
     async execute_code({ code, language = languageOfFence(code) ?? "typescript" }, options) {
@@ -89,11 +89,13 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     search_tools: async ({ keyword, detail_level = "full" }) =>
       say(await findTools(space.tools, keyword, detail_level, spoken)),
     async save_skill({ code, language = languageOfFence(code) ?? spoken, ...about }) {
-      const saved = await space.skills.save({ ...about, code: withoutFence(code), language });
+      if (briefing.hasPii) refuseTokens({ ...about, code });
+      const saved = await space.skills.save({ ...about, code, language });
       return say(`Saved ${summarizeSkill(saved)}`);
     },
     load_skill: async ({ name }) => say(describeSkill(await space.skills.load(name))),
-    list_skills: async () => listSkills(await space.skills.list(), "No skill has been saved yet."),
+    list_skills: async () =>
+      listSkills(await space.skills.list(), "No skill has been saved yet.", await space.skills.problems()),
     search_skills: async ({ keyword }) =>
       listSkills(await space.skills.search(keyword, { limit: 5 }), "No skill matches."),
   };

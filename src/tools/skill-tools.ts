@@ -1,5 +1,6 @@
 // The built-in tools for skills.
 import { z } from "zod";
+import { languageOfFence } from "../protocol/fence.ts";
 import { type Skill, type SkillBundle, type SkillInput, skillInput } from "../protocol/skills.ts";
 import type { BuiltIn } from "./built-ins.ts";
 import type { Entry } from "./entry.ts";
@@ -53,7 +54,12 @@ export const SKILL_TOOLS: ReadonlyMap<string, BuiltIn> = new Map<string, BuiltIn
       inputSchema: skillInput,
       outputSchema: summary,
       execute: async (input: SkillInput, _, { skills, language }) =>
-        summaryOf(await skills[FOR_GUEST].save({ ...input, language: input.language ?? language })),
+        summaryOf(
+          await skills[FOR_GUEST].save({
+            ...input,
+            language: input.language ?? languageOfFence(input.code) ?? language,
+          }),
+        ),
     },
   ],
   [

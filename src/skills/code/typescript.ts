@@ -72,6 +72,11 @@ type Declared = { name: string; signature: string; isExported: boolean; isCallab
 function declaredIn(program: Program, code: string): Declared[] {
   const head = (from: Node, body: Node): string => code.slice(from.start ?? 0, body.start ?? 0).trim();
   return program.body.flatMap((statement): Declared[] => {
+    if (statement.type === "ExportDefaultDeclaration") {
+      const value = statement.declaration;
+      const signature = isFunction(value) ? head(statement, value.body) : "export default …";
+      return [{ name: "default", signature, isExported: true, isCallable: true }];
+    }
     const isExported = statement.type === "ExportNamedDeclaration";
     const node = isExported ? statement.declaration : statement;
     if ((node?.type === "FunctionDeclaration" || node?.type === "ClassDeclaration") && node.id)
@@ -86,6 +91,26 @@ function declaredIn(program: Program, code: string): Declared[] {
   });
 }
 
+/** What `export { local as name }` offers. */
+function listedIn(program: Program, declared: Declared[]): Pick<Declared, "name" | "signature">[] {
+  const signatures = new Map(declared.map(({ name, signature }) => [name, signature]));
+  return program.body
+    .flatMap((statement) =>
+      statement.type === "ExportNamedDeclaration" && statement.exportKind !== "type" ? statement.specifiers : [],
+    )
+    .flatMap((specifier) => {
+      if (
+        specifier.type !== "ExportSpecifier" ||
+        specifier.exportKind === "type" ||
+        specifier.exported.type !== "Identifier"
+      )
+        return [];
+      const [local, { name }] = [specifier.local.name, specifier.exported];
+      const signature = signatures.get(local) ?? `const ${local}`;
+      return [{ name, signature: name === local ? signature : `${name}: ${signature}` }];
+    });
+}
+
 export function readTypeScript(code: string): Findings {
   let tree: Tree;
   try {
@@ -96,7 +121,7 @@ export function readTypeScript(code: string): Findings {
       : error;
   }
   const declared = declaredIn(tree.program, code);
-  const exported = declared.filter(({ isExported }) => isExported);
+  const exported = [...declared.filter(({ isExported }) => isExported), ...listedIn(tree.program, declared)];
   const offered = exported.length > 0 ? exported : declared.filter(({ isCallable }) => isCallable);
   const isScript =
     exported.length === 0 && /^(?:Return|Expression)Statement$/.test(tree.program.body.at(-1)?.type ?? "");

@@ -1,11 +1,50 @@
+// Where `serve` and `keys` keep their data.
+import { existsSync, lstatSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { homedir } from "node:os";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { SpaceError } from "../protocol/errors.ts";
 
 export type DataFlags = { data?: string; database?: string };
 
-/** Not below the working folder, which people mount into spaces. */
-export function dataFolder({ data }: DataFlags): string {
-  if (data === "") throw new SpaceError("invalid_options", "--data is empty. Name a folder.");
-  return resolve(data ?? `${process.env.XDG_DATA_HOME || `${homedir()}/.local/share`}/agent-spaces`);
+const invalid = (problem: string, fix: string): SpaceError => new SpaceError("invalid_options", problem, fix);
+
+function sqliteFile(url: string): string {
+  const [, scheme = "sqlite", path = ""] = /^(?:([a-z][a-z\d+]*):(?:\/\/)?)?(.*)$/is.exec(url) ?? [];
+  const fix = "Give an SQLite file, as sqlite:PATH, or leave --database out.";
+  // The URL stays out of the message, since it may hold a password.
+  if (!/^(?:sqlite3?|file)$/i.test(scheme)) throw invalid(`This release cannot use a ${scheme} database.`, fix);
+  if (path === "" || path === ":memory:") throw invalid("--database names no file.", fix);
+  return resolve(path);
+}
+
+/**
+ * A database that lies elsewhere is linked from the folder, so the two stay a pair. With another database, a server
+ * would take the folder's files for leftovers and remove them.
+ */
+function pair(folder: string, file: string | undefined): void {
+  const place = `${folder}/agent-spaces.db`;
+  const found = lstatSync(place, { throwIfNoEntry: false });
+  const current = found?.isSymbolicLink() ? resolve(folder, readlinkSync(place)) : place;
+  const wasServed = existsSync(`${folder}/lock`);
+  if (wasServed && !existsSync(current) && !(file && existsSync(file)))
+    throw invalid(
+      `The database of ${folder}, ${current}, is missing.`,
+      "Restore it, or name its new place with --database.",
+    );
+  if (file === undefined || file === current) return;
+  if (existsSync(current))
+    throw invalid(`${folder} has its database in ${current}.`, "Move that file, or name another --data.");
+  if (!wasServed && existsSync(file))
+    throw invalid(`${file} belongs to another data folder than ${folder}.`, "Name that one with --data.");
+  for (const made of [folder, dirname(file)]) mkdirSync(made, { recursive: true, mode: 0o700 });
+  rmSync(place, { force: true });
+  symlinkSync(file, place);
+}
+
+/** By default not below the working folder, which people mount into spaces. */
+export function dataFolder({ data, database }: DataFlags): string {
+  if (data === "") throw invalid("--data is empty.", "Name a folder.");
+  const folder = resolve(data ?? `${process.env.XDG_DATA_HOME || `${homedir()}/.local/share`}/agent-spaces`);
+  pair(folder, database === undefined ? undefined : sqliteFile(database));
+  return folder;
 }

@@ -3,8 +3,14 @@ import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
 import type { Caller } from "./keyring.ts";
 
-/** One request and its response, as Node has them. `caller` and `fault` are for the log. */
-export type Exchange = HttpBindings & { caller?: Caller; fault?: unknown };
+/** One request and its response, as Node has them. */
+export type Exchange = HttpBindings & {
+  caller?: Caller;
+  /** For the log. */
+  fault?: unknown;
+  /** It has no work to finish, so a server that is stopping does not wait for it. */
+  onlyListens?: boolean;
+};
 
 export type App = Hono<{ Bindings: Exchange }>;
 export type RequestContext = Context<{ Bindings: Exchange }>;

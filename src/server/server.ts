@@ -5,17 +5,21 @@ import type { AddressInfo } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
+import { ownPorts } from "../gate/network/own-ports.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
-import type { App, Exchange } from "./context.ts";
+import { type App, bearerOf, type Exchange } from "./context.ts";
 import { mountE2b } from "./e2b/index.ts";
+import type { Caller } from "./keyring.ts";
 import { log } from "./log.ts";
+import type { McpRoute } from "./mcp-route.ts";
 import type { Origins } from "./origins.ts";
 import { problemResponse } from "./problems.ts";
 import { mountRest } from "./rest/mount.ts";
 import type { SpaceService } from "./service.ts";
 
 export type ServerOptions = { host: string; port: number; origins: Origins };
-export type RunningServer = { url: string; stop(grace: number): Promise<void> };
+/** `stop` lets the open requests finish until `deadline` aborts. */
+export type RunningServer = { url: string; stop(deadline: AbortSignal): Promise<void> };
 
 const HEADERS_TIME = 10_000;
 /** Longer than the common load balancers keep an idle connection, so that they are the ones to close it. */
@@ -67,15 +71,27 @@ async function listen(server: Server, { host, port }: ServerOptions): Promise<Ad
   }
 }
 
-async function until(isDone: () => boolean, time: number): Promise<void> {
-  for (const end = performance.now() + time; !isDone() && performance.now() < end; ) await sleep(20);
+async function until(isDone: () => boolean, deadline: AbortSignal): Promise<void> {
+  while (!isDone() && !deadline.aborted) await sleep(20);
+}
+
+function mountMcp(app: App, service: SpaceService): void {
+  const routes = new WeakMap<Caller, McpRoute>();
+  app.all("/mcp", async (c) => {
+    const caller = await service.authenticate(bearerOf(c.env), c.env);
+    const { McpRoute } = await import("./mcp-route.ts");
+    const route = routes.get(caller) ?? new McpRoute(service, caller);
+    routes.set(caller, route);
+    return route.answer(c);
+  });
 }
 
 export async function startServer(service: SpaceService, options: ServerOptions): Promise<RunningServer> {
-  const { exchanges, stopping } = service;
+  const { exchanges } = service;
   const app: App = new Hono();
   app.onError((error, c) => problemResponse(error, c.env));
   mountE2b(app, service);
+  mountMcp(app, service);
   mountRest(app, service);
 
   function answer(request: Request, exchange: Exchange): Response | Promise<Response> {
@@ -96,6 +112,7 @@ export async function startServer(service: SpaceService, options: ServerOptions)
           .setHeader("vary", "origin");
         if (incoming.method === "OPTIONS") return preflight(exchange);
       }
+      if (!server.listening) service.requireRunning();
       if (exchanges.size > MAX_EXCHANGES) throw new SpaceError("server_busy", "Too many requests are open. Try again.");
       return app.fetch(request, exchange);
     } catch (error) {
@@ -103,7 +120,7 @@ export async function startServer(service: SpaceService, options: ServerOptions)
     }
   }
 
-  const server = createServer(
+  const server: Server = createServer(
     // No limit on a whole request, since a large file takes its time.
     {
       headersTimeout: HEADERS_TIME,
@@ -114,14 +131,17 @@ export async function startServer(service: SpaceService, options: ServerOptions)
     getRequestListener((request, exchange) => answer(request, exchange as Exchange)),
   ).setTimeout(STALL_TIME);
   const { address, port } = await listen(server, options);
+  ownPorts.add(port);
 
-  async function stop(grace: number): Promise<void> {
-    server.close();
+  async function stop(deadline: AbortSignal): Promise<void> {
+    const open = [...exchanges];
+    const areAnswered = (): boolean => open.every((exchange) => exchange.onlyListens || !exchanges.has(exchange));
     service.beginStopping();
-    await until(() => stopping.aborted && exchanges.size === 0, grace);
+    await until(areAnswered, deadline);
+    server.close();
     await service.close();
     // Those who wait for a run now hear that it was interrupted.
-    await until(() => exchanges.size === 0, LAST_WORDS_TIME);
+    await until(areAnswered, AbortSignal.timeout(LAST_WORDS_TIME));
     server.closeAllConnections();
   }
   return { url: `http://${address.includes(":") ? `[${address}]` : address}:${port}`, stop };

@@ -1,26 +1,34 @@
 // What every door does alike: it knows a key, and makes, finds and lists that key's spaces within its quotas.
 import { SpaceError } from "../protocol/errors.ts";
 import { type ForkOptions, type ResolvedLimits, resolveLimits, type SpacesOptions } from "../protocol/options.ts";
+import { parse } from "../protocol/parse.ts";
 import type { Page, SpaceInfo, SpaceQuery } from "../protocol/queries.ts";
 import { openStored } from "../spaces/durable/stored-space.ts";
-import { Fleet } from "../spaces/fleet.ts";
+import { Fleet, type Revive } from "../spaces/fleet.ts";
 import type { SpaceOptions } from "../spaces/settings.ts";
 import type { Space } from "../spaces/space.ts";
 import { createIn, listIn, Spaces } from "../spaces/spaces.ts";
 import type { Store } from "../store/store.ts";
 import type { Tools } from "../tools/tool.ts";
+import { Blueprints, type DoorData, type DoorTools, type Kept } from "./blueprints.ts";
 import type { Exchange } from "./context.ts";
 import { type Caller, Keyring } from "./keyring.ts";
-import { narrow } from "./narrow.ts";
-import type { SpaceRequest } from "./space-request.ts";
+import { atMost, leaveOut, refuse } from "./narrow/excess.ts";
+import { withOwnToolsOnly } from "./narrow/tools.ts";
+import { metadataSchema, type SpaceRequest } from "./space-request.ts";
 
-/** By a door's name, what it keeps with a space. It is stored encrypted, never changes, and a fork has the same. */
-export type DoorData = Record<string, unknown>;
+export type ServiceOptions = SpacesOptions & { data: string; allowPackages?: boolean };
 
-/** The tools that a door adds to a space that has its data, when the space is made and again after a restart. */
-export type DoorTools<Data> = (data: Data, tenant: string) => Tools | Promise<Tools>;
+/** Says when a space has left memory, however that came about. */
+class WatchedFleet extends Fleet {
+  onLeft: (kept: Kept) => void = () => {};
 
-type Kept = { request: SpaceRequest; doors: DoorData };
+  override forget(id: string): void {
+    const tenancy = this.present.get(id);
+    super.forget(id);
+    if (tenancy) this.onLeft(tenancy.request as Kept);
+  }
+}
 
 export class SpaceService {
   readonly fleet: Fleet;
@@ -32,22 +40,27 @@ export class SpaceService {
   readonly exchanges = new Set<Exchange>();
   store!: Store;
   #keyring!: Keyring;
-  readonly #doors = new Map<string, DoorTools<never>>();
+  readonly #blueprints: Blueprints;
   /** By tenant, the spaces that are being made. */
   readonly #making = new Map<string, number>();
   readonly #stopping = new AbortController();
 
-  static async open(options: SpaceOptions, fleetOptions: SpacesOptions & { data: string }): Promise<SpaceService> {
-    const service = new SpaceService(options, fleetOptions);
+  static async open(options: SpaceOptions, given: ServiceOptions): Promise<SpaceService> {
+    const service = new SpaceService(withOwnToolsOnly(options), given);
     service.store = (await service.fleet.grounds()).store as Store;
     service.#keyring = new Keyring(service.store.db, (caller) => service.#expel(caller));
     return service;
   }
 
-  private constructor(options: SpaceOptions, fleetOptions: SpacesOptions) {
+  private constructor(options: SpaceOptions, { allowPackages = false, ...fleetOptions }: ServiceOptions) {
     this.options = options;
     this.limits = resolveLimits(options.limits);
-    this.fleet = new Fleet(fleetOptions, ({ tenant, request }) => this.#optionsFor(tenant, request as Kept));
+    const revive: Revive = ({ tenant, request }) => this.#blueprints.optionsFor(tenant, request as Kept, leaveOut);
+    const fleet = new WatchedFleet(fleetOptions, revive);
+    fleet.onLeft = (kept) =>
+      this.#blueprints.release(kept, () => [...fleet.present.values()].some(({ request }) => request === kept));
+    this.fleet = fleet;
+    this.#blueprints = new Blueprints({ options, sleepAfter: fleet.sleepAfter, allowPackages }, fleetOptions.data);
   }
 
   /** Aborts when the server begins to stop. A stream that only listens should end then. */
@@ -56,7 +69,7 @@ export class SpaceService {
   }
 
   addDoor<Data>(name: string, tools: DoorTools<Data>): void {
-    this.#doors.set(name, tools);
+    this.#blueprints.doors.set(name, tools);
   }
 
   /** Throws `unauthorized` or `rate_limited`. */
@@ -83,25 +96,25 @@ export class SpaceService {
   /** Throws `forbidden` if the request would widen the server's configuration, and `quota_exceeded`. */
   create(caller: Caller, request: SpaceRequest, doors: DoorData = {}): Promise<Space> {
     return this.#withinQuota(caller, async () => {
-      const { files = {}, ...lasting } = request;
+      const { files, ...lasting } = request;
       const kept = { request: lasting, doors };
-      const options = await this.#optionsFor(caller.tenant, kept);
-      const given = Object.entries(files).map(([path, content]) => [
-        path,
-        typeof content === "string" ? content : Buffer.from(content.base64, "base64"),
-      ]);
-      return createIn(
-        this.fleet,
-        caller.tenant,
-        { ...options, files: { ...options.files, ...Object.fromEntries(given) } },
-        kept,
-      );
+      try {
+        const options = await this.#blueprints.optionsFor(caller.tenant, kept, refuse, files);
+        return await createIn(this.fleet, caller.tenant, options, kept);
+      } catch (error) {
+        this.#blueprints.release(kept, () => false);
+        throw error;
+      }
     });
   }
 
   /** Use this and not `space.fork()`, which knows no quota. */
-  fork(caller: Caller, space: Space, options?: ForkOptions): Promise<Space> {
-    return this.#withinQuota(caller, () => space.fork(options));
+  async fork(caller: Caller, space: Space, options: ForkOptions = {}): Promise<Space> {
+    const metadata = options.metadata && {
+      ...parse(metadataSchema, options.metadata, "metadata"),
+      ...this.options.metadata,
+    };
+    return this.#withinQuota(caller, () => space.fork({ ...options, metadata }));
   }
 
   /** Throws `space_not_found`, for another key's space too. */
@@ -116,9 +129,8 @@ export class SpaceService {
 
   /** Gives a space these tools beside the server's, in place of those from doors, until the server restarts. */
   async equip(caller: Caller, space: Space, tools: Tools): Promise<void> {
-    const { request } = (await this.#kept(space.id)) as Kept;
-    const options = await this.#optionsFor(caller.tenant, { request, doors: {} });
-    await this.fleet.find(caller.tenant, space.id, { tools: joinTools(options.tools, tools) });
+    const kept = (await this.#kept(space.id)) as Kept;
+    await this.fleet.find(caller.tenant, space.id, { tools: this.#blueprints.toolsFor(kept, [tools], refuse) });
   }
 
   /** What a door keeps with a space, whoever's it is. It does not bring the space into memory. */
@@ -131,8 +143,14 @@ export class SpaceService {
     return listIn(this.fleet, caller.tenant, query);
   }
 
+  /** Also one that the server's present configuration cannot bring back. */
   async remove(caller: Caller, id: string): Promise<void> {
-    await (await this.find(caller, id)).close();
+    const space = await this.find(caller, id).catch(async (error) => {
+      const row = error.code === "space_not_found" ? undefined : await this.store.findSpace(id);
+      if (row?.tenant !== caller.tenant || this.fleet.present.has(id)) throw error;
+      await this.fleet.leave(id, this.fleet.erase(row));
+    });
+    await space?.close();
   }
 
   /** The key's approvals, snapshots and figures. */
@@ -142,11 +160,13 @@ export class SpaceService {
 
   /** A run's own `timeout` may pass its space's, but not the server's. Throws `forbidden`. */
   checkTimeout(timeout: number | undefined): void {
-    if (timeout === undefined || timeout <= this.limits.timeout) return;
-    throw new SpaceError(
-      "forbidden",
-      `timeout is ${timeout}, and this server allows ${this.limits.timeout}. Ask for less, or raise limits.timeout in the server's configuration.`,
-    );
+    if (timeout !== undefined) atMost("timeout", timeout, this.limits.timeout, refuse);
+  }
+
+  /** Before work that could not be finished. */
+  requireRunning(): void {
+    if (this.stopping.aborted)
+      throw new SpaceError("server_busy", "The server is stopping. Try again once it is back.");
   }
 
   beginStopping(): void {
@@ -166,15 +186,8 @@ export class SpaceService {
     return row && (openStored(this.store, row).request as Kept);
   }
 
-  async #optionsFor(tenant: string, { request, doors }: Kept): Promise<SpaceOptions> {
-    const options = narrow(this.options, request);
-    let { tools } = options;
-    for (const [name, data] of Object.entries(doors))
-      tools = joinTools(tools, await this.#doors.get(name)?.(data as never, tenant));
-    return { ...options, tools, skills: `${this.store.folder}/skills/${tenant}` };
-  }
-
   async #withinQuota({ tenant, quotas }: Caller, make: () => Promise<Space>): Promise<Space> {
+    this.requireRunning();
     if (quotas.spaces === undefined) return make();
     const ahead = this.#making.get(tenant) ?? 0;
     this.#making.set(tenant, ahead + 1);
@@ -192,12 +205,4 @@ export class SpaceService {
     for (const tenancy of this.fleet.present.values())
       if (tenancy.tenant === caller.tenant) tenancy.sleep().catch(() => {}); // Nobody is left to tell.
   }
-}
-
-/** A tool in the place of one of the server's would be given that one's secrets. */
-function joinTools(first: Tools = {}, second: Tools = {}): Tools {
-  const taken = Object.keys(second).find((name) => Object.hasOwn(first, name));
-  if (taken)
-    throw new SpaceError("forbidden", `tools.${taken} is the name of a tool that the space has already. Rename it.`);
-  return { ...first, ...second };
 }

@@ -2,12 +2,36 @@
 import { z } from "zod";
 import { pathSchema } from "../protocol/fields.ts";
 import { spaceOptions } from "../protocol/options.ts";
+import { type PiiOptions, piiSchema } from "../protocol/pii-options.ts";
+import { withTimeLimit } from "../protocol/time-limit.ts";
+
+const PATTERN_TIME = 100;
+
+const upTo = <Schema extends z.ZodType<object>>(most: number, record: Schema): Schema =>
+  record.refine((all) => Object.keys(all).length <= most, `at most ${most} entries`);
 
 const content = z.union([z.string(), z.strictObject({ base64: z.base64() })], "expected text or { base64 }");
-const entries = z.record(z.string(), z.record(z.string(), z.unknown()));
+const entries = upTo(32, z.record(z.string(), z.record(z.string(), z.unknown())));
+
+export const metadataSchema = upTo(64, z.record(z.string().max(256), z.string().max(4096)));
+
+/** Checking a pattern runs it, and one can be written that never ends. */
+function isQuickToCheck(value: unknown): boolean {
+  try {
+    return typeof value === "string" || Boolean(withTimeLimit(PATTERN_TIME, () => piiSchema.safeParse(value)));
+  } catch {
+    return false;
+  }
+}
 
 export const spaceRequest = spaceOptions.omit({ tools: true, embed: true, onApproval: true }).extend({
-  files: z.record(pathSchema, content).optional(),
+  files: upTo(10_000, z.record(pathSchema, content)).optional(),
+  metadata: metadataSchema.optional(),
+  secrets: upTo(64, spaceOptions.shape.secrets.unwrap()).optional(),
+  pii: z
+    .custom<PiiOptions>(isQuickToCheck, "its patterns take too long. Write simpler ones")
+    .pipe(piiSchema)
+    .optional(),
   mcpServers: entries
     .optional()
     .describe("Name to { url, headers? }, on hosts that the server's network policy allows."),

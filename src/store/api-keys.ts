@@ -8,7 +8,7 @@ import type { Tables } from "./schema.ts";
 export const KEY_VARIABLE = "AGENT_SPACES_API_KEY";
 
 /** The server's own key keeps this id when its value changes, and with it its spaces. */
-const OWN = "default";
+export const OWN_KEY = "default";
 const MADE_AT_START = "made at the start";
 
 export type Quotas = { spaces?: number; requestsPerMinute?: number };
@@ -61,13 +61,13 @@ export async function revokeKey(db: Database, id: string): Promise<KeyInfo> {
 
 /** Makes the server's own key the variable's. Gives the key if one had to be made, which is its only showing. */
 export async function settleOwnKey(db: Database, variable: string | undefined): Promise<string | undefined> {
-  const own = await keyRows(db).where("id", "=", OWN).executeTakeFirst();
+  const own = await keyRows(db).where("id", "=", OWN_KEY).executeTakeFirst();
   if (variable === undefined && own?.name === MADE_AT_START) return undefined;
   const key = variable ?? newKey();
   const known = await keyRows(db).where("hash", "=", hashKey(key)).executeTakeFirst();
   if (known) {
     // The variable is also what clients read, so it may hold a key from `keys create`.
-    if (known.id !== OWN && own?.name === KEY_VARIABLE) await revokeKey(db, OWN);
+    if (known.id !== OWN_KEY && own?.name === KEY_VARIABLE) await revokeKey(db, OWN_KEY);
     return undefined;
   }
   const current = {
@@ -78,7 +78,7 @@ export async function settleOwnKey(db: Database, variable: string | undefined): 
   };
   await db
     .insertInto("api_keys")
-    .values({ ...current, id: OWN, quotas: "{}" })
+    .values({ ...current, id: OWN_KEY, quotas: "{}" })
     .onConflict((conflict) => conflict.column("id").doUpdateSet(current))
     .execute();
   return variable ? undefined : key;

@@ -11,7 +11,9 @@ const upTo =
 const each = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export function withDataFlags(command: Command): Command {
-  return command.option("--data <folder>", "where spaces and keys are kept (default: ~/.local/share/agent-spaces)");
+  return command
+    .option("--data <folder>", "where spaces and keys are kept (default: ~/.local/share/agent-spaces)")
+    .option("--database <url>", "an SQLite file, as sqlite:PATH (default: one in the data folder)");
 }
 
 export function defineServe(program: Command): void {
@@ -21,6 +23,7 @@ export function defineServe(program: Command): void {
     .option("--port <port>", "the port, or 0 for any that is free", upTo(65_535), 7878)
     .option("--allow-host <name>", "a name that clients reach the server by; may be repeated", each)
     .option("--allow-origin <origin>", "a web origin whose pages may use the server; may be repeated", each)
+    .option("--allow-packages", "let requests install packages from the host's registries")
     .option("--python <path>", "the interpreter (default: python3 on PATH)")
     .option("--pool <count>", "spaces kept warm (default: 2)", upTo(256))
     .option("--max-spaces <count>", "the most spaces awake at once (default: 2000)", wholeNumber("spaces"))

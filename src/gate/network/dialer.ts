@@ -6,6 +6,7 @@ import { networkInterfaces } from "node:os";
 import { checkServerIdentity, connect as connectTls } from "node:tls";
 import { isAddress, isLoopback, parseTarget, type Target, unbracketed } from "../../protocol/host-rule.ts";
 import { isPublic } from "./addresses.ts";
+import { isThisMachine, ownPorts } from "./own-ports.ts";
 import { type Env, openTunnel, type ParentProxy, parentProxyFor } from "./parent-proxy.ts";
 import { type Permit, Refusal, type Rules, ruleFor } from "./rules.ts";
 import { connectToServer } from "./server-socket.ts";
@@ -73,7 +74,14 @@ export class Dialer {
 
   /** Rejects with a `Refusal` if the policy allows no way. A name that it does not allow is never looked up. */
   async route(wanted: Target, scheme: "http" | "https"): Promise<Route> {
-    const permit = this.#rules.require(wanted);
+    const route = await this.#routeTo(this.#rules.require(wanted), scheme);
+    const isOwn = (address: string): boolean => isThisMachine(address) || this.#world.ownAddresses().includes(address);
+    if (ownPorts.has(wanted.port) && route.addresses.some(isOwn))
+      throw new Refusal(`The space may not reach ${wanted.host}:${wanted.port}, which is the server that runs it.`);
+    return route;
+  }
+
+  async #routeTo(permit: Permit, scheme: "http" | "https"): Promise<Route> {
     const target = { host: permit.host, port: permit.port };
     const parent = parentProxyFor(target, scheme, this.#world.env);
     if (isAddress(permit.host)) return { target, parent, addresses: [unbracketed(permit.host)] };

@@ -13,10 +13,17 @@ import { spaceRoutes } from "./space/index.ts";
 import { spacesRoutes } from "./spaces.ts";
 
 const noQuery = z.strictObject({});
+/** A server that is stopping still takes decisions, tools' results and the like, so that runs can finish. */
+const BEGINS_WORK = /\/(?:runs|shell|operations|processes)$/;
 const forget = (): void => {};
 
 export function mountRest(app: App, service: SpaceService): void {
   const idempotency = new Idempotency(service.store);
+
+  async function carryOut(route: Route, call: Call): Promise<Response> {
+    if (service.stopping.aborted && route.method === "POST" && BEGINS_WORK.test(route.path)) service.requireRunning();
+    return toResponse(await route.handle(call), route.status);
+  }
 
   async function answer(route: Route, c: RequestContext): Promise<Response> {
     const { incoming } = c.env;
@@ -30,18 +37,12 @@ export function mountRest(app: App, service: SpaceService): void {
     const body = route.body && bytes && parse(route.body, parseJson(bytes), "request", "invalid_options", FAIL_FAST);
     const call: Call = { c, caller, body, query, param: (name) => c.req.param(name) ?? "", remember: forget };
     const key = route.method === "POST" ? incoming.headers["idempotency-key"] : undefined;
-    if (typeof key !== "string") return toResponse(await route.handle(call), route.status);
+    if (typeof key !== "string") return carryOut(route, call);
     return idempotency.answer({
       tenant: caller.tenant,
       key,
       request: [target, bytes],
-      async carryOut(remember) {
-        try {
-          return toResponse(await route.handle({ ...call, remember }), route.status);
-        } catch (error) {
-          return problemResponse(error, c.env);
-        }
-      },
+      carryOut: (remember) => carryOut(route, { ...call, remember }).catch((error) => problemResponse(error, c.env)),
       replay: async (note) => toResponse(await route.replay?.(call, note), route.status),
     });
   }
@@ -54,7 +55,10 @@ export function mountRest(app: App, service: SpaceService): void {
     document ??= openApiDocument(routes);
     return toResponse(document);
   });
-  app.get("/health", () => toResponse({ status: "ok" }));
+  app.get("/health", () => {
+    service.requireRunning();
+    return toResponse({ status: "ok" });
+  });
   app.notFound((c) => {
     const { path, method } = c.req;
     const allow = ["GET", "POST", "PUT", "PATCH", "DELETE"]

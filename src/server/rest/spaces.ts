@@ -1,7 +1,7 @@
 // The routes on a key's spaces as a whole.
 import { z } from "zod";
 import type { SpaceService } from "../service.ts";
-import { spaceRequest } from "../space-request.ts";
+import { metadataSchema, spaceRequest } from "../space-request.ts";
 import { cursorAt, pageFrom, pageOf, pageQuery, pageSchema, placeOf } from "./paging.ts";
 import { type Route, route } from "./route.ts";
 import { approvalSchema, snapshotSchema, spaceInfoSchema } from "./shapes.ts";
@@ -16,7 +16,7 @@ const labels = z
       context.addIssue('write it as JSON, such as {"user":"ann"}');
     }
   })
-  .pipe(z.record(z.string(), z.string()).refine((all) => Object.keys(all).length <= 32, "at most 32 entries"));
+  .pipe(metadataSchema);
 
 export const spacesRoutes = (service: SpaceService): Route[] => [
   route(

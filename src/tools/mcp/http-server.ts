@@ -18,7 +18,7 @@ import { within } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { idleFetch } from "./idle-fetch.ts";
 import { OAuth } from "./oauth.ts";
-import type { HttpOptions } from "./options.ts";
+import type { Fetching, HttpOptions } from "./options.ts";
 import type { Secrets } from "./secrets.ts";
 import { BROKE_OFF, CALL_KEY, type Handshake, type Server, unavailable } from "./server.ts";
 
@@ -90,7 +90,7 @@ export class HttpServer implements Server {
   readonly #settings: { fetch: FetchLike; authProvider?: AuthProvider };
   #transport: Transport | undefined;
 
-  constructor({ url, headers = {}, transport, oauth }: HttpOptions, secrets: Secrets) {
+  constructor({ url, headers = {}, transport, oauth, fetch = idleFetch }: HttpOptions & Fetching, secrets: Secrets) {
     this.#url = new URL(url);
     this.#kind = transport;
     // Not the SDK's `requestInit`, whose headers it also sends to any authorization server that it is pointed at.
@@ -98,7 +98,7 @@ export class HttpServer implements Server {
       const isOwn = [this.#url.origin, `https://${this.#url.host}`].includes(new URL(address).origin);
       const all = new Headers(isOwn ? headers : {});
       for (const [name, value] of new Headers(init?.headers)) all.set(name, value);
-      return idleFetch(address, { ...init, headers: all });
+      return fetch(address, { ...init, headers: all });
     };
     const given = oauth === undefined && !new Headers(headers).has("authorization") ? {} : oauth || undefined;
     if (given && !given.provider) this.#oauth = new OAuth(this.#url, given, secrets);

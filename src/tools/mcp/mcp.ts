@@ -2,8 +2,9 @@ import { parse } from "../../protocol/parse.ts";
 import { type Listing, ToolSource } from "../source.ts";
 import type { ToolContext } from "../tool.ts";
 import type { Connection } from "./connection.ts";
+import type { Fetch } from "./idle-fetch.ts";
 import { type Definition, Listings } from "./listings.ts";
-import { type McpOptions, mcpOptions } from "./options.ts";
+import { type Fetching, type McpOptions, mcpOptions } from "./options.ts";
 import { SessionExpired } from "./server.ts";
 
 export { type McpOptions, mcpOptions };
@@ -18,7 +19,7 @@ class McpSource extends ToolSource {
   #connecting: Promise<Connection> | undefined;
   #closing = new AbortController();
 
-  constructor(options: McpOptions) {
+  constructor(options: McpOptions & Fetching) {
     super();
     this.#options = options;
   }
@@ -73,4 +74,9 @@ class McpSource extends ToolSource {
 /** The tools of an MCP server. Nothing is started or fetched until a space needs them. */
 export function mcp(options: McpOptions): ToolSource {
   return new McpSource(parse(mcpOptions, options, "mcp() options"));
+}
+
+/** The same for a server at an address that the host does not trust. Every request goes through `fetch`. */
+export function mcpThrough(fetch: Fetch, options: McpOptions & { url: string; oauth: false }): ToolSource {
+  return new McpSource({ ...parse(mcpOptions, options, "mcp() options"), fetch });
 }

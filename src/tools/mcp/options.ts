@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { timeoutSchema } from "../../protocol/fields.ts";
+import type { Fetch } from "./idle-fetch.ts";
 
 const text = z.string().regex(/^[^\0]*$/, "cannot hold a NUL character");
 const address = z.url({ protocol: /^https?$/, error: "expected an http:// or https:// URL" });
@@ -56,6 +57,8 @@ const http = z.object({
 export type OAuthOptions = z.output<typeof oauth>;
 export type StdioOptions = z.output<typeof stdio>;
 export type HttpOptions = Omit<z.output<typeof http>, "oauth"> & { oauth?: OAuthOptions | false | null };
+/** Only `mcpThrough` gives one. */
+export type Fetching = { fetch?: Fetch };
 export type McpOptions = (StdioOptions | HttpOptions) & { connectTimeout?: number };
 
 // One object and not a union, whose errors would not say what is wrong.

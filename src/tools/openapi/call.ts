@@ -2,8 +2,7 @@
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { parseExactly, stringifyExactly } from "../exact-json.ts";
 import { ToolFailure } from "../source.ts";
-import type { Credentials } from "./credentials.ts";
-import { isSuccess, send } from "./http.ts";
+import { isSuccess, type Sender, send } from "./http.ts";
 import { isJsonType, isTextType } from "./media-types.ts";
 import { buildRequest, type Endpoint } from "./request.ts";
 
@@ -29,12 +28,12 @@ function jsonOrText(text: string): unknown {
 export async function call(
   endpoint: Endpoint,
   input: unknown,
-  credentials: Credentials,
+  { credentials, fetch }: Pick<Sender, "credentials" | "fetch">,
   signal: AbortSignal,
 ): Promise<unknown> {
   const { method, path, server, accept } = endpoint;
   const request = buildRequest(endpoint, input, credentials);
-  const reply = await send(request, { credentials, home: server.origin, signal, maxBytes: MAX_BYTES }).catch(
+  const reply = await send(request, { credentials, home: server.origin, signal, maxBytes: MAX_BYTES, fetch }).catch(
     (error) => {
       throw new SpaceError("tool_failed", `${method} ${path} at ${server.origin} failed: ${messageOf(error)}.`);
     },

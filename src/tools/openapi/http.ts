@@ -1,4 +1,5 @@
 import { messageOf } from "../../protocol/errors.ts";
+import type { Fetch } from "../mcp/idle-fetch.ts";
 import type { Credentials } from "./credentials.ts";
 import { isWeb } from "./options.ts";
 
@@ -8,7 +9,13 @@ export type HttpRequest = { method: string; url: URL; headers: Headers; body?: U
 export type HttpReply = { status: number; url: URL; contentType: string | null; bytes: Buffer; isCut: boolean };
 
 /** Only the origin `home` is sent the credentials. */
-export type Sender = { credentials: Credentials; home: string | undefined; signal: AbortSignal; maxBytes: number };
+export type Sender = {
+  credentials: Credentials;
+  home: string | undefined;
+  signal: AbortSignal;
+  maxBytes: number;
+  fetch: Fetch;
+};
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MAX_REDIRECTS = 10;
@@ -40,7 +47,7 @@ function redirect(request: HttpRequest, status: number, target: URL, credentials
 }
 
 // Redirects are followed here because `fetch` would carry a header such as X-Api-Key to any origin.
-async function follow(first: HttpRequest, { credentials, home, signal, maxBytes }: Sender): Promise<HttpReply> {
+async function follow(first: HttpRequest, { credentials, home, signal, maxBytes, fetch }: Sender): Promise<HttpReply> {
   let request = first;
   let isHome = true;
   for (let count = 0; count <= MAX_REDIRECTS; count++) {

@@ -3,6 +3,7 @@
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { suggest } from "../../protocol/nearest.ts";
 import { isRecord } from "../../protocol/record.ts";
+import type { Fetch } from "../mcp/idle-fetch.ts";
 import type { Listing } from "../source.ts";
 import type { Tool } from "../tool.ts";
 import { Credentials } from "./credentials.ts";
@@ -35,7 +36,7 @@ function routesOf(document: Document, path: string, entry: Part, attempt: Attemp
     );
 }
 
-function convert(document: Document, options: OpenApiOptions, credentials: Credentials): Listing {
+function convert(document: Document, options: OpenApiOptions, credentials: Credentials, fetch: Fetch): Listing {
   const problems: string[] = [];
   const attempt: Attempt = (subject, work) => {
     try {
@@ -53,7 +54,7 @@ function convert(document: Document, options: OpenApiOptions, credentials: Crede
     .filter(([path, { value }]) => !path.startsWith("x-") && value !== null)
     .flatMap(([path, entry]) => attempt(path, () => routesOf(document, path, entry, attempt)));
   const definitions = { input: new Definitions(document, "input"), output: new Definitions(document, "output") };
-  const api: Api = { document, options, credentials, definitions };
+  const api: Api = { document, options, credentials, fetch, definitions };
   const drafts = nameRoutes(routes).flatMap(([name, route]) => {
     const subject = `${name} (${route.method} ${route.path})`;
     return attempt(subject, () => [{ name, subject, ...operationTool(route, api) }]);
@@ -70,13 +71,13 @@ function convert(document: Document, options: OpenApiOptions, credentials: Crede
   return { tools: new Map(tools), problems };
 }
 
-export async function listTools(options: OpenApiOptions, signal: AbortSignal): Promise<Listing> {
+export async function listTools(options: OpenApiOptions, fetch: Fetch, signal: AbortSignal): Promise<Listing> {
   const credentials = new Credentials(options);
   // A document is often published somewhere other than its API, and that place must not get the API's key.
   const home = options.baseUrl && new URL(options.baseUrl).origin;
-  const document = await Document.open(options, { credentials, home, signal });
+  const document = await Document.open(options, { credentials, home, signal, fetch });
   try {
-    return convert(document, options, credentials);
+    return convert(document, options, credentials, fetch);
   } catch (error) {
     throw new SpaceError("invalid_config", `Cannot use the OpenAPI document ${document.name}: ${messageOf(error)}.`);
   }

@@ -1,6 +1,7 @@
 import { pathToFileURL } from "node:url";
 import { SpaceError } from "../../protocol/errors.ts";
 import { parse } from "../../protocol/parse.ts";
+import type { Fetch } from "../mcp/idle-fetch.ts";
 import { type Listing, ToolSource } from "../source.ts";
 import { type OpenApiOptions, openapiOptions } from "./options.ts";
 
@@ -11,11 +12,13 @@ const LOAD_TIMEOUT = 30_000;
 class OpenApiSource extends ToolSource {
   listing: Listing | undefined;
   readonly #options: OpenApiOptions;
+  readonly #fetch: Fetch;
   #attempt: { listing: Promise<Listing>; controller: AbortController } | undefined;
 
-  constructor(options: OpenApiOptions) {
+  constructor(options: OpenApiOptions, fetch: Fetch) {
     super();
     this.#options = options;
+    this.#fetch = fetch;
   }
 
   load(): Promise<Listing> {
@@ -34,7 +37,7 @@ class OpenApiSource extends ToolSource {
     const timer = setTimeout(() => controller.abort(new Error(`it took over ${LOAD_TIMEOUT / 1000} s`)), LOAD_TIMEOUT);
     try {
       const { listTools } = await import("./list-tools.ts");
-      this.listing = await listTools(this.#options, controller.signal);
+      this.listing = await listTools(this.#options, this.#fetch, controller.signal);
       return this.listing;
     } catch (error) {
       this.#attempt = undefined;
@@ -53,6 +56,11 @@ function locate(spec: string): URL {
 
 /** The operations of a Swagger 2 or OpenAPI 3 document, as tools. Nothing is read until they are needed. */
 export function openapi(options: OpenApiOptions): ToolSource {
+  return openapiThrough((address, init) => fetch(address, init), options);
+}
+
+/** The same, with every request made by `fetch`. */
+export function openapiThrough(fetch: Fetch, options: OpenApiOptions): ToolSource {
   const { spec, ...rest } = parse(openapiOptions, options, "openapi options");
-  return new OpenApiSource({ ...rest, spec: typeof spec === "string" ? locate(spec) : spec });
+  return new OpenApiSource({ ...rest, spec: typeof spec === "string" ? locate(spec) : spec }, fetch);
 }

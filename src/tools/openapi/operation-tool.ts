@@ -1,4 +1,5 @@
 import { SpaceError } from "../../protocol/errors.ts";
+import type { Fetch } from "../mcp/idle-fetch.ts";
 import type { JsonSchema, Tool } from "../tool.ts";
 import { call } from "./call.ts";
 import { isBinary, layersOf } from "./composition.ts";
@@ -19,6 +20,7 @@ export type Api = {
   document: Document;
   options: OpenApiOptions;
   credentials: Credentials;
+  fetch: Fetch;
   definitions: Record<Side, Definitions>;
 };
 
@@ -78,7 +80,7 @@ function outputSchemaOf(outcomes: Outcome[]): JsonSchema | undefined {
 
 /** The tool is usable once the definitions have settled, and if none of `needs` has a fault. */
 export function operationTool(route: Route, api: Api): { tool: Tool<unknown>; needs: Definition[] } {
-  const { document, options, credentials, definitions } = api;
+  const { document, options, credentials, fetch, definitions } = api;
   const { method, path } = route;
   if (method === "TRACE") throw new Error("its reply would show the credentials to the code");
   const operation = (document.version === "2.0" ? readSwaggerOperation : readOperation)(document, route);
@@ -101,7 +103,7 @@ export function operationTool(route: Route, api: Api): { tool: Tool<unknown>; ne
       return outputSchema;
     },
     async execute(input, { abortSignal }) {
-      if (server) return call({ method, path, server, inputs, accept }, input, credentials, abortSignal);
+      if (server) return call({ method, path, server, inputs, accept }, input, { credentials, fetch }, abortSignal);
       const problem = `The OpenAPI document ${document.name} gives no full address for ${method} ${path}.`;
       throw new SpaceError("invalid_config", problem, "Set baseUrl beside its spec.");
     },

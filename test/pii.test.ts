@@ -143,6 +143,13 @@ test("a date under a named field is hidden, and reaches a tool as a date", async
   expect(await resultOf(space, "[user(), isSame(user())]")).toEqual([{ born: "[BORN_1]" }, true]);
 });
 
+test.each(["output", "strict"])("in %s mode a program cannot put personal data in a skill", async (pii) => {
+  const space = await open({ tools: systems().tools, pii });
+  const save = (value) => space.run(`save_skill("mail", "export const to = " + JSON.stringify(${value}))`);
+  expect((await save("customers()[0].email")).error.message).toContain("Take the value as a parameter");
+  expect((await save("'nobody'")).status).toBe("completed");
+});
+
 test("an approver sees the real value, and the run only its token", async () => {
   const space = await open({ tools: systems(true).tools, pii: "strict" });
   const run = await space.run("send(customers()[0].email)");

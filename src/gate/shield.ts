@@ -1,5 +1,6 @@
 // What happens to secrets and personal data at each border: into a tool, back to the code, and out to the model.
 import { mapLeaves } from "../protocol/map-leaves.ts";
+import { refuseTokens } from "../protocol/skills.ts";
 import { decodeValue, encodeValue, Sealed } from "../protocol/values.ts";
 import type { Entry } from "../tools/entry.ts";
 import { toolMatcher } from "../tools/tool-rules.ts";
@@ -34,6 +35,7 @@ export class Shield {
   /** A call's arguments, with the values that this tool may have. */
   toTool<Arguments>(entry: Entry, args: Arguments): Arguments {
     if (this.isIdle) return args;
+    if (entry.isBuiltIn && entry.name === "save_skill") return this.#toSkill(args);
     // A built-in acts inside the space, so it gets nothing that the code may not have.
     if (entry.isBuiltIn) return entry.name === "execute_code" ? args : this.toWorkspace(args);
     const unmasked = this.#swapFor(entry)?.in(args) ?? args;
@@ -92,6 +94,13 @@ export class Shield {
 
   reveal(text: string): string {
     return this.personal?.reveal(text) ?? text;
+  }
+
+  /** Other spaces read a skill, so it holds neither personal data nor the tokens for it. */
+  #toSkill<Arguments>(args: Arguments): Arguments {
+    const { personal } = this;
+    if (personal) mapLeaves(args, (leaf) => typeof leaf === "string" && refuseTokens({ code: personal.hide(leaf) }));
+    return args;
   }
 
   #plainToCode(value: unknown, tally: Tally | undefined): unknown {

@@ -24,7 +24,11 @@ export const skillInput = z.strictObject({
 export type SkillInput = z.input<typeof skillInput>;
 
 /** For a space with `pii`. In another space that shares the skill, a token stands for someone else's data. */
-export function refuseTokens({ code, description = "", tags = [] }: SkillInput): void {
+export function refuseTokens({
+  code,
+  description = "",
+  tags = [],
+}: Pick<SkillInput, "code" | "description" | "tags">): void {
   const text = [code, description, ...tags].join("\n");
   // A name that also stands outside brackets is a constant in a list or an index.
   const constants = new Set(text.match(/(?<![[\w])[A-Z]\w*/g));

@@ -1,8 +1,8 @@
 // Builds dist/: the host with tsc and Rolldown, and the guest's programs with Bun.
 import { spawnSync } from "node:child_process";
-import { chmodSync, cpSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { bundle } from "./bundle.mjs";
+import { bundle, writeLicences } from "./bundle.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -38,8 +38,12 @@ for (const [name, entry] of Object.entries(programs)) {
 for (const part of ["init.sh", "bin", "etc", "python"]) {
   cpSync(`guest/${part}`, `dist/guest/${part}`, { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
 }
-// The file service has this library built in.
-cpSync("node_modules/diff/LICENSE", "dist/guest/LICENSE.diff");
+// The file service has libraries built in, whose paths Bun notes.
+const noted = readFileSync("dist/guest/files.cjs", "utf8").matchAll(/^\/\/ (.*node_modules\/(?:@[^/]+\/)?[^/]+)/gm);
+writeLicences(
+  "dist/guest/LICENSES.txt",
+  Array.from(noted, ([, folder]) => folder),
+);
 cpSync("guest/bin/python3", "dist/guest/bin/python");
 
 const { protocolJsonSchema } = await import("../dist/protocol/operations.js");

@@ -14,6 +14,11 @@ function licenceIn(folder) {
   return `${manifestIn(folder).name}\n\n${readFileSync(`${folder}/${file}`, "utf8").trim()}\n`;
 }
 
+export function writeLicences(file, folders) {
+  const licences = new Set([...new Set(folders)].map(licenceIn));
+  writeFileSync(file, [...licences].sort().join(`\n${"-".repeat(80)}\n\n`));
+}
+
 /** The folder of a module's package, and of the packages that its makers have built into it. */
 function packagesIn(module) {
   const [folder] = /^\/.*\/node_modules\/(?:@[^/]+\/)?[^/]+/.exec(module) ?? [];
@@ -34,7 +39,5 @@ export async function bundle() {
     // src/package-files.ts counts on chunks lying directly in dist/.
     output: { dir: "dist", chunkFileNames: "[name]-[hash].js", minifyInternalExports: false },
   });
-  const folders = output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn);
-  const licences = new Set([...new Set(folders)].map(licenceIn));
-  writeFileSync("dist/LICENSES.txt", [...licences].sort().join(`\n${"-".repeat(80)}\n\n`));
+  writeLicences("dist/LICENSES.txt", output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn));
 }

@@ -65,6 +65,7 @@ test("it sees only the system's programs, read-only, and a generated /etc", asyn
   expect(top.filter((name) => !/^(bin|sbin|lib|lib64)$/.test(name))).toEqual([
     "dev",
     "etc",
+    "home",
     "opt",
     "proc",
     "tmp",

@@ -46,7 +46,7 @@ async function execute(job: ShellJob): Promise<Outcome | undefined> {
   const { run, guest, command, cwd = ".", env = {}, stdin, pty, onSpawn } = job;
   const folder = posix.resolve(WORKSPACE, cwd);
   const supervisor = await run.unlessStopped(guest.supervisor());
-  if (!supervisor) return undefined;
+  if (!supervisor || run.stop) return undefined;
   const process = new GuestProcess();
   process.onOutput = run.write;
   supervisor.spawn(process, {

@@ -5,12 +5,12 @@ import { parse } from "./protocol/parse.ts";
 import type { Run } from "./protocol/run.ts";
 import { Fleet } from "./spaces/fleet.ts";
 import type { SpaceOptions } from "./spaces/settings.ts";
-import type { Space } from "./spaces/space.ts";
-import { Spaces, type Status } from "./spaces/spaces.ts";
+import type { Space as LocalSpace } from "./spaces/space.ts";
+import { Spaces as LocalSpaces, type Status } from "./spaces/spaces.ts";
 
 export * from "./agent/index.ts";
 export type { Check } from "./backends/backend.ts";
-export * from "./client/index.ts";
+export { type ConnectOptions, connect } from "./client/spaces.ts";
 export type { Approval, Decision, Decisions, OnApproval, Question, Verdict } from "./protocol/approvals.ts";
 export { type ErrorCode, SpaceError } from "./protocol/errors.ts";
 export type { HistoryEvent } from "./protocol/history.ts";
@@ -33,28 +33,29 @@ export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { HistoryQuery, SnapshotInfo, SpaceInfo } from "./protocol/queries.ts";
 export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
 export type { Skill, SkillInput } from "./protocol/skills.ts";
-export type { ContextInfo, Contexts } from "./spaces/contexts.ts";
-export type { Files, Match } from "./spaces/files.ts";
-export type { ProcessInfo, SpaceProcess } from "./spaces/process.ts";
-export type { DeclarationLanguage, SearchOptions, SpaceTools } from "./spaces/space-tools.ts";
+export type { ContextInfo } from "./spaces/contexts.ts";
+export type { Match } from "./spaces/files.ts";
+export type { Contexts, Files, Space, SpaceProcess, Spaces, SpaceTools } from "./spaces/interface.ts";
+export type { ProcessInfo } from "./spaces/process.ts";
+export type { DeclarationLanguage, SearchOptions } from "./spaces/space-tools.ts";
 export type { Answer, Toolkit, ToolkitTool } from "./toolkit/toolkit.ts";
 export { type McpOptions, mcp } from "./tools/mcp/mcp.ts";
 export { type OpenApiOptions, openapi } from "./tools/openapi/openapi.ts";
 export type { Embed } from "./tools/search/search-index.ts";
 export { ToolFailure, ToolSource } from "./tools/source.ts";
 export { type JsonSchema, type Schema, type Tool, type ToolContext, type Tools, tool } from "./tools/tool.ts";
-export type { Config, Space, SpaceOptions, Spaces, Status };
+export type { Config, LocalSpace, LocalSpaces, SpaceOptions, Status };
 
 const executeOptions = z.strictObject({ ...spaceOptions.shape, ...runOptions.shape });
 
-let defaultSpaces: Spaces | undefined;
+let defaultSpaces: LocalSpaces | undefined;
 
-export function createSpaces(options?: SpacesOptions): Spaces {
-  return new Spaces(new Fleet(options));
+export function createSpaces(options?: SpacesOptions): LocalSpaces {
+  return new LocalSpaces(new Fleet(options));
 }
 
 /** A space from a pool that the whole process shares. */
-export function createSpace(options?: SpaceOptions): Promise<Space> {
+export function createSpace(options?: SpaceOptions): Promise<LocalSpace> {
   defaultSpaces ??= createSpaces();
   return defaultSpaces.create(options);
 }

@@ -1,6 +1,6 @@
 // The messages of an agent, and the room that they take.
 import type { LanguageModelUsage, ModelMessage } from "ai";
-import type { Space } from "../spaces/space.ts";
+import type { Space } from "../spaces/interface.ts";
 import { setAside } from "./set-aside.ts";
 import type { Result } from "./turn.ts";
 

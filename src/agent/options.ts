@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Space } from "../spaces/space.ts";
+import type { Space } from "../spaces/interface.ts";
 import type { LanguageModel, ModelMessage } from "./ai-types.ts";
 import type { AgentItem } from "./turn.ts";
 

@@ -5,8 +5,8 @@ import { newId } from "../protocol/ids.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import type { Run } from "../protocol/run.ts";
 import { shellEvent } from "../spaces/apply.ts";
+import type { Space } from "../spaces/interface.ts";
 import { readOperations } from "../spaces/operations-text.ts";
-import type { Space } from "../spaces/space.ts";
 import { eventsIn, fitEvent } from "./set-aside.ts";
 import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
 

@@ -2,7 +2,7 @@
 import type { ModelMessage, ToolResultPart } from "ai";
 import { z } from "zod";
 import { eventSchema, type SpaceEvent } from "../protocol/operations.ts";
-import type { Space } from "../spaces/space.ts";
+import type { Space } from "../spaces/interface.ts";
 import { wellFormed } from "../toolkit/shorten.ts";
 import { imagesOf, textOf } from "./images.ts";
 

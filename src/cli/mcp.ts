@@ -2,7 +2,7 @@ import { Writable } from "node:stream";
 import { Server } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
 import { isNested, TITLE } from "../config/own-entry.ts";
-import type { SpaceOptions, Spaces } from "../index.ts";
+import type { LocalSpaces, SpaceOptions } from "../index.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { describe } from "../server/mcp/describe.ts";
@@ -56,8 +56,8 @@ async function serveSpace(given: SpaceOptions, output: Writable): Promise<void> 
   // A client that misses this still finds the late tools by searching.
   const options = withDefaults(given, () => void server?.sendToolListChanged().catch(() => {}));
   // Loaded at the first call, since a client starts its servers whether or not they get used.
-  let spaces: Promise<Spaces> | undefined;
-  const getSpaces = (): Promise<Spaces> => {
+  let spaces: Promise<LocalSpaces> | undefined;
+  const getSpaces = (): Promise<LocalSpaces> => {
     spaces ??= import("../index.ts").then(({ createSpaces }) => createSpaces({ pool: 0 }));
     return spaces;
   };

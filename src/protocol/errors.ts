@@ -12,6 +12,8 @@ export type ErrorCode =
   | "rate_limited"
   | "quota_exceeded"
   | "server_busy"
+  | "stream_not_found"
+  | "connection_failed"
   | "internal_error"
   | "invalid_tool"
   | "invalid_policy"

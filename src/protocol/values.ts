@@ -1,5 +1,6 @@
 // How values cross between the host and a space: as JSON, with `{ $type, value }` for what JSON lacks.
 // guest/python/agent_spaces/values.py is the other end, and docs/values.md states the rule.
+import { fromBase64, toBase64 } from "./base64.ts";
 import { SpaceError } from "./errors.ts";
 
 export const MAX_DEPTH = 200;
@@ -19,9 +20,11 @@ function describe(value: object | symbol): string {
 class Encoder {
   tagged = false;
   readonly #strict: boolean;
+  readonly #maxDepth: number;
   readonly #ancestors: object[] = [];
 
-  constructor(strict: boolean) {
+  constructor(strict: boolean, maxDepth = MAX_DEPTH) {
+    this.#maxDepth = maxDepth;
     this.#strict = strict;
   }
 
@@ -60,7 +63,7 @@ class Encoder {
   #enter(value: object): unknown {
     const ancestors = this.#ancestors;
     if (ancestors.includes(value)) return this.#noCounterpart("[Circular]");
-    if (ancestors.length >= MAX_DEPTH) {
+    if (ancestors.length >= this.#maxDepth) {
       throw new SpaceError("invalid_value", `The value is nested more than ${MAX_DEPTH} levels deep. Flatten it.`);
     }
     ancestors.push(value);
@@ -106,7 +109,7 @@ class Encoder {
     }
     if (value instanceof ArrayBuffer) return this.#instance(new Uint8Array(value));
     if (value instanceof Uint8Array || value instanceof DataView) {
-      return this.#tag("bytes", Buffer.from(value.buffer, value.byteOffset, value.byteLength).toString("base64"));
+      return this.#tag("bytes", toBase64(value));
     }
     if (ArrayBuffer.isView(value)) return this.#list(Array.from(value as Float64Array));
     if (value instanceof Set) return this.#tag("set", this.#list([...value]));
@@ -149,7 +152,7 @@ function untag({ $type, value }: Tagged): unknown {
     // Parsing digits takes more than linear time.
     if ($type === "bigint" && value.length <= 100_000) return BigInt(value);
     if ($type === "date") return new Date(value);
-    if ($type === "bytes") return new Uint8Array(Buffer.from(value, "base64"));
+    if ($type === "bytes") return fromBase64(value);
   } else if (Array.isArray(value)) {
     const items = revive(value) as [string, unknown][];
     if ($type === "set") return new Set(items);
@@ -177,4 +180,9 @@ export function decodeValue({ json, tagged }: Encoded): unknown {
 }
 
 /** The value as it would be after crossing. */
-export const copyValue = (value: unknown): unknown => decodeValue(encodeValue(value));
+export const copyValue = (value: unknown, strict = false): unknown => decodeValue(encodeValue(value, strict));
+
+/** A message between a server and its client. It has room for its own levels around a value of the greatest depth. */
+export const toWire = (message: unknown): string => JSON.stringify(new Encoder(false, MAX_DEPTH + 8).encode(message));
+
+export const fromWire = (json: string): unknown => decodeValue({ json, tagged: json.includes('"$type"') });

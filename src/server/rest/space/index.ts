@@ -1,14 +1,52 @@
 // The routes under /v1/spaces/{id}/.
 import type { z } from "zod";
+import { offersSchema } from "../../../protocol/callers.ts";
 import type { SpaceService } from "../../service.ts";
 import type { Route } from "../route.ts";
+import { Feeds } from "./feeds.ts";
+import { fileRoutes } from "./files.ts";
+import { knowledgeRoutes } from "./knowledge.ts";
+import { lifetimeRoutes } from "./lifetime.ts";
+import { Lines } from "./lines.ts";
+import { processRoutes } from "./processes.ts";
+import { runRoutes } from "./runs.ts";
+import { Seats } from "./seats.ts";
+import { routesUnder } from "./space-route.ts";
 
-/** The name under which a space keeps its `creationFields`: see `SpaceService.addDoor`. */
-export const REST_DOOR = "rest";
+export { REST_DOOR } from "./seats.ts";
 
 /** What `POST /v1/spaces` takes beside the space options. */
-export const creationFields = {} satisfies z.ZodRawShape;
+export const creationFields = {
+  functions: offersSchema
+    .optional()
+    .describe("Tools and handlers in the client's own process, as connect() describes them."),
+} satisfies z.ZodRawShape;
 
-export function spaceRoutes(_service: SpaceService): Route[] {
-  return [];
+export function spaceRoutes(service: SpaceService): Route[] {
+  const feeds = new Feeds(service.stopping);
+  const lines = new Lines(service.stopping);
+  const seats = new Seats(service, lines);
+  const under = routesUnder(async ({ caller, param }) => {
+    const space = await service.find(caller, param("id"));
+    await seats.of(caller, space);
+    return space;
+  });
+  return [
+    ...runRoutes(under, feeds, service),
+    ...fileRoutes(under, feeds),
+    ...processRoutes(under, feeds),
+    ...knowledgeRoutes(under),
+    ...lifetimeRoutes(under, service, seats),
+    under(
+      {
+        method: "PUT",
+        path: "/functions",
+        name: "giveFunctions",
+        summary: "Serve its functions from a client's own process",
+        body: offersSchema,
+      },
+      (space, { caller, body }) => seats.give(caller, space, body),
+    ),
+    ...lines.routes,
+  ];
 }

@@ -58,13 +58,14 @@ test("content crosses whole in every form", async () => {
 
 test("many files go at once, whatever their names and content", async () => {
   const pieces = (...units) => fc.string({ unit: fc.constantFrom(...units), minLength: 1, maxLength: 8 });
-  const [names, contents] = [pieces("a", " ", '"', "é", "😀", ";", "%", "\n", "'"), pieces("\r\n", "--", "é", "\0")];
+  const [names, contents] = [
+    pieces("a", " ", '"', "é", "😀", ";", "\\", "%", "\n", "'"),
+    pieces("\r\n", "--", "é", "\0"),
+  ];
   const given = fc.sample(fc.tuple(names, contents), { seed: 1, numRuns: 200 });
   const all = given.map(([name, data], index) => ({ path: `/home/user/many/${index}${name}`, data }));
   expect((await files.write(all)).map(({ path }) => path)).toEqual(all.map(({ path }) => path));
   expect(await Promise.all(all.map(({ path }) => files.read(path)))).toEqual(all.map(({ data }) => data));
-  await expect(files.write([{ path: "a\\", data: "" }])).rejects.toThrow(/by itself/);
-  expect((await files.write("a\\", "")).name).toBe("a\\");
 });
 
 test("entries are described, made, moved and removed under the paths that were given", async () => {
@@ -126,6 +127,7 @@ test("a signed URL serves its own sandbox, path, direction and time alone", asyn
     "<b>mine</b>",
     "application/octet-stream",
   ]);
+  expect((await fetch(url, { method: "HEAD" })).status).toBe(200);
   expect(await (await fetch(await other.downloadUrl("page.html"))).text()).toBe("other");
   const expired = await sandbox.downloadUrl("page.html", { useSignatureExpiration: -10 });
   const wrong = [
@@ -154,6 +156,22 @@ test.each([
   const response = await post(query, headers, body);
   expect([response.status, (await response.json()).code]).toEqual([400, 400]);
   expect(await files.read("old")).toBe("old");
+});
+
+test("an upload that is cut or damaged anywhere gets an answer", async () => {
+  const whole = `${part("cut/a", "one")}\r\n${part("x", "two", "other")}\r\n${part("cut/b", "three")}\r\n--B--\r\n`;
+  const edit = fc.tuple(
+    fc.nat(whole.length),
+    fc.nat(whole.length),
+    fc.constantFrom("", "\r\n", "\r\n--B", "--B--", '"'),
+  );
+  const statuses = new Set();
+  for (const [from, count, put] of fc.sample(edit, { seed: 1, numRuns: 200 })) {
+    const response = await post("", FORM, whole.slice(0, from) + put + whole.slice(from + count));
+    statuses.add(response.status);
+    await response.text();
+  }
+  expect(statuses).toEqual(new Set([200, 400]));
 });
 
 test.each([

@@ -7,26 +7,27 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import type { Space } from "../../spaces/space.ts";
 import type { App, RequestContext } from "../context.ts";
 import { brokenUpload, failureOf, jsonError, refusal, unsupported } from "./errors.ts";
-import { eachFile, pathIn } from "./multipart.ts";
+import { type Bytes, filesIn } from "./multipart.ts";
 import { absolute, inSpace } from "./paths.ts";
 import { checkUser, type Sandboxes } from "./sandboxes.ts";
-
-type Bytes = AsyncIterable<Uint8Array>;
 
 async function download(c: RequestContext, space: Space): Promise<Response> {
   const path = inSpace(c.req.query("path"));
   const pieces = space.files.readStream(path).values();
   // A file that cannot be read must fail before the status is sent.
   const { value: first } = await pieces.next();
-  const { outgoing } = c.env;
-  outgoing.writeHead(200, {
+  const headers = {
     // A guest wrote this, so a browser must not show it as the server's own page.
     "content-type": "application/octet-stream",
     "x-content-type-options": "nosniff",
     "content-disposition": `attachment; filename="${posix.basename(path).replace(/[^\w .()+,=@-]/g, "_")}"`,
-    ...(!first && { "content-length": 0 }),
-  });
-  if (first) outgoing.write(first);
+  };
+  const { incoming, outgoing } = c.env;
+  if (!first || incoming.method === "HEAD") {
+    await pieces.return?.();
+    return new Response(null, { headers: { ...headers, ...(!first && { "content-length": "0" }) } });
+  }
+  outgoing.writeHead(200, headers).write(first);
   // A failure cuts the connection, which is all that can be said by now.
   await pipeline(pieces, outgoing).catch(() => pieces.return?.().catch(() => {}));
   return RESPONSE_ALREADY_SENT;
@@ -64,10 +65,10 @@ async function upload(c: RequestContext, space: Space): Promise<Response> {
   const [path, type = ""] = [c.req.query("path"), incoming.headers["content-type"]];
   if (!/^multipart\//i.test(type)) return Response.json([await save(space, path, bodyOf(incoming))]);
   const written: object[] = [];
-  await eachFile(type, bodyOf(incoming), async (name, content) => {
+  for await (const { filename, content } of filesIn(type, bodyOf(incoming))) {
     if (path && written.length > 0) throw refusal("An upload with a path in its query can hold only one file.");
-    written.push(await save(space, path || pathIn(name), content));
-  });
+    written.push(await save(space, path || filename, content));
+  }
   if (written.length === 0) throw refusal('The upload has no part named "file".');
   return Response.json(written);
 }

@@ -1,12 +1,32 @@
 // Sandboxes, their keys and their tokens, through E2B's own SDK.
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { Sandbox, SandboxNotFoundError, Template, TimeoutError, Volume } from "@e2b/code-interpreter";
-import { expect, test } from "vitest";
+import { createServer } from "node:http";
+import {
+  ALL_TRAFFIC,
+  AuthenticationError,
+  Sandbox,
+  SandboxNotFoundError,
+  Template,
+  TimeoutError,
+  Volume,
+} from "@e2b/code-interpreter";
+import { afterAll, expect, test } from "vitest";
 import { headersFor, output, sandboxForTest, useServer, variablesFor } from "./e2b-support.ts";
+import { CLI } from "./server/support.ts";
 import { exec, ROOT } from "./support.ts";
 
-const shared = useServer();
+const sites = [0, 1, 2].map(() => createServer((_, response) => response.end("reached")));
+const hostOf = (site) => `127.0.0.1:${site.address().port}`;
+afterAll(() => sites.forEach((site) => void site.close()));
 
+const shared = useServer(async () => {
+  await Promise.all(sites.map((site) => once(site.listen(0, "127.0.0.1"), "listening")));
+  return { config: { policy: { network: { allow: sites.slice(0, 2).map(hostOf) } } } };
+});
+
+const keys = async (...words) =>
+  JSON.parse((await exec(process.execPath, [CLI, "keys", ...words, "--data", shared.server.data, "--json"])).stdout);
 const health = async (headers) => (await fetch(`${shared.server.url}/health`, { headers })).status;
 const idsOf = async (paginator) => (await paginator.nextItems()).map(({ sandboxId }) => sandboxId);
 
@@ -128,6 +148,38 @@ test("every route to a sandbox needs its own token", async () => {
   expect(await passed(tokensOf(sandbox))).not.toContain(false);
   for (const tokens of [{}, tokensOf(other), { "x-access-token": shared.server.key }])
     expect(await passed(tokens)).not.toContain(true);
+});
+
+test("a key sees only its own, keeps to its quota, and takes its tokens with it", async () => {
+  const mine = await sandboxForTest();
+  const { snapshotId } = await mine.createSnapshot();
+  const { id, key: apiKey } = await keys("create", "--max-spaces", "1");
+  await expect(Sandbox.create(snapshotId, { apiKey })).rejects.toThrow(/No snapshot/);
+  const theirs = await Sandbox.create({ apiKey });
+  expect(await idsOf(Sandbox.list({ apiKey }))).toEqual([theirs.sandboxId]);
+  await expect(Sandbox.connect(mine.sandboxId, { apiKey })).rejects.toThrow(SandboxNotFoundError);
+  expect(await Sandbox.kill(mine.sandboxId, { apiKey })).toBe(false);
+  expect(await Sandbox.deleteSnapshot(snapshotId, { apiKey })).toBe(false);
+  expect((await theirs.fork())[0].message).toMatch(/may have 1 spaces/);
+
+  await theirs.files.write("a", "b");
+  const url = await theirs.downloadUrl("a");
+  expect((await fetch(url)).status).toBe(200);
+  await keys("revoke", id);
+  await expect.poll(() => health(headersFor(theirs)).catch(() => {})).toBe(401);
+  expect((await fetch(url)).status).toBe(401);
+  await expect(Sandbox.create({ apiKey })).rejects.toThrow(AuthenticationError);
+});
+
+test("the network is at most the server's, and a restriction is enforced or refused", async () => {
+  const [first, , third] = sites.map(hostOf);
+  const script = sites.map((site) => `curl -sf http://${hostOf(site)} || printf no; echo`).join("; ");
+  const reach = async (options) => (await output(await sandboxForTest(options), script)).split("\n");
+  expect(await reach({ allowInternetAccess: true })).toEqual(["reached", "reached", "no"]);
+  expect(await reach({ allowInternetAccess: false })).toEqual(["no", "no", "no"]);
+  expect(await reach({ network: { denyOut: [ALL_TRAFFIC], allowOut: [first] } })).toEqual(["reached", "no", "no"]);
+  await expect(Sandbox.create({ network: { allowOut: [third] } })).rejects.toThrow(/403/);
+  await expect(Sandbox.create({ network: { denyOut: ["127.0.0.1"] } })).rejects.toThrow(/does not support/);
 });
 
 test("what is not supported says so", async () => {

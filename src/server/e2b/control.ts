@@ -18,8 +18,6 @@ import { isPaused, type Kept, type Sandbox, type Sandboxes } from "./sandboxes.t
 const ENVD_VERSION = "0.6.4";
 /** `getHost` makes names under this, which would otherwise be E2B's own. */
 const DOMAIN = "gethost-is-not-supported.invalid";
-/** E2B keeps variables for as long as a sandbox runs, so it sleeps only if the server's configuration says so. */
-const NEVER_IDLE = 2 ** 31 - 1;
 const FAR_FUTURE = Date.UTC(9999, 0);
 
 const UNSUPPORTED: [paths: string[], what: string, instead: string][] = [
@@ -78,7 +76,7 @@ async function copying<Copy>(space: Space, copy: () => Promise<Copy>): Promise<C
 }
 
 export function mountControl(app: App, service: SpaceService, sandboxes: Sandboxes): void {
-  const { limits, options } = service;
+  const { limits } = service;
 
   /** A handler that gives nothing has answered 204. */
   function route(method: string, path: string, handle: (c: RequestContext, caller: Caller) => Promise<unknown>): void {
@@ -124,8 +122,7 @@ export function mountControl(app: App, service: SpaceService, sandboxes: Sandbox
 
   route("POST", "/v2/sandboxes", async (c, caller) => {
     const create = await bodyOf(c, createSchema);
-    const request = { ...spaceRequestFor(create), sleepAfter: options.sleepAfter ?? NEVER_IDLE };
-    const sandbox = await sandboxes.create(caller, request, create.templateID);
+    const sandbox = await sandboxes.create(caller, spaceRequestFor(create), create.templateID);
     return Response.json(await withTokens(caller, sandbox), { status: 201 });
   });
 

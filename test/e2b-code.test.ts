@@ -159,6 +159,13 @@ table`);
   expect(Buffer.from(results[2].png, "base64").toString("latin1", 1, 4)).toBe("PNG");
 });
 
+test("a cell's result is its last expression, as its language shows it", async () => {
+  const own = await sandboxForTest();
+  expect((await own.runCode("result = 10\n(result / 2, {1: 2})")).text).toBe("(5.0, {1: 2})");
+  expect((await own.runCode("result = 1")).results).toEqual([]);
+  expect((await own.runCode("const result = 3; result * 2", { language: "js" })).text).toBe("6");
+});
+
 test("contexts keep variables apart, restart and go", async () => {
   const own = await sandboxForTest();
   const context = await own.createCodeContext({ cwd: "/home/user/work" });

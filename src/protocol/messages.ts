@@ -97,6 +97,8 @@ export type Program = {
   holders?: string[];
   /** How long to wait for callbacks or threads that the program leaves behind. */
   grace?: number;
+  /** Whether it is a notebook's cell, whose result is its last expression alone. */
+  cell?: boolean;
   /** Variables for this run alone. */
   env?: Record<string, string>;
   /** The folder of its context, which a kernel enters once. */

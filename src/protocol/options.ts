@@ -127,6 +127,8 @@ export const runOptions = executionOptions.extend({
   env: env.optional(),
   language: languageSchema.optional(),
   check: z.boolean().optional(),
+  // As in a notebook: `result` is a variable like any other, and Python also displays the result's repr.
+  cell: z.boolean().optional(),
   fresh: z.boolean().optional(),
 });
 

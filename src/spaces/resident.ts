@@ -133,7 +133,7 @@ export class Resident {
 
   run(
     code: string,
-    { language: name = "typescript", fresh, check, timeout, context, env, ...options }: RunOptions,
+    { language: name = "typescript", fresh, check, cell, timeout, context, env, ...options }: RunOptions,
     parent?: Ledger,
   ): Promise<Run> {
     const [language, source] = [LANGUAGES[name], readSource(code)];
@@ -144,7 +144,7 @@ export class Resident {
       );
     if (language === "bash") return this.shell(source, { ...options, env, timeout }, parent);
     const cwd = context && useContext(this.#contexts, context, language).cwd;
-    const job = { language, code: source, fresh, check, timeout, context, cwd, env };
+    const job = { language, code: source, fresh, check, cell, timeout, context, cwd, env };
     return this.runner.start({ job, options, parent });
   }
 

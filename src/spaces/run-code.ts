@@ -25,7 +25,7 @@ export type CodeJob = {
   written: string;
   fresh: boolean;
   check: boolean;
-} & Pick<Program, "cwd" | "env">;
+} & Pick<Program, "cwd" | "env" | "cell">;
 
 /** How long Python has to unwind after an interrupt. If it does, its variables are kept. */
 const INTERRUPT_TIME = 200;
@@ -61,7 +61,7 @@ async function compile({ kernels, catalog, code, fresh, check, run }: CodeJob): 
 
 /** The kernel's answer, or nothing if it has gone. */
 async function ask(
-  { run, kernels, fresh, cwd, env }: CodeJob,
+  { run, kernels, fresh, cwd, env, cell }: CodeJob,
   kernel: Service,
   program: Program,
 ): Promise<Outcome | undefined> {
@@ -71,6 +71,7 @@ async function ask(
     if (fresh) kernel.expectAnother();
     program.setup = kernels.setupFor(connection);
     if (cwd) program.cwd = cwd;
+    if (cell) program.cell = cell;
     if (env) program.env = env;
     const answer = await connection.request({ type: "run", run: run.id, last: fresh }, program);
     if (fresh) connection.destroy();

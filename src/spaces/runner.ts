@@ -89,6 +89,7 @@ export class Runner {
         written,
         fresh,
         check,
+        cell: start.job.cell,
       });
     };
     return runs.start({ ...start, execute });

@@ -19,7 +19,7 @@ import { keepingAlive } from "./keep-alive.ts";
 /** What to run, as plain data. */
 export type Job = { language: KernelLanguage | "bash"; code: string } & Pick<
   RunOptions,
-  "timeout" | "fresh" | "check" | "context"
+  "timeout" | "fresh" | "check" | "cell" | "context"
 > &
   Pick<SpawnOptions, "cwd" | "env" | "stdin" | "pty">;
 

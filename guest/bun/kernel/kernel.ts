@@ -83,7 +83,7 @@ async function evaluate(client: Client, program: Program, file: string): Promise
   const require = Object.assign((specifier: string) => requireModule(specifier), { main: module });
   const returned = await body(require, module, module.exports, `${WORKSPACE}/code.ts`, WORKSPACE);
   await finishPendingWork(client, program.grace);
-  const value = result.assigned ? await result.value : returned;
+  const value = result.assigned && !program.cell ? await result.value : returned;
   const forgotten = ToolPromise.forgotten();
   if (forgotten) throw forgotten;
   return value;

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 KEPT_SOURCES = 200
+MAX_REPR = 1_000_000
 signals: "Any" = _signal
 
 
@@ -60,6 +61,7 @@ class Kernel:
         self.running = False
         self.interrupted = False
         self.has_entered = False
+        self.is_cell = False
         builtins.__dict__[RETURN] = Return
 
     def interrupt(self, *_: object) -> None:
@@ -107,7 +109,7 @@ class Kernel:
             returned = signal.args[0] if signal.args else None
         finally:
             self.running = False
-        if "result" in scope:
+        if "result" in scope and not self.is_cell:
             return {"result": scope["result"]}
         return {} if returned is None else {"result": returned}
 
@@ -117,6 +119,8 @@ class Kernel:
         try:
             if not self.interrupted:
                 libraries.show_at_end(result)
+                if self.is_cell and result is not None and not isinstance(result, str):
+                    modules.import_own("send_output").send({"text/plain": repr(result)[:MAX_REPR]}, is_result=True)
         except BaseException as error:  # Nothing here may cost the variables.
             if not self.interrupted:
                 print(f"[agent-spaces] The result was not displayed. {error!r}", file=sys.stderr)
@@ -180,6 +184,7 @@ class Kernel:
                     functions.define(setup["tools"])
             before = _swap_environment(program["env"]) if "env" in program else None
             calls.Current.run = os.environ[RUN_VARIABLE] = request["run"]
+            self.is_cell = program.get("cell", False)
             outcome = self.execute(program["code"], program.get("grace", 0) / 1000, program.get("cwd"))
             if before:
                 _swap_environment(before)

@@ -50,13 +50,13 @@ async function execute({ space, home }: Sandbox, c: RequestContext): Promise<Res
   try {
     const run = await (context.language === "bash"
       ? space.shell(code, { ...options, cwd: inSpace(context.cwd) })
-      : space.run(code, { ...options, language: context.language, context: context.kernel }));
+      : space.run(code, { ...options, language: context.language, context: context.kernel, cell: true }));
     context.executions++;
     live.signal.throwIfAborted();
     const error = errorOf(run, space.id);
     const lines = [
       line({ type: "number_of_executions", execution_count: context.executions }),
-      ...resultsOf(run, context.language === "python").map(line),
+      ...resultsOf(run).map(line),
       error ? errorLine(error) : "",
       line({ type: "end_of_execution" }),
     ];

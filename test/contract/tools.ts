@@ -112,7 +112,7 @@ export function tools({ open }) {
       text: expect.stringContaining("42"),
       isError: false,
     });
-    expect(codeTools(space).definitions.map(({ name }) => name)).toContain("execute_code");
+    expect(codeTools(space).map(({ name }) => name)).toContain("execute_code");
   });
 
   test("skills are saved, found, used and deleted", async () => {

@@ -279,6 +279,6 @@ export function callTool(gate: Gate, request: CallRequest): void {
   // `execute_code` only runs more code, whose own calls are recorded.
   if (!journal || (request.name === "execute_code" && gate.catalog.isBuiltIn(request.name)))
     new Call(gate, request).start();
-  else if (replay?.missing === undefined) startOnceSaved(gate, journal.follow(request), journal);
+  else if (!replay || replay.hasCaughtUp) startOnceSaved(gate, journal.follow(request), journal);
   else replay.take(request, (followed) => startOnceSaved(gate, followed, journal));
 }

@@ -12,13 +12,14 @@ export type RecordedCall = {
   /** How many calls had been answered when it was made. */
   after: number;
   logs: string[];
-  /** Nothing while it is open. A failure's `value` is its `CallFailure`. */
-  answer?: { value?: Encoded; error?: ErrorCode };
+  /** Nothing while it is open. `turn` counts the answers before it. A failure's `value` is its `CallFailure`. */
+  answer?: { turn: number; value?: Encoded; error?: ErrorCode };
   /** The approval that it waits for. */
   approvalId?: string;
 };
 
 const MAX_BYTES = 64 * 1024 * 1024;
+const SMALL_BYTES = 32 * 1024;
 
 export const keyOf = ({ name, sent }: CallRequest): string =>
   createHash("sha256").update(`${name}\0${sent.json}`).digest("base64");
@@ -34,6 +35,11 @@ export class Journal {
   /** `onChange` gives a promise if a stored copy has to be brought up to date. */
   constructor(onChange: () => Promise<void> | undefined) {
     this.#onChange = onChange;
+  }
+
+  /** Whether storing it costs next to nothing. */
+  get isSmall(): boolean {
+    return this.#bytes <= SMALL_BYTES;
   }
 
   /** Resolves once no stored copy says anything that is no longer true. Nothing if there is none. */
@@ -54,8 +60,7 @@ export class Journal {
     const call: RecordedCall = { key, name: request.name, after: this.#answered, logs: [] };
     this.calls.push(call);
     const answer = (value: Encoded | undefined, error?: ErrorCode): void => {
-      call.answer = { value, error };
-      this.#answered++;
+      call.answer = { turn: this.#answered++, value, error };
       this.#count(value?.json ?? "");
       this.#note();
     };

@@ -16,6 +16,8 @@ export class Replay {
   readonly #onDifference: (reason: string) => void;
   /** The calls that have yet to be made, by their keys, with the next one last. */
   readonly #expected = new Map<string, RecordedCall[]>();
+  /** Answers come in the order that they had, on which a concurrent program's later calls may depend. */
+  readonly #queued = new Map<number, { request: CallRequest; call: RecordedCall }>();
   readonly #waiting: Held[] = [];
   #early: Held[] = [];
   #answered = 0;
@@ -33,7 +35,11 @@ export class Replay {
     for (const same of this.#expected.values()) same.reverse();
   }
 
-  /** A recorded call that has not been made. Nothing once the run is where it was. */
+  get hasCaughtUp(): boolean {
+    return this.#expected.size === 0;
+  }
+
+  /** A recorded call that has not been made. */
   get missing(): string | undefined {
     return this.#expected.values().next().value?.at(-1)?.name;
   }
@@ -48,15 +54,16 @@ export class Replay {
       this.#timer?.refresh();
     } else this.#early.push(held);
 
-    if (this.missing === undefined) this.#release();
-    else if (this.#early.length > 0) this.#timer ??= setTimeout(() => this.#differ(), PATIENCE);
+    if (this.hasCaughtUp) this.#release();
+    else if (this.#early.length > 0) this.#timer ??= setTimeout(() => this.#differ(), PATIENCE).unref();
   }
 
   /** Refuses what is held, so that its program's allowance of open calls comes back. */
   stop(): void {
     clearTimeout(this.#timer);
-    for (const { request } of [...this.#waiting.splice(0), ...this.#early.splice(0)])
+    for (const { request } of [...this.#waiting.splice(0), ...this.#early.splice(0), ...this.#queued.values()])
       request.reject("call_refused", { message: "The run has ended." });
+    this.#queued.clear();
   }
 
   #match({ key, request, proceed }: Held): boolean {
@@ -66,8 +73,11 @@ export class Replay {
     same.pop();
     if (same.length === 0) this.#expected.delete(key);
     const followed = this.#journal.follow(request, key);
-    if (call.answer) this.#answer(followed, call.answer, call.logs);
-    else {
+    if (call.answer) {
+      this.#queued.set(call.answer.turn, { request: followed, call });
+      for (let due = this.#queued.get(this.#answered); due; due = this.#queued.get(this.#answered))
+        this.#answer(due.request, due.call);
+    } else {
       request.setAside();
       this.#waiting.push({
         key,
@@ -78,9 +88,10 @@ export class Replay {
     return true;
   }
 
-  #answer(request: CallRequest, { value, error }: NonNullable<RecordedCall["answer"]>, logs: string[]): void {
+  #answer(request: CallRequest, { answer, logs }: RecordedCall): void {
     const { ledger, name } = request;
-    this.#answered++;
+    const { value, error } = answer ?? {};
+    this.#queued.delete(this.#answered++);
     try {
       ledger.close(
         ledger.admit(name, () => {}),

@@ -64,6 +64,11 @@ export class Lifetime {
     await (machine ? this.#change(() => this.#parts.sleep(machine)) : this.#changing);
   }
 
+  /** Waits for the changes that are under way. */
+  settled(): Promise<unknown> {
+    return this.#changing;
+  }
+
   #change<Value>(change: () => Promise<Value>): Promise<Value> {
     const changed = this.#changing.then(change);
     this.#changing = changed.catch(() => {}); // Its caller hears of that.

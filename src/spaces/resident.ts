@@ -6,7 +6,7 @@ import { History } from "../gate/history.ts";
 import type { Ledger } from "../gate/ledger.ts";
 import type { Shield } from "../gate/shield.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import { LANGUAGES, type RunOptions, type ShellOptions } from "../protocol/options.ts";
+import { type ExecutionOptions, LANGUAGES, type RunOptions, type ShellOptions } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Skills } from "../skills/skills.ts";
 import type { Catalog } from "../tools/catalog.ts";
@@ -70,7 +70,8 @@ export class Resident {
       history,
       timeout: limits.approvalTimeout,
       onPhase: (...change) => void this.runs.enter(...change),
-      onBatch: (runId) => this.keeper?.save(runId),
+      // Storing a long record for each quick answer would take quadratic time. It is stored once an answer is slow.
+      onBatch: (runId) => (this.runs.find(runId)?.ledger.journal?.isSmall ? this.keeper?.save(runId) : undefined),
     });
     const asks = askedBy(policy.tools);
     const gate: Gate = {
@@ -97,7 +98,7 @@ export class Resident {
     this.#home = home;
     this.runs = new Runs(gate, limits, keeper, () => lifetime.touch());
     this.files = new FileService(lifetime, limits, () => home.onUse("files"));
-    this.runner = new Runner({ gate, runs: this.runs, lifetime, isStored: keeper !== undefined, onUse: home.onUse });
+    this.runner = new Runner({ gate, runs: this.runs, lifetime, keeper, onUse: home.onUse });
     this.processes = new Processes(this.runner, this.runs);
     this.ports = new Ports(lifetime, this.processes);
     this.contexts = new Contexts(this.#contexts, lifetime, (key) => this.runner.forget(key));
@@ -108,6 +109,7 @@ export class Resident {
         gate,
         keeper,
         runner: this.runner,
+        lifetime,
         changedSince: (time) => changedSince(this.files, settings, time),
       });
     this.equip(equipment);
@@ -151,6 +153,26 @@ export class Resident {
   shell(code: string, { cwd, env, stdin, timeout, ...options }: ShellOptions, parent?: Ledger): Promise<Run> {
     checkCommand(code);
     return this.runner.start({ job: { language: "bash", code, cwd, env, stdin, timeout }, options, parent });
+  }
+
+  /** Nothing if the run is neither in progress nor parked. */
+  async resume(runId: string, decisions: unknown, options: ExecutionOptions): Promise<Run | undefined> {
+    for (;;) {
+      // A decision that cannot be stored would be spent on a call that is then refused.
+      if (this.keeper?.store.writer.isFailing) await this.keeper.flush();
+      if (this.keeper) await this.lifetime.settled();
+      if (this.lifetime.failure) throw this.lifetime.failure;
+      if (!this.keeper?.parked.has(runId)) return this.runs.resume(runId, decisions, options);
+      const run = await this.parked?.resume(runId, decisions, options);
+      if (run) return run;
+    }
+  }
+
+  /** The same. */
+  async cancel(runId: string): Promise<Run | undefined> {
+    if (this.keeper) await this.lifetime.settled();
+    if (this.lifetime.failure && this.keeper?.parked.has(runId)) throw this.lifetime.failure;
+    return this.parked?.cancel(runId) ?? this.runs.cancel(runId);
   }
 
   /** Ends every process, for good. */

@@ -4,6 +4,7 @@ import type { Gate } from "../gate/call-tool.ts";
 import type { Run } from "../protocol/run.ts";
 import type { ActiveRun } from "./active-run.ts";
 import { kernelKey } from "./contexts.ts";
+import type { Keeper } from "./durable/keeper.ts";
 import type { Lifetime } from "./lifetime.ts";
 import type { Machine } from "./machine.ts";
 import { runCode } from "./run-code.ts";
@@ -15,7 +16,7 @@ export type RunnerParts = {
   gate: Gate;
   runs: Runs;
   lifetime: Lifetime;
-  isStored: boolean;
+  keeper: Keeper | undefined;
   onUse(kind: ServiceKind): void;
 };
 
@@ -53,9 +54,12 @@ export class Runner {
   }
 
   start(launch: Launch): Promise<Run> {
-    const { gate, lifetime, isStored } = this.#parts;
+    const { gate, lifetime, keeper } = this.#parts;
+    if (!keeper || launch.parent || launch.id) return this.#wakeAndStart(launch);
+    // What could not be recorded does not begin.
+    if (keeper.store.writer.isFailing) return keeper.flush().then(() => this.start(launch));
     // A replay tells by their times whether files have changed, so what came before must be clearly before.
-    const tooSoon = isStored && !launch.parent && gate.mayAsk() ? CLOCK_TICK - lifetime.idleTime : 0;
+    const tooSoon = gate.mayAsk() ? CLOCK_TICK - lifetime.idleTime : 0;
     if (tooSoon > 0) return sleep(Math.ceil(tooSoon)).then(() => this.#wakeAndStart(launch));
     return this.#wakeAndStart(launch);
   }
@@ -73,9 +77,10 @@ export class Runner {
     if (language === "python" && guest.plan.python instanceof Error) throw guest.plan.python;
     if (language !== "bash" && !fresh && !context) onUse(language);
     const execute = (run: ActiveRun): Promise<Run> => {
+      const kernel = language === "bash" || fresh ? undefined : kernelKey(language, context);
+      if (kernel) this.#used.add(kernel);
       if (prepare) prepare(run);
-      else if (!start.parent && !onSpawn)
-        this.#tellOfSleep(run, language === "bash" || fresh ? undefined : kernelKey(language, context));
+      else if (!start.parent && !onSpawn) this.#tellOfSleep(run, kernel);
       if (language === "bash")
         return runShell({ run, guest, command: code, cwd, stdin, pty, onSpawn, env: { ...machine.env, ...env } });
       return runCode({
@@ -96,7 +101,6 @@ export class Runner {
   }
 
   #tellOfSleep(run: ActiveRun, kernel: string | undefined): void {
-    if (kernel) this.#used.add(kernel);
     const isNext = this.#unaware.delete("next");
     if (!(kernel && this.#unaware.delete(kernel)) && !isNext) return;
     run.variablesLost = true;

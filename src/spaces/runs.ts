@@ -242,7 +242,13 @@ export class Runs {
     if (ledger.rootId !== id) return run;
     ledger.shared = this.#background;
     ledger.journal = undefined;
-    const stored = this.#keeper?.end(run).then(() => run);
+    ledger.replay = undefined;
+    // Whoever cancels a run seldom reads it.
+    if (run.variablesLost && (run.status === "cancelled" || listeners.length === 0))
+      this.tellNext(
+        `The variables of earlier runs were lost when a ${job.language} run ended as "${run.status}"; files are kept.`,
+      );
+    const stored = this.#keeper?.end(run);
     stored?.catch(() => {}); // There may be no listener to hear of it.
     return stored ?? run;
   }

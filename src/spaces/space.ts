@@ -125,17 +125,15 @@ export class Space {
 
   /** Decides a run's approvals, and gives the run when it ends or waits again. */
   async resume(runId: string, decisions: Decisions, options: ResumeOptions = {}): Promise<Run> {
-    const { runs, parked } = this.#inside;
-    const decided = [checkId(runId), decisions, parse(resumeOptions, options, "resume options")] as const;
-    this.#requireOpen();
-    return (await parked?.resume(...decided)) ?? (await runs.resume(...decided)) ?? this.getRun(runId);
+    const checked = parse(resumeOptions, options, "resume options");
+    return (await this.#inside.resume(checkId(runId), decisions, checked)) ?? this.getRun(runId);
   }
 
   /** A run as it stands. Without a data folder, one that has ended comes without its output. */
   async getRun(runId: string): Promise<Run> {
     const { runs, keeper, parked } = this.#inside;
     const known = runs.describe(checkId(runId));
-    if (known && (!keeper || runs.find(runId))) return known;
+    if (known && (!keeper || (runs.find(runId) && !keeper.parked.has(runId)))) return known;
     parked?.expire();
     await keeper?.flush();
     const row = await keeper?.store.findRun(this.id, runId);
@@ -145,8 +143,7 @@ export class Space {
 
   /** Stops a run that executes or waits, and gives it once it has ended. */
   async cancel(runId: string): Promise<Run> {
-    const { runs, parked } = this.#inside;
-    return runs.cancel(checkId(runId)) ?? parked?.cancel(runId) ?? this.getRun(runId);
+    return (await this.#inside.cancel(checkId(runId))) ?? this.getRun(runId);
   }
 
   /** The few tools that a model needs to use this space, with their instructions. */

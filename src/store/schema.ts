@@ -13,13 +13,14 @@ export type Tables = {
     disk: string;
     sealed: string;
   };
-  /** A row for each entry of a space's metadata, with both texts as JSON. */
+  /** A row for each entry of a space's metadata, with both texts as keyed hashes. */
   labels: { space_id: string; name: string; value: string };
   /** `program` is its language and code, and `body` its `Run`. `sealed` is what a waiting run needs to be replayed. */
   runs: {
     id: string;
     space_id: string;
     started_at: number;
+    ended_at: number | null;
     program: string;
     status: string;
     body: string;
@@ -84,12 +85,14 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
       id: "key",
       space_id: "text",
       started_at: "bigint",
+      ended_at: "bigint?",
       program: "text",
       status: "text",
       body: "text",
       sealed: "text?",
     });
     await createIndex(db, "runs", ["space_id", "started_at"]);
+    await createIndex(db, "runs", ["space_id", "ended_at"]);
     await createIndex(db, "runs", ["status"]);
     await createTable(db, "events", {
       id: "serial",

@@ -1,5 +1,5 @@
 // Encrypts what may hold secret or personal values.
-import { createCipheriv, createDecipheriv, createHash, randomBytes } from "node:crypto";
+import { createCipheriv, createDecipheriv, createHash, createHmac, randomBytes } from "node:crypto";
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { SpaceError } from "../protocol/errors.ts";
 import { decodeValue, encodeValue } from "../protocol/values.ts";
@@ -33,6 +33,11 @@ export class Sealer {
     return Buffer.concat([nonce, cipher.update(encodeValue(value).json), cipher.final(), cipher.getAuthTag()]).toString(
       "base64",
     );
+  }
+
+  /** Lets a text be looked up without being stored. */
+  fingerprint(text: string): string {
+    return createHmac("sha256", this.#key).update(JSON.stringify(text)).digest("base64");
   }
 
   open<Value>(sealed: string): Value {

@@ -33,7 +33,12 @@ export class Store {
     this.#unlock = lockFolder(folder);
     this.folder = folder;
     this.db = db;
-    this.sealer = new Sealer(folder);
+    try {
+      this.sealer = new Sealer(folder);
+    } catch (error) {
+      this.#unlock();
+      throw error;
+    }
     this.writer = new Writer(db);
   }
 
@@ -43,7 +48,7 @@ export class Store {
       for (const [name, value] of Object.entries(metadata)) {
         await db
           .insertInto("labels")
-          .values({ space_id: row.id, name: JSON.stringify(name), value: JSON.stringify(value) })
+          .values({ space_id: row.id, name: this.sealer.fingerprint(name), value: this.sealer.fingerprint(value) })
           .execute();
       }
     });
@@ -71,8 +76,8 @@ export class Store {
   listSpaces(tenant: string, { metadata = {}, after, limit }: SpaceQuery & Page): Promise<SpaceRow[]> {
     let query = this.#spacesOf(tenant).selectAll().orderBy("created_at").orderBy("id");
     for (const [name, value] of Object.entries(metadata)) {
-      const label = this.db.selectFrom("labels").select("space_id").where("name", "=", JSON.stringify(name));
-      query = query.where("id", "in", label.where("value", "=", JSON.stringify(value)));
+      const label = this.db.selectFrom("labels").select("space_id").where("name", "=", this.sealer.fingerprint(name));
+      query = query.where("id", "in", label.where("value", "=", this.sealer.fingerprint(value)));
     }
     if (after)
       query = query.where((is) => is(is.refTuple("created_at", "id"), ">", is.tuple(after.createdAt, after.id)));
@@ -143,7 +148,7 @@ export class Store {
 
   async close(): Promise<void> {
     try {
-      await this.writer.flush();
+      await this.writer.close();
     } finally {
       await this.db.destroy();
       this.#unlock();

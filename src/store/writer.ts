@@ -8,6 +8,8 @@ export type Rows = {
   events: Omit<Tables["events"], "id">[];
   runs: Tables["runs"][];
   personal_data: Omit<Tables["personal_data"], "id">[];
+  /** The spaces that are to lose their oldest runs. */
+  trimmed: string[];
 };
 
 /** Adds its rows as late as it can, so that a run that ends soon is written once. */
@@ -16,16 +18,18 @@ export type Source = (rows: Rows) => void;
 /** A few writes in a row go at once, so that a crash loses next to nothing; a loop of calls waits for the timer. */
 const PROMPT_WRITES = 8;
 const INTERVAL = 20;
+const RETRY_TIME = 2000;
 const ROWS_PER_STATEMENT = 64;
+const KEPT_RUNS = 1000;
 
-const noRows = (): Rows => ({ events: [], runs: [], personal_data: [] });
+const noRows = (): Rows => ({ events: [], runs: [], personal_data: [], trimmed: [] });
 
 function* chunks<Row>(rows: Row[]): Generator<Row[]> {
   for (let start = 0; start < rows.length; start += ROWS_PER_STATEMENT)
     yield rows.slice(start, start + ROWS_PER_STATEMENT);
 }
 
-async function insert(db: Database, { events, runs, personal_data }: Rows): Promise<void> {
+async function insert(db: Database, { events, runs, personal_data, trimmed }: Rows): Promise<void> {
   for (const rows of chunks(personal_data)) await db.insertInto("personal_data").values(rows).execute();
   for (const rows of chunks(events)) await db.insertInto("events").values(rows).execute();
   // Of two states of one run, the later counts.
@@ -38,21 +42,34 @@ async function insert(db: Database, { events, runs, personal_data }: Rows): Prom
           status: ref("excluded.status"),
           body: ref("excluded.body"),
           sealed: ref("excluded.sealed"),
+          ended_at: ref("excluded.ended_at"),
         })),
       )
       .execute();
   }
+  for (const id of trimmed) {
+    const ended = db.selectFrom("runs").select("ended_at").where("space_id", "=", id).where("ended_at", "is not", null);
+    const oldestKept = ended
+      .orderBy("ended_at", "desc")
+      .limit(1)
+      .offset(KEPT_RUNS - 1);
+    await db.deleteFrom("runs").where("space_id", "=", id).where("ended_at", "<", oldestKept).execute();
+  }
 }
 
 export class Writer {
+  /** Whether the last write failed. */
+  isFailing = false;
   readonly #db: Database;
   readonly #sources = new Set<Source>();
-  /** Also those of a write that failed, which the next one tries again. */
+  /** Those of a write that failed, until one succeeds. */
   #rows = noRows();
   #next: Deferred<void> | undefined;
   #writing: Promise<unknown> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
+  #retry: NodeJS.Timeout | undefined;
   #promptWrites = PROMPT_WRITES;
+  #isClosed = false;
 
   constructor(db: Database) {
     this.#db = db;
@@ -60,8 +77,9 @@ export class Writer {
 
   /** Written within moments. */
   add(source: Source): void {
+    if (this.#isClosed) return;
     this.#sources.add(source);
-    if (this.#next) return;
+    if (this.#next || this.isFailing) return;
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
       this.#promptWrites = PROMPT_WRITES;
@@ -74,6 +92,10 @@ export class Writer {
   flush(): Promise<void> {
     if (this.#next) return this.#next.promise;
     const next = deferred<void>();
+    if (this.#isClosed) {
+      next.reject(new SpaceError("space_closed", "This Spaces is closed. Open its data folder again."));
+      return next.promise;
+    }
     this.#next = next;
     setImmediate(() => {
       this.#writing = this.#writing.then(() => this.#write()).then(next.resolve, next.reject);
@@ -81,22 +103,37 @@ export class Writer {
     return next.promise;
   }
 
+  /** Its last write. */
+  close(): Promise<void> {
+    const last = this.flush();
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    return last;
+  }
+
   async #write(): Promise<void> {
     this.#next = undefined;
-    const rows = this.#rows;
-    const sources = [...this.#sources];
-    this.#sources.clear();
+    clearTimeout(this.#retry);
     try {
-      for (const source of sources) source(rows);
-      if (Object.values(rows).some(({ length }) => length > 0))
-        await this.#db.transaction().execute((db) => insert(db, rows));
-      this.#rows = noRows();
+      // While nothing can be written, what is new stays with its source, which bounds it.
+      await this.#commit();
+      for (const source of [...this.#sources]) {
+        this.#sources.delete(source);
+        source(this.#rows);
+      }
+      await this.#commit();
+      this.isFailing = false;
     } catch (error) {
-      throw new SpaceError(
-        "data_unavailable",
-        `The database cannot be written: ${messageOf(error)}.`,
-        "Check its disk.",
-      );
+      this.isFailing = true;
+      if (!this.#isClosed) this.#retry = setTimeout(() => void this.flush(), RETRY_TIME).unref();
+      const problem = `The database cannot be written: ${messageOf(error)}.`;
+      throw new SpaceError("data_unavailable", problem, "Check its disk.");
     }
+  }
+
+  async #commit(): Promise<void> {
+    if (Object.values(this.#rows).every(({ length }) => length === 0)) return;
+    await this.#db.transaction().execute((db) => insert(db, this.#rows));
+    this.#rows = noRows();
   }
 }

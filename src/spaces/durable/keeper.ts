@@ -1,20 +1,20 @@
 // Writes one space's runs, history and tokens to the store.
 import type { Gate } from "../../gate/call-tool.ts";
 import { Journal } from "../../gate/journal.ts";
-import type { HistoryEvent } from "../../protocol/history.ts";
+import { SpaceError } from "../../protocol/errors.ts";
 import type { Run } from "../../protocol/run.ts";
-import { encodeValue } from "../../protocol/values.ts";
 import type { RunRow, Store } from "../../store/store.ts";
 import type { Rows } from "../../store/writer.ts";
 import type { ActiveRun } from "../active-run.ts";
 import type { Job } from "../runs.ts";
 import { type Parked, parkedIn, type Recording } from "./parked.ts";
-
-export type Owner = { tenant: string; spaceId: string };
+import { eventRow, type Owner, stateOf } from "./rows.ts";
 
 type RunStart = { job: Job; startedAt: number };
 type Followed = RunStart & {
   run: ActiveRun;
+  /** What it replays. */
+  replayed?: Parked;
   /** Whether the store may say that it waits, and whether the last row that was made for it does. */
   isStoredWaiting: boolean;
   isLastWaiting?: boolean;
@@ -22,18 +22,13 @@ type Followed = RunStart & {
 
 /** How long a request's event waits for its outcome. */
 const OUTCOME_TIME = 1000;
+/** Old runs are removed after this many new ones. */
+const TRIM_EVERY = 100;
 
-export function eventRow({ tenant, spaceId }: Owner, { id: _, ...event }: HistoryEvent): Rows["events"][number] {
-  const { runId = null, time, type } = event;
-  return { tenant, space_id: spaceId, run_id: runId, time, type, body: encodeValue(event).json };
+/** Until a replay has caught up nothing new has happened, so the record that it began from stays the run's state. */
+function unspentRecord({ run: { ledger, stop }, replayed }: Followed): Parked | undefined {
+  return stop || ledger.replay?.hasCaughtUp || ledger.journal?.obstacle ? undefined : replayed;
 }
-
-export const stateOf = (run: Run, sealed: string | null = null): Pick<RunRow, "id" | "status" | "body" | "sealed"> => ({
-  id: run.id,
-  status: run.status,
-  body: encodeValue(run).json,
-  sealed,
-});
 
 export class Keeper {
   /** The runs that wait for approval and have no process. */
@@ -47,6 +42,7 @@ export class Keeper {
   /** How much of the personal data's log is stored. */
   #logged: number;
   #takesAll = false;
+  #untilTrim = 0;
 
   constructor(store: Store, owner: Owner, gate: Gate, stored: { waiting: RunRow[]; logged: number }) {
     this.store = store;
@@ -66,9 +62,15 @@ export class Keeper {
 
   /** Only the calls of a run that `mayWait` are recorded for a replay. */
   follow(run: ActiveRun, job: Job, mayWait: boolean): void {
-    const followed = { run, job, startedAt: Date.now(), isStoredWaiting: false };
+    const replayed = this.parked.get(run.id);
+    const startedAt = replayed?.startedAt ?? Date.now();
+    const followed = { run, job: replayed?.job ?? job, replayed, startedAt, isStoredWaiting: replayed !== undefined };
+    const onChange = (): Promise<void> | undefined =>
+      followed.isStoredWaiting && !unspentRecord(followed) ? this.save(run.id) : undefined;
+    this.#unpark(run.id);
     this.#followed.set(run.id, followed);
-    if (mayWait) run.ledger.journal = new Journal(() => (followed.isStoredWaiting ? this.save(run.id) : undefined));
+    if (mayWait) run.ledger.journal = new Journal(onChange);
+    if (replayed) return;
     this.#changed.add(followed);
     this.store.writer.add(this.#addRows);
   }
@@ -76,29 +78,49 @@ export class Keeper {
   /** Stores a run in progress as it stands. */
   async save(runId: string): Promise<void> {
     const followed = this.#followed.get(runId);
+    if (followed && unspentRecord(followed)) return;
     if (followed) this.#changed.add(followed);
     await this.flush();
     if (followed) followed.isStoredWaiting &&= followed.isLastWaiting === true;
   }
 
-  end(run: Run, start: RunStart | undefined = this.#followed.get(run.id)): Promise<void> {
+  /** Stores a run that was followed or parked, and has ended. */
+  async end(run: Run): Promise<Run> {
+    const start = this.#followed.get(run.id) ?? this.parked.get(run.id);
     this.#unfollow(run.id);
+    this.parked.delete(run.id);
     if (start) this.#ended.push(this.#row(start, run));
-    return this.flush();
+    this.#untilTrim--;
+    try {
+      await this.flush();
+      return run;
+    } catch (error) {
+      const outcome = `The run ${run.id} has ended as "${run.status}", but is not stored yet.`;
+      const fix = "Do not run it again: getRun gives it once the database can be written.";
+      throw new SpaceError("data_unavailable", `${outcome} ${(error as Error).message}`, fix);
+    }
   }
 
   /** If a run waits, takes it as it stands for a replay, since its process is about to end. */
   park(runId: string): Run | undefined {
     const followed = this.#followed.get(runId);
-    const row = followed && this.#rowOf(followed);
-    if (!row?.sealed) return undefined;
-    const parked = parkedIn(row, this.store);
+    let parked = followed && unspentRecord(followed);
+    if (!parked) {
+      const row = followed && this.#rowOf(followed);
+      if (!row?.sealed) return undefined;
+      parked = parkedIn(row, this.store);
+      this.#ended.push(row);
+    }
     this.#unfollow(runId);
-    this.#ended.push(row);
     this.parked.set(runId, parked);
     // What the end of its process does to its calls and approvals did not happen to the run.
     this.#gate.history.ignored.add(runId);
-    return parked.run;
+    return structuredClone(parked.run);
+  }
+
+  #unpark(runId: string): void {
+    this.parked.delete(runId);
+    this.#gate.history.ignored.delete(runId);
   }
 
   #unfollow(runId: string): void {
@@ -139,6 +161,10 @@ export class Keeper {
     for (const row of this.#ended.splice(0)) rows.runs.push(row);
     for (const followed of this.#changed) rows.runs.push(this.#rowOf(followed));
     this.#changed.clear();
+    if (this.#untilTrim < 0) {
+      rows.trimmed.push(this.#owner.spaceId);
+      this.#untilTrim = TRIM_EVERY;
+    }
     // Last, since redacting the others may have made tokens.
     const learned = shield.personal?.log.slice(this.#logged) ?? [];
     this.#logged += learned.length;

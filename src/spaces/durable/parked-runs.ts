@@ -10,6 +10,7 @@ import type { ExecutionOptions } from "../../protocol/options.ts";
 import type { Run } from "../../protocol/run.ts";
 import { decodeValue } from "../../protocol/values.ts";
 import type { ActiveRun } from "../active-run.ts";
+import type { Lifetime } from "../lifetime.ts";
 import { CLOCK_TICK, type Runner } from "../runner.ts";
 import type { Keeper } from "./keeper.ts";
 import { notReplayed, type Parked } from "./parked.ts";
@@ -19,6 +20,7 @@ export type ParkedParts = {
   gate: Gate;
   keeper: Keeper;
   runner: Runner;
+  lifetime: Lifetime;
   /** The path of a file that has changed since then. */
   changedSince(time: number): Promise<string | undefined>;
 };
@@ -54,9 +56,9 @@ export class ParkedRuns {
     );
   }
 
-  /** Nothing if the run is not parked. */
+  /** Nothing, with nothing decided, if the run is no longer parked as it was. */
   async resume(runId: string, decisions: unknown, options: ExecutionOptions): Promise<Run | undefined> {
-    const { gate, keeper, changedSince } = this.#parts;
+    const { gate, keeper, lifetime, changedSince } = this.#parts;
     this.expire();
     const parked = keeper.parked.get(runId);
     if (!parked) return undefined;
@@ -77,8 +79,8 @@ export class ParkedRuns {
       });
     }
     const changed = parked.obstacle ? undefined : await changedSince(parked.startedAt - CLOCK_TICK);
-    // Another decision may have come first, which makes this one an error.
-    if (keeper.parked.get(runId) !== parked) return this.resume(runId, decisions, options);
+    // From here on nothing may wait, or a second decision or a cancellation could come between.
+    if (keeper.parked.get(runId) !== parked || !(parked.obstacle || lifetime.machine)) return undefined;
     const obstacle = parked.obstacle ?? (changed && gate.shield.textsToModel(`${changed} has changed since it began`));
     return obstacle
       ? this.#end(parked, notReplayed(parked.run, obstacle), "abort")
@@ -86,7 +88,7 @@ export class ParkedRuns {
   }
 
   #replay(parked: Parked, verdicts: Map<Restored, Verdict>, options: ExecutionOptions): Promise<Run> {
-    const { gate, keeper, runner } = this.#parts;
+    const { runner } = this.#parts;
     const { job, calls, run: before } = parked;
     const prepare = (run: ActiveRun): void => {
       const differ = (reason: string): void =>
@@ -96,16 +98,15 @@ export class ParkedRuns {
       run.ledger.replay = replay;
       run.amend = (ended) => {
         replay.stop();
-        if (replay.missing === undefined || ended.status === "cancelled") return ended;
+        if (replay.hasCaughtUp) return ended;
         this.#deny(parked, "abort");
-        if (ended.status === "interrupted")
-          return { ...before, status: ended.status, exitCode: 1, error: ended.error, approvals: [] };
+        const { status, exitCode, error } = ended;
+        if (status === "interrupted" || status === "cancelled")
+          return { ...before, status, exitCode, error, approvals: [] };
         const cause = ended.error ? ` (${ended.error.name}: ${ended.error.message})` : "";
         return notReplayed(before, `it ended before its call to ${replay.missing}${cause}`);
       };
     };
-    keeper.parked.delete(before.id);
-    gate.history.ignored.delete(before.id);
     // It saw the variables of earlier runs, which are gone; those of later ones it must not see.
     return runner.start({
       job: { ...job, fresh: job.fresh || runner.hasVariables(job.language, job.context) },
@@ -124,13 +125,11 @@ export class ParkedRuns {
       );
   }
 
-  async #end(parked: Parked, run: Run, by: DecisionEvent["by"]): Promise<Run> {
+  #end(parked: Parked, run: Run, by: DecisionEvent["by"]): Promise<Run> {
     const { gate, keeper } = this.#parts;
-    keeper.parked.delete(run.id);
     gate.history.ignored.delete(run.id);
     this.#deny(parked, by);
     gate.history.recordRun(parked.job, run);
-    await keeper.end(run, parked);
-    return run;
+    return keeper.end(run);
   }
 }

@@ -1,7 +1,7 @@
 import type { Store } from "../../store/store.ts";
 import { STOPPED } from "../active-run.ts";
-import { eventRow, stateOf } from "./keeper.ts";
 import { interrupted, runIn } from "./parked.ts";
+import { eventRow, stateOf } from "./rows.ts";
 
 /** Ends the runs that were executing when the last host died. Their calls are in history. */
 export async function recoverRuns(store: Store): Promise<void> {

@@ -1,0 +1,34 @@
+// Runs and events as the store keeps them.
+import type { HistoryEvent } from "../../protocol/history.ts";
+import type { Run } from "../../protocol/run.ts";
+import { encodeValue } from "../../protocol/values.ts";
+import type { RunRow } from "../../store/store.ts";
+import type { Rows } from "../../store/writer.ts";
+
+export type Owner = { tenant: string; spaceId: string };
+
+function memberJson(name: string, value: unknown): string {
+  if (name === "approvals") return `[${(value as object[]).map(bodyOf)}]`;
+  try {
+    return encodeValue(value).json;
+  } catch {
+    return '"[Too deeply nested]"'; // The arguments of a call that was refused for that.
+  }
+}
+
+/** Member by member, since a result or an input may be as deep as any value can be. */
+function bodyOf(record: object): string {
+  const members = Object.entries(record).filter(([, value]) => value !== undefined);
+  return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${memberJson(name, value)}`)}}`;
+}
+
+export function eventRow({ tenant, spaceId }: Owner, { id: _, ...event }: HistoryEvent): Rows["events"][number] {
+  const { runId = null, time, type } = event;
+  return { tenant, space_id: spaceId, run_id: runId, time, type, body: bodyOf(event) };
+}
+
+export function stateOf(run: Run, sealed: string | null = null): Omit<RunRow, "space_id" | "started_at" | "program"> {
+  const { id, status } = run;
+  const hasEnded = status !== "running" && status !== "waiting";
+  return { id, status, body: bodyOf(run), sealed, ended_at: hasEnded ? Date.now() : null };
+}

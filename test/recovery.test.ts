@@ -154,6 +154,35 @@ test("while the database cannot be written nothing new runs, and afterwards noth
   expect([(await space.resume(waiting.id, all(waiting.approvals))).status, paid]).toEqual(["completed", [{}]]);
 });
 
+test("a fault of the disk is named, whatever meets it", async () => {
+  const { stdout } = await runHost(`
+    import { execFileSync } from "node:child_process";
+    const spaces = createSpaces({ data: "${folder()}/data", pool: 0 });
+    const space = await spaces.create();
+    const limit = (bytes) => execFileSync("prlimit", ["--pid=" + process.pid, "--fsize=" + bytes + ":"]);
+    const report = (error) => console.log(error.code, error.message.includes("disk I/O error"));
+    limit(1000);
+    await space.shell(":").catch(report);
+    await space.expireAfter(1).catch(report);
+    limit("unlimited");
+    console.log((await space.shell(":")).status);
+    await spaces.close();`);
+  expect(stdout).toBe("data_unavailable true\ndata_unavailable true\ncompleted\n");
+});
+
+test("skills are judged by the tools that a space is given again, and a replay can import them", async () => {
+  const { data, spaces, space, tools, paid } = await stored();
+  await space.skills.save({ name: "buy", language: "typescript", code: "export const buy = () => pay({ n: 1 })" });
+  const waiting = await space.run(`import { buy } from "skills/buy"; await buy()`);
+  await spaces.close();
+  const next = start(data);
+  const [again] = await next.list();
+  expect((await again.skills.load("buy")).status).toBe("outdated");
+  await next.get(space.id, { tools });
+  expect((await again.skills.load("buy")).status).toBe("ok");
+  expect([(await again.resume(waiting.id, all(waiting.approvals))).status, paid]).toEqual(["completed", [{ n: 1 }]]);
+});
+
 test("a space keeps its latest runs and those that wait, and none once it is closed", async () => {
   const { space, db } = await stored();
   const waiting = await space.run("pay({})", { fresh: true });

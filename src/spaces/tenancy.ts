@@ -116,9 +116,10 @@ export class Tenancy {
   }
 
   async expireAfter(lifespan: number | null): Promise<void> {
-    this.#row.expires_at = lifespan === null ? null : Date.now() + lifespan;
+    const expiresAt = lifespan === null ? null : Date.now() + lifespan;
+    await this.#grounds.store?.updateSpace(this.#row.id, { expires_at: expiresAt });
+    this.#row.expires_at = expiresAt;
     this.#watchExpiry();
-    await this.#grounds.store?.updateSpace(this.#row.id, { expires_at: this.#row.expires_at });
   }
 
   sleep(): Promise<void> {
@@ -186,6 +187,7 @@ export class Tenancy {
     const catalog = await catalogOf(tools, lasting);
     const skills =
       this.#inside?.reach.skills ?? (await Skills.open(lasting.skills ?? this.#fleet.skillsOf(this.#row.id), catalog));
+    skills.useTools(catalog);
     return { catalog, skills, embed, onApproval };
   }
 

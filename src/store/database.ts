@@ -9,12 +9,34 @@ export type Database = Kysely<Tables>;
 
 const KEPT_STATEMENTS = 500;
 
+const DISK_FAULT = /^SQLITE_(FULL|IOERR|BUSY|READONLY|CORRUPT|CANTOPEN)/;
+
+function explained<Result>(query: () => Result): Result {
+  try {
+    return query();
+  } catch (error) {
+    if (!DISK_FAULT.test(String((error as { code?: unknown }).code))) throw error;
+    const fix = "Check that its disk has room, and that no other program holds it.";
+    throw new SpaceError("data_unavailable", `The database cannot be used: ${messageOf(error)}.`, fix);
+  }
+}
+
 /** Preparing a statement takes longer than running it. */
 function withKeptStatements(sqlite: Sqlite.Database): SqliteDatabase {
-  const statements = new Map<string, Sqlite.Statement>();
-  const prepare = (sql: string): Sqlite.Statement => {
+  const statements = new Map<string, object>();
+  const make = (sql: string): object => {
+    const statement = sqlite.prepare(sql);
+    return {
+      reader: statement.reader,
+      all: (values: unknown[]) => explained(() => statement.all(values)),
+      // After a fault of the disk SQLite has rolled back itself, and a second try's error would hide the cause.
+      run: (values: unknown[]) =>
+        sql === "rollback" && !sqlite.inTransaction ? {} : explained(() => statement.run(values)),
+    };
+  };
+  const prepare = (sql: string): object => {
     if (statements.size >= KEPT_STATEMENTS) statements.clear();
-    const statement = statements.get(sql) ?? sqlite.prepare(sql);
+    const statement = statements.get(sql) ?? make(sql);
     statements.set(sql, statement);
     return statement;
   };

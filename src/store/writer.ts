@@ -126,6 +126,7 @@ export class Writer {
     } catch (error) {
       this.isFailing = true;
       if (!this.#isClosed) this.#retry = setTimeout(() => void this.flush(), RETRY_TIME).unref();
+      if (error instanceof SpaceError) throw error;
       const problem = `The database cannot be written: ${messageOf(error)}.`;
       throw new SpaceError("data_unavailable", problem, "Check its disk.");
     }

@@ -11,6 +11,9 @@ import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
 import { comparison as network } from "./comparisons/network.ts";
 import { comparison as pii } from "./comparisons/pii.ts";
 import { comparison as search } from "./comparisons/search.ts";
+import { comparison as serverCrashes } from "./comparisons/server/crashes.ts";
+import { comparison as server } from "./comparisons/server/latency.ts";
+import { load as serverLoad, spaces as serverSpaces } from "./comparisons/server/load.ts";
 import { comparison as start } from "./comparisons/start.ts";
 import { comparison as tokens } from "./comparisons/tokens.ts";
 import { comparison as workspace } from "./comparisons/workspace.ts";
@@ -32,6 +35,10 @@ const comparisons = [
   agent,
   mcpServer,
   start,
+  server,
+  serverLoad,
+  serverSpaces,
+  serverCrashes,
 ];
 
 try {

@@ -26,14 +26,14 @@ async function mebibytesAfter(host: Host, samples: number): Promise<number> {
   return kibibytes.reduce((sum, size) => sum + size, 0) / 1024;
 }
 
-function descendants(root: number): number[] {
+export function descendants(root: number): number[] {
   const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
   const children = Map.groupBy(pids, (pid) => readField(`/proc/${pid}/status`, "PPid"));
   const below = (pid: number): number[] => (children.get(pid) ?? []).flatMap((child) => [child, ...below(child)]);
   return below(root);
 }
 
-function readField(path: string, field: string): number {
+export function readField(path: string, field: string): number {
   try {
     return Number(readFileSync(path, "utf8").match(new RegExp(`^${field}:\\s*(\\d+)`, "m"))?.[1] ?? 0);
   } catch (error) {

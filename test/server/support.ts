@@ -1,9 +1,10 @@
 // The real server, from the build, as a process of its own.
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import { onTestFinished } from "vitest";
 
 export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -107,4 +108,19 @@ export async function serverForTest(options) {
   const server = await startServer(options);
   onTestFinished(() => server.close());
   return server;
+}
+
+/** `agent-spaces keys …` on a server's data folder, with what it printed. */
+export async function keysOf(server, ...args) {
+  const { stdout } = await promisify(execFile)(process.execPath, [CLI, "keys", ...args, "--data", server.data, "--json"]);
+  return JSON.parse(stdout);
+}
+
+/** A new space's path, and ways to run code in it. */
+export async function spaceOn(server, options = {}, init = {}) {
+  const { status, body } = await server.call("POST", "/v1/spaces", options, init);
+  if (status !== 201) throw new Error(`No space was made: ${JSON.stringify(body)}`);
+  const path = `/v1/spaces/${body.id}`;
+  const run = async (code, more) => (await server.call("POST", `${path}/runs`, { code, ...more }, init)).body;
+  return { id: body.id, path, run, shell: (command) => run(command, { language: "bash" }) };
 }

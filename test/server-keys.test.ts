@@ -35,7 +35,9 @@ test("a key sees only its own spaces, approvals, snapshots and skills, and is st
   await mine.run('save_skill("greet", "export const greet = () => 1"); pay()');
   const snapshot = (await server.call("POST", `${also.path}/snapshots`)).body.id;
   const seenBy = async (init, space) => {
-    const lists = await Promise.all(["spaces", "approvals", "snapshots"].map((list) => server.call("GET", `/v1/${list}`, undefined, init)));
+    const lists = await Promise.all(
+      ["spaces", "approvals", "snapshots"].map((list) => server.call("GET", `/v1/${list}`, undefined, init)),
+    );
     return [...lists.map(({ body }) => body.items.length), (await space.run("list_skills()")).result.length];
   };
   expect(await seenBy({}, also)).toEqual([2, 1, 1, 1]);
@@ -52,7 +54,10 @@ test("a key sees only its own spaces, approvals, snapshots and skills, and is st
     expect((await server.call(method, path, body, other)).status, path).toBe(404);
     expect((await server.call(method, path, body)).status, path).toBeLessThan(300);
   }
-  const stored = readdirSync(server.data).filter((name) => name.includes(".db")).map((name) => readFileSync(`${server.data}/${name}`, "latin1")).join();
+  const stored = readdirSync(server.data)
+    .filter((name) => name.includes(".db"))
+    .map((name) => readFileSync(`${server.data}/${name}`, "latin1"))
+    .join();
   expect([other.id, other.key, KEY].map((text) => stored.includes(text))).toEqual([true, false, false]);
 });
 
@@ -60,14 +65,25 @@ test("a revoked key loses its open streams and its processes", async () => {
   const { id, key } = await keysOf(server, "create", "leaked");
   const { path } = await spaceOn(server, {}, { key });
   const mark = marker();
-  const init = { method: "POST", key, headers: { accept: "text/event-stream" }, body: JSON.stringify({ command: `sleep ${mark}` }) };
+  const init = {
+    method: "POST",
+    key,
+    headers: { accept: "text/event-stream" },
+    body: JSON.stringify({ command: `sleep ${mark}` }),
+  };
   const stream = (await server.fetch(`${path}/shell`, init)).text().catch(() => "cut off");
   await until(() => expect(processesWith(mark)).not.toEqual([]));
   await keysOf(server, "revoke", id);
   expect(await stream).toBe("cut off");
   expect((await server.fetch(path, { key })).status).toBe(401);
   await until(() => expect(processesWith(mark)).toEqual([]));
-  expect(await keysOf(server, "list")).toContainEqual({ id, name: "leaked", quotas: {}, createdAt: expect.any(Number), revokedAt: expect.any(Number) });
+  expect(await keysOf(server, "list")).toContainEqual({
+    id,
+    name: "leaked",
+    quotas: {},
+    createdAt: expect.any(Number),
+    revokedAt: expect.any(Number),
+  });
   await expect(keysOf(server, "revoke", "key_0")).rejects.toThrow("No key has that id");
 });
 

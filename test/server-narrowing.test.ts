@@ -19,7 +19,12 @@ const apiAt = (url, ...paths) => ({
   openapi: "3.1.0",
   info: { title: "API", version: "1" },
   servers: [{ url }],
-  paths: Object.fromEntries(paths.map((name) => [`/${name}`, { post: { operationId: name, requestBody: { content: { "application/json": { schema: {} } } }, responses: {} } }])),
+  paths: Object.fromEntries(
+    paths.map((name) => [
+      `/${name}`,
+      { post: { operationId: name, requestBody: { content: { "application/json": { schema: {} } } }, responses: {} } },
+    ]),
+  ),
 });
 
 describe("on a server with a policy", () => {
@@ -31,7 +36,12 @@ describe("on a server with a policy", () => {
       secrets: { TOKEN: { value: "the-servers-own", tools: ["*", "vault*"] } },
       pii: { mode: "strict", patterns: ["EMP-\\d+"] },
       policy: {
-        tools: { allow: ["read_*", "send_mail", "mine"], deny: ["read_secret"], ask: ["send_mail"], askDestructive: true },
+        tools: {
+          allow: ["read_*", "send_mail", "mine"],
+          deny: ["read_secret"],
+          ask: ["send_mail"],
+          askDestructive: true,
+        },
         commands: { deny: ["uname"] },
         files: { readOnly: ["rules.md"] },
         network: { allow: ["*.example.test", "localhost:1234"] },
@@ -92,8 +102,13 @@ describe("on a server with a policy", () => {
       },
     });
     expect((await space.run("read_a({ text: process.env.TOKEN })")).result).toBe("the-servers-own".length);
-    expect([(await space.run("read_b()")).status, (await space.run("send_mail()")).status]).toEqual(["failed", "waiting"]);
-    const { stdout } = await space.shell("for c in uname whoami 'tee rules.md' true; do $c &>/dev/null </dev/null; echo $?; done; echo EMP-1 ORD-2");
+    expect([(await space.run("read_b()")).status, (await space.run("send_mail()")).status]).toEqual([
+      "failed",
+      "waiting",
+    ]);
+    const { stdout } = await space.shell(
+      "for c in uname whoami 'tee rules.md' true; do $c &>/dev/null </dev/null; echo $?; done; echo EMP-1 ORD-2",
+    );
     expect(stdout).toMatch(/^126\n126\n1\n0\n/);
     expect(stdout).not.toMatch(/EMP-1|ORD-2/);
     expect(await space.run("1", { timeout: 20_001 })).toMatchObject({ status: 403 });
@@ -103,14 +118,14 @@ describe("on a server with a policy", () => {
 test("after a restart a space has the new configuration, narrowed by its request", async () => {
   const server = await serverForTest({ tools: TOOLS });
   const space = await spaceOn(server, { limits: { toolCalls: 5 }, policy: { tools: { allow: ["read_*"] } } });
-  const misfit = await spaceOn(server, { policy: { tools: { deny: ["send_mails_"] } } });
+  const misfit = await spaceOn(server, { policy: { tools: { deny: ["delete_al"] } } });
   const outcomes = async () => {
     const calls = ["read_a()", "read_b()", "send_mail()", "read_a(); read_a(); read_a()"];
     return (await Promise.all(calls.map((code) => space.run(code)))).map(({ status }) => status === "completed");
   };
   expect(await outcomes()).toEqual([true, true, false, true]);
   const config = { limits: { toolCalls: 2 }, policy: { tools: { allow: ["read_a", "send_mail"] } } };
-  await server.restart({ config, tools: TOOLS.replace("read_secret", "send_mails") });
+  await server.restart({ config, tools: TOOLS.replace("read_secret", "delete_all") });
   expect(await outcomes()).toEqual([true, false, false, false]);
   // Its rule now reads as a slip, so it cannot be used. It can still be removed.
   expect((await server.call("GET", misfit.path)).body.code).toBe("invalid_policy");
@@ -126,7 +141,12 @@ test("a request's sources reach only what the server's policy allows, and never 
     const { origin, pathname } = request.url;
     if (pathname === "/mcp") return plainServer(request);
     if (pathname === "/moved") return [307, {}, { location: `${outside}/moved` }];
-    return [200, { "/own.json": apiAt(origin, "call", "moved"), "/away.json": apiAt(outside, "call") }[pathname] ?? { from: "inside" }];
+    return [
+      200,
+      { "/own.json": apiAt(origin, "call", "moved"), "/away.json": apiAt(outside, "call") }[pathname] ?? {
+        from: "inside",
+      },
+    ];
   });
   const configFor = (...origins) => ({
     secrets: { TOKEN: { value: "the-servers-own", tools: ["*"] } },
@@ -138,7 +158,9 @@ test("a request's sources reach only what the server's policy allows, and never 
     mcpServers: { plain: { url: `${inside}/mcp`, headers: { "x-key": variable } } },
     openapi: { own: { spec: `${inside}/own.json` }, away: { spec: `${inside}/away.json` } },
   });
-  expect((await space.run("plain.echo({ text: process.env.TOKEN }); own.call({ body: process.env.TOKEN })")).result).toEqual({ from: "inside" });
+  expect(
+    (await space.run("plain.echo({ text: process.env.TOKEN }); own.call({ body: process.env.TOKEN })")).result,
+  ).toEqual({ from: "inside" });
   expect(seen.filter(({ body }) => body.includes("placeholder_TOKEN"))).toHaveLength(2);
   expect(seen.find(({ url }) => url.pathname === "/mcp").headers["x-key"]).toBe(variable);
   const escapes = () => Promise.all(["own.moved()", "away.call()"].map((code) => space.run(code)));
@@ -152,7 +174,12 @@ test("a request's sources reach only what the server's policy allows, and never 
 test("a name that is allowed does not lead a source to a private address", async () => {
   const { port } = new URL(await serve(() => [200, "reached"]));
   const fetchWith = (...allow) => {
-    const world = { env: {}, resolve: async () => ["127.0.0.1"], ownAddresses: () => [], connect: (host, port) => connect({ host, port }) };
+    const world = {
+      env: {},
+      resolve: async () => ["127.0.0.1"],
+      ownAddresses: () => [],
+      connect: (host, port) => connect({ host, port }),
+    };
     return new GuardedFetch(new Dialer(new Rules(allow), world)).fetch(`http://api.example.test:${port}/`);
   };
   await expect(fetchWith(`api.example.test:${port}`)).rejects.toThrow("private address");
@@ -168,7 +195,9 @@ test("neither a space nor a source reaches the server's own port, even where the
   expect((await space.shell(`curl -s http://${other}/health`)).stdout).toBe("other");
   const { stdout, stderr } = await space.shell(`curl -s http://${own}/health`);
   expect(stdout + stderr).toContain("the server that runs it");
-  const { body } = await server.call("POST", "/v1/spaces", { openapi: { own: { spec: `http://${own}/openapi.json` } } });
+  const { body } = await server.call("POST", "/v1/spaces", {
+    openapi: { own: { spec: `http://${own}/openapi.json` } },
+  });
   expect(body).toMatchObject({ status: 403, detail: expect.stringContaining("the server that runs it") });
 });
 
@@ -183,7 +212,10 @@ test("a request's MCP session lasts as long as the space or a fork of it", async
   const space = await spaceOn(server, { mcpServers: { plain: { url: origin } } });
   const fork = `/v1/spaces/${(await server.call("POST", `${space.path}/fork`)).body.id}`;
   await server.call("DELETE", space.path);
-  expect([(await server.call("POST", `${fork}/runs`, { code: "plain.echo()" })).body.status, ended]).toEqual(["completed", []]);
+  expect([(await server.call("POST", `${fork}/runs`, { code: "plain.echo()" })).body.status, ended]).toEqual([
+    "completed",
+    [],
+  ]);
   await server.call("DELETE", fork);
   await vi.waitFor(() => expect(ended).toEqual([1]));
 });
@@ -192,12 +224,17 @@ test("whatever is asked for, the narrowed policy allows no tool or host that eit
   const text = (units) => fc.string({ unit: fc.constantFrom(...units), minLength: 1, maxLength: 4 });
   const globs = fc.array(text("ab.*"), { maxLength: 3 });
   const hosts = ["a.test", "b.a.test", "c.b.a.test", "localhost", "127.0.0.1", "[::1]"];
-  const rule = fc.tuple(fc.constantFrom(...hosts, "*.a.test", "*.b.a.test"), fc.constantFrom("", ":443", ":8000")).map((parts) => parts.join(""));
+  const rule = fc
+    .tuple(fc.constantFrom(...hosts, "*.a.test", "*.b.a.test"), fc.constantFrom("", ":443", ":8000"))
+    .map((parts) => parts.join(""));
   const policy = fc.record({ tools: fc.record({ allow: globs }), network: fc.record({ allow: fc.array(rule) }) });
   const target = fc.record({ host: fc.constantFrom(...hosts), port: fc.constantFrom(443, 8000) });
   let allowed = 0;
   const holds = (server, asked, name, target) => {
-    const permits = ({ tools, network }) => [toolMatcher(tools.allow)({ name, identifier: name }), new Rules(network.allow).find(target) !== undefined];
+    const permits = ({ tools, network }) => [
+      toolMatcher(tools.allow)({ name, identifier: name }),
+      new Rules(network.allow).find(target) !== undefined,
+    ];
     const narrowed = permits(narrowPolicy(server, asked, [], leaveOut));
     allowed += narrowed.filter(Boolean).length;
     return narrowed.every((isAllowed, at) => !isAllowed || (permits(server)[at] && permits(asked)[at]));

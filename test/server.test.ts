@@ -20,9 +20,14 @@ export default {
   pay: tool({ needsApproval: true, execute: ({ to }) => note("paid " + to) }),
   stray: tool({ execute: () => void Promise.reject(new Error("nobody waits for this")) }),
 };`;
-const notesOf = ({ folder }) => (existsSync(`${folder}/notes`) ? readFileSync(`${folder}/notes`, "utf8") : "").split("\n");
+const notesOf = ({ folder }) =>
+  (existsSync(`${folder}/notes`) ? readFileSync(`${folder}/notes`, "utf8") : "").split("\n");
 const countOf = (server, text) => notesOf(server).filter((line) => line === text).length;
-const logOf = ({ stderr }) => stderr.trim().split("\n").map((line) => JSON.parse(line));
+const logOf = ({ stderr }) =>
+  stderr
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 const keyed = (key) => ({ headers: { "idempotency-key": key } });
 
 let server;
@@ -42,7 +47,9 @@ async function statusWith(headers, path = "/v1/stats") {
 function rawPost(headers, body = "") {
   const socket = connect(server.port, "127.0.0.1").on("error", () => {});
   onTestFinished(() => socket.destroy());
-  socket.write(`POST /v1/spaces HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${KEY}\r\n${headers}\r\n\r\n${body}`);
+  socket.write(
+    `POST /v1/spaces HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer ${KEY}\r\n${headers}\r\n\r\n${body}`,
+  );
   return socket;
 }
 
@@ -54,17 +61,31 @@ describe("a request", () => {
     ["a list", "[]", 400, "invalid_options", "expected object"],
     ["an unknown field", '{"polcy":{}}', 400, "invalid_options", 'Did you mean "policy"?'],
     ["deep nesting", `{"openapi":{"a":{"spec":${"[".repeat(1e6)}`, 400, "invalid_request", "nested"],
-    ["a pattern that never ends", JSON.stringify({ pii: { mode: "output", patterns: [`${"(|)".repeat(60)}(?!)`] } }), 400, "invalid_options", "too long"],
+    [
+      "a pattern that never ends",
+      JSON.stringify({ pii: { mode: "output", patterns: [`${"(|)".repeat(60)}(?!)`] } }),
+      400,
+      "invalid_options",
+      "too long",
+    ],
     ["an unknown snapshot", '{"from":"snapshot_0"}', 404, "snapshot_not_found", "snapshot_0"],
   ])("with %s gets a problem", async (_, body, status, code, detail) => {
     const answer = await server.call("POST", "/v1/spaces", undefined, { body });
-    expect(answer.body).toEqual({ type: "about:blank", title: expect.any(String), status, code, detail: expect.stringContaining(detail) });
+    expect(answer.body).toEqual({
+      type: "about:blank",
+      title: expect.any(String),
+      status,
+      code,
+      detail: expect.stringContaining(detail),
+    });
     expect([answer.status, answer.headers.get("content-type")]).toEqual([status, "application/problem+json"]);
   });
 
   test("may have a BOM, and brackets in its texts", async () => {
     const metadata = { text: `\\"${"[".repeat(500)}` };
-    const { body } = await server.call("POST", "/v1/spaces", undefined, { body: `\ufeff${JSON.stringify({ metadata })}` });
+    const { body } = await server.call("POST", "/v1/spaces", undefined, {
+      body: `\ufeff${JSON.stringify({ metadata })}`,
+    });
     expect(body.metadata).toEqual(metadata);
   });
 
@@ -97,6 +118,20 @@ describe("a request", () => {
     expect((await server.call("GET", "/v1/stats")).body.spaces).toBe(before);
   });
 
+  test("that is queued behind another on its connection ends with that connection", async () => {
+    const space = await spaceOn(server);
+    const body = JSON.stringify({ code: 'note({ text: "ahead" }); await Bun.sleep(20_000)' });
+    const head = `Host: localhost\r\nAuthorization: Bearer ${KEY}\r\n`;
+    const socket = connect(server.port, "127.0.0.1");
+    socket.write(
+      `POST ${space.path}/runs HTTP/1.1\r\n${head}Content-Length: ${body.length}\r\n\r\n${body}GET /queued HTTP/1.1\r\n${head}\r\n`,
+    );
+    await until(() => expect(countOf(server, "ahead")).toBe(1));
+    socket.destroy();
+    await until(() => expect(logOf(server)).toContainEqual(expect.objectContaining({ path: "/queued", cutOff: true })));
+    await server.call("DELETE", space.path);
+  });
+
   test.each([
     [{ host: "evil.example" }, 403],
     [{ host: "localhost.evil.example:7878" }, 403],
@@ -115,7 +150,10 @@ describe("a request", () => {
   test("from a page that was named passes the browser's preflight", async () => {
     const headers = { origin: "https://app.example", "access-control-request-headers": "authorization" };
     const response = await server.fetch("/v1/spaces", { method: "OPTIONS", key: null, headers });
-    expect(Object.fromEntries(response.headers)).toMatchObject({ "access-control-allow-origin": "https://app.example", "access-control-allow-headers": "authorization" });
+    expect(Object.fromEntries(response.headers)).toMatchObject({
+      "access-control-allow-origin": "https://app.example",
+      "access-control-allow-headers": "authorization",
+    });
   });
 
   test("needs a key on every route but two", async () => {
@@ -124,7 +162,8 @@ describe("a request", () => {
     for (const [path, operations] of Object.entries({ ...paths, "/mcp": { get: {}, post: {} } })) {
       for (const method of Object.keys(operations)) {
         for (const key of [null, `${KEY}x`])
-          if ((await server.fetch(path.replace(/[{}]/g, ""), { method: method.toUpperCase(), key })).status !== 401) open.push(path);
+          if ((await server.fetch(path.replace(/[{}]/g, ""), { method: method.toUpperCase(), key })).status !== 401)
+            open.push(path);
       }
     }
     expect(open).toEqual(["/health", "/health"]);
@@ -135,7 +174,12 @@ describe("a request", () => {
     await space.run("'private code'");
     await server.call("POST", `${space.path}/runs?signature=private`, { "private field": 1 });
     const line = { event: "request", method: "POST", path: `${space.path}/runs`, key: "default" };
-    await until(() => expect(logOf(server).filter(({ path }) => path === line.path)).toMatchObject([{ ...line, status: 200 }, { ...line, status: 400 }]));
+    await until(() =>
+      expect(logOf(server).filter(({ path }) => path === line.path)).toMatchObject([
+        { ...line, status: 200 },
+        { ...line, status: 400 },
+      ]),
+    );
     expect(server.stderr).not.toMatch(new RegExp(`${KEY}|private|hunter2`));
   });
 });
@@ -155,7 +199,11 @@ test("the OpenAPI document's schemas are valid, and a space drives the server by
     const parts = [requestBody, ...Object.values(responses)].flatMap((part) => Object.values(part?.content ?? {}));
     for (const { schema } of [...parts, ...parameters]) expect(ajv.validateSchema(schema), operationId).toBe(true);
   }
-  const api = openapi({ spec: `${server.url}/openapi.json`, baseUrl: server.url, headers: { authorization: `Bearer ${KEY}` } });
+  const api = openapi({
+    spec: `${server.url}/openapi.json`,
+    baseUrl: server.url,
+    headers: { authorization: `Bearer ${KEY}` },
+  });
   const { tools, problems } = await api.load();
   expect([[...tools.keys()].sort(), problems]).toEqual([operations.map(({ operationId }) => operationId).sort(), []]);
   const code = `const { id } = await api.createSpace({ body: {} }); (await api.run({ id, body: { code: "6 * 7" } })).result`;
@@ -176,7 +224,9 @@ describe("an Idempotency-Key", () => {
   test("gives all who send it together one space, and refuses another request", async () => {
     const create = (metadata, init) => server.call("POST", "/v1/spaces", { metadata }, { ...keyed("one"), ...init });
     const answers = await Promise.all([1, 2, 3, 4].map(() => create({ once: "1" })));
-    expect(new Set(answers.map(({ status, body }) => `${status} ${body.id}`))).toEqual(new Set([`201 ${answers[0].body.id}`]));
+    expect(new Set(answers.map(({ status, body }) => `${status} ${body.id}`))).toEqual(
+      new Set([`201 ${answers[0].body.id}`]),
+    );
     expect(answers.filter(({ headers }) => headers.has("idempotent-replayed"))).toHaveLength(3);
     expect((await create({ once: "2" })).body).toMatchObject({ status: 422, code: "idempotency_conflict" });
     const { key } = await keysOf(server, "create");
@@ -202,7 +252,10 @@ describe("an Idempotency-Key", () => {
 
     await own.kill();
     const db = await openDatabase(own.data);
-    await db.updateTable("idempotency").set({ created_at: Date.now() - 25 * 3_600_000 }).execute();
+    await db
+      .updateTable("idempotency")
+      .set({ created_at: Date.now() - 25 * 3_600_000 })
+      .execute();
     await db.destroy();
     await own.start();
     expect((await spaceOn(own, {}, keyed("space"))).id).not.toBe(space.id);
@@ -236,7 +289,10 @@ test("a server that is told to stop lets runs finish, interrupts them after the 
 
 describe.each(["legacy", "auto"])("an MCP client in the mode %s", (mode) => {
   async function clientWith(key) {
-    const client = new Client({ name: "test", version: "1" }, { capabilities: { elicitation: { form: {} } }, versionNegotiation: { mode } });
+    const client = new Client(
+      { name: "test", version: "1" },
+      { capabilities: { elicitation: { form: {} } }, versionNegotiation: { mode } },
+    );
     client.setRequestHandler("elicitation/create", () => ({ action: "accept" }));
     const requestInit = { headers: { authorization: `Bearer ${key}` } };
     await client.connect(new StreamableHTTPClientTransport(new URL(`${server.url}/mcp`), { requestInit }));
@@ -271,7 +327,11 @@ describe("the command", () => {
     [(home) => ["--mount", `${home}:/mnt/a`], "would show the server's data"],
   ])("says what is wrong with its flags (%#)", async (flags, message) => {
     const home = folder();
-    const { code, stderr } = await exec(process.execPath, [CLI, "serve", "--port", "0", "--pool", "0", ...flags(home)], { cwd: home, env: { PATH: process.env.PATH, HOME: home } });
+    const { code, stderr } = await exec(
+      process.execPath,
+      [CLI, "serve", "--port", "0", "--pool", "0", ...flags(home)],
+      { cwd: home, env: { PATH: process.env.PATH, HOME: home } },
+    );
     expect([code, stderr]).toEqual([2, expect.stringContaining(message)]);
     expect(stderr).not.toContain("hunter2");
   });
@@ -281,15 +341,28 @@ describe("the command", () => {
     const own = await serverForTest({ args: ["--database", `sqlite:${file}`] });
     expect([existsSync(file), await keysOf(own, "list")]).toMatchObject([true, [{ id: "default" }]]);
     await expect(own.restart({ args: ["--database", `${file}2`] })).rejects.toThrow(`has its database in ${file}`);
-    await expect(own.start({ args: ["--database", file, "--data", `${own.data}2`] })).rejects.toThrow("belongs to another data folder");
+    await expect(own.start({ args: ["--database", file, "--data", `${own.data}2`] })).rejects.toThrow(
+      "belongs to another data folder",
+    );
   });
 
   test("answers curl as the docs show it", async () => {
     const own = await serverForTest();
-    const blocks = [...readFileSync(`${ROOT}docs/server.md`, "utf8").matchAll(/^```sh\n(.*?)^```/gms)].map(([, code]) => code);
-    const script = blocks.filter((code) => code.includes("curl")).join("").replaceAll("http://127.0.0.1:7878", own.url);
+    const blocks = [...readFileSync(`${ROOT}docs/server.md`, "utf8").matchAll(/^```sh\n(.*?)^```/gms)].map(
+      ([, code]) => code,
+    );
+    const script = blocks
+      .filter((code) => code.includes("curl"))
+      .join("")
+      .replaceAll("http://127.0.0.1:7878", own.url);
     const define = `agent-spaces() { "${process.execPath}" "${CLI}" "$@" --data "${own.data}"; }`;
-    const { code, stdout } = await exec("bash", ["--norc", "-ec", `${define}\n${script}`], { cwd: own.folder, env: { PATH: process.env.PATH, AGENT_SPACES_API_KEY: KEY } });
-    expect([code, stdout]).toEqual([0, [...script.matchAll(/(?:^| )# (.*)$/gm)].map(([, line]) => `${line}\n`).join("")]);
+    const { code, stdout } = await exec("bash", ["--norc", "-ec", `${define}\n${script}`], {
+      cwd: own.folder,
+      env: { PATH: process.env.PATH, AGENT_SPACES_API_KEY: KEY },
+    });
+    expect([code, stdout]).toEqual([
+      0,
+      [...script.matchAll(/(?:^| )# (.*)$/gm)].map(([, line]) => `${line}\n`).join(""),
+    ]);
   });
 });

@@ -37,7 +37,7 @@ function logExchange({ incoming, outgoing, caller, fault }: Exchange, startedAt:
     status: outgoing.headersSent ? outgoing.statusCode : undefined,
     duration: Math.round((performance.now() - startedAt) * 10) / 10,
     key: caller?.tenant,
-    cutOff: outgoing.writableFinished ? undefined : true,
+    cutOff: !outgoing.writableFinished || incoming.socket.destroyed || undefined,
     // Its message may quote the request.
     code: fault instanceof SpaceError ? fault.code : undefined,
     error: isForeseen ? undefined : ((fault as Error).stack ?? messageOf(fault)),
@@ -47,6 +47,13 @@ function logExchange({ incoming, outgoing, caller, fault }: Exchange, startedAt:
 /** A long run is silent too, so only a client that owes a body or does not read is cut off. */
 function cutOffIfStalled({ incoming, outgoing }: Exchange): void {
   if ((!incoming.complete && incoming.readableLength === 0) || outgoing.writableLength > 0) outgoing.destroy();
+}
+
+/** Node does not tell a response that is queued behind another when its connection ends. */
+function closeWithConnection({ incoming: { socket }, outgoing }: Exchange): void {
+  const close = (): void => void outgoing.emit("close");
+  socket.setMaxListeners(0).once("close", close);
+  outgoing.once("socket", () => socket.off("close", close));
 }
 
 function preflight({ incoming }: Exchange): Response {
@@ -99,10 +106,8 @@ export async function startServer(service: SpaceService, options: ServerOptions)
     const startedAt = performance.now();
     exchanges.add(exchange);
     outgoing.on("timeout", () => cutOffIfStalled(exchange));
-    outgoing.on("close", () => {
-      exchanges.delete(exchange);
-      logExchange(exchange, startedAt);
-    });
+    outgoing.on("close", () => exchanges.delete(exchange) && logExchange(exchange, startedAt));
+    if (!outgoing.socket) closeWithConnection(exchange);
     try {
       const foreign = options.origins.check(incoming.headers);
       if (foreign) {

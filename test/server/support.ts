@@ -112,7 +112,14 @@ export async function serverForTest(options) {
 
 /** `agent-spaces keys …` on a server's data folder, with what it printed. */
 export async function keysOf(server, ...args) {
-  const { stdout } = await promisify(execFile)(process.execPath, [CLI, "keys", ...args, "--data", server.data, "--json"]);
+  const { stdout } = await promisify(execFile)(process.execPath, [
+    CLI,
+    "keys",
+    ...args,
+    "--data",
+    server.data,
+    "--json",
+  ]);
   return JSON.parse(stdout);
 }
 

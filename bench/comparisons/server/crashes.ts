@@ -9,7 +9,7 @@ import { Served } from "./served.ts";
 
 const KILLS = 50;
 
-/** One client's work. A step that a kill cuts off is taken again, with the same idempotency keys. */
+/** One client's work. A step that a kill cuts off is taken again, with the same idempotency key. */
 type Client = { space: string; done: number; step(space: string, id: string): Promise<void> };
 
 /** What the server has acknowledged, by the path that must give it back. */
@@ -32,7 +32,7 @@ function stepsOn(server: Served, { files, runs }: Acknowledged): Client["step"][
     let run = await start(space, id, `await note({ id: "before-${id}" }); await pay({ id: "${id}" })`);
     if (run.status === "waiting") {
       const decisions = Object.fromEntries(run.approvals.map((approval) => [approval.id, true]));
-      run = await server.post(`${space}/runs/${run.id}/resume`, { decisions }, { "idempotency-key": `resume-${id}` });
+      run = await server.post(`${space}/runs/${run.id}/resume`, { decisions });
     }
     accept(space, id, run);
   };
@@ -79,7 +79,10 @@ async function measure(): Promise<Line[]> {
   const clients: Client[] = [];
   for (const step of stepsOn(server, acknowledged)) clients.push({ space: await server.create(), done: 0, step });
   const advance = async (client: Client): Promise<void> => {
-    await client.step(client.space, `${client.step.name}-${client.done}`);
+    await client.step(client.space, `${client.step.name}-${client.done}`).catch((error) => {
+      // The server says that it began this request, and will not do so again.
+      if (!error.message.includes('"request_interrupted"')) throw error;
+    });
     client.done++;
   };
   const work = async (client: Client): Promise<void> => {

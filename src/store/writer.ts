@@ -1,4 +1,5 @@
 // Writes what all spaces have to record in one transaction at a time, so that a commit is shared by all who wait.
+import { CompiledQuery } from "kysely";
 import { type Deferred, deferred } from "../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Database } from "./database.ts";
@@ -12,6 +13,8 @@ export type Rows = {
   trimmed: string[];
 };
 
+type Table = Exclude<keyof Rows, "trimmed">;
+
 /** Adds its rows as late as it can, so that a run that ends soon is written once. */
 export type Source = (rows: Rows) => void;
 
@@ -24,29 +27,47 @@ const KEPT_RUNS = 1000;
 
 const noRows = (): Rows => ({ events: [], runs: [], personal_data: [], trimmed: [] });
 
-function* chunks<Row>(rows: Row[]): Generator<Row[]> {
-  for (let start = 0; start < rows.length; start += ROWS_PER_STATEMENT)
-    yield rows.slice(start, start + ROWS_PER_STATEMENT);
+/** The text of each insert, by its table, columns and number of rows. Building it takes as long as running it. */
+type Inserts = Map<string, string>;
+
+function insertText(db: Database, table: Table, rows: Rows[Table]): string {
+  if (table !== "runs")
+    return db
+      .insertInto(table)
+      .values(rows as never)
+      .compile().sql;
+  return db
+    .insertInto("runs")
+    .values(rows as Rows["runs"])
+    .onConflict((conflict) =>
+      conflict.column("id").doUpdateSet(({ ref }) => ({
+        status: ref("excluded.status"),
+        body: ref("excluded.body"),
+        sealed: ref("excluded.sealed"),
+        ended_at: ref("excluded.ended_at"),
+      })),
+    )
+    .compile().sql;
 }
 
-async function insert(db: Database, { events, runs, personal_data, trimmed }: Rows): Promise<void> {
-  for (const rows of chunks(personal_data)) await db.insertInto("personal_data").values(rows).execute();
-  for (const rows of chunks(events)) await db.insertInto("events").values(rows).execute();
-  // Of two states of one run, the later counts.
-  for (const rows of chunks([...new Map(runs.map((row) => [row.id, row])).values()])) {
-    await db
-      .insertInto("runs")
-      .values(rows)
-      .onConflict((conflict) =>
-        conflict.column("id").doUpdateSet(({ ref }) => ({
-          status: ref("excluded.status"),
-          body: ref("excluded.body"),
-          sealed: ref("excluded.sealed"),
-          ended_at: ref("excluded.ended_at"),
-        })),
-      )
-      .execute();
+async function insertRows(db: Database, inserts: Inserts, table: Table, all: Rows[Table]): Promise<void> {
+  for (let start = 0; start < all.length; start += ROWS_PER_STATEMENT) {
+    const rows = all.slice(start, start + ROWS_PER_STATEMENT);
+    const columns = Object.keys(rows[0] as object);
+    const shape = `${table} ${columns} ${rows.length}`;
+    const text = inserts.get(shape) ?? insertText(db, table, rows);
+    inserts.set(shape, text);
+    const values: unknown[] = [];
+    for (const row of rows) for (const column of columns) values.push(Reflect.get(row, column));
+    await db.executeQuery(CompiledQuery.raw(text, values));
   }
+}
+
+async function insert(db: Database, inserts: Inserts, { events, runs, personal_data, trimmed }: Rows): Promise<void> {
+  await insertRows(db, inserts, "personal_data", personal_data);
+  await insertRows(db, inserts, "events", events);
+  // Of two states of one run, the later counts.
+  await insertRows(db, inserts, "runs", [...new Map(runs.map((row) => [row.id, row])).values()]);
   for (const id of trimmed) {
     const ended = db.selectFrom("runs").select("ended_at").where("space_id", "=", id).where("ended_at", "is not", null);
     const oldestKept = ended
@@ -61,6 +82,7 @@ export class Writer {
   /** Whether the last write failed. */
   isFailing = false;
   readonly #db: Database;
+  readonly #inserts: Inserts = new Map();
   readonly #sources = new Set<Source>();
   /** Those of a write that failed, until one succeeds. */
   #rows = noRows();
@@ -134,7 +156,7 @@ export class Writer {
 
   async #commit(): Promise<void> {
     if (Object.values(this.#rows).every(({ length }) => length === 0)) return;
-    await this.#db.transaction().execute((db) => insert(db, this.#rows));
+    await this.#db.transaction().execute((db) => insert(db, this.#inserts, this.#rows));
     this.#rows = noRows();
   }
 }

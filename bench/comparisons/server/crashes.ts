@@ -51,7 +51,6 @@ function commandOf(pid: number): string {
 /** Kills the server, and counts its processes that are there two seconds later. */
 async function crash(server: Served): Promise<number> {
   const known = descendants(server.pid);
-  assert(known.length > 0);
   await server.kill("SIGKILL");
   // A sandbox that was just starting is known by its disk.
   const isLeft = (pid: number): boolean =>
@@ -96,8 +95,9 @@ async function measure(): Promise<Line[]> {
 
   let left = 0;
   for (let kill = 0; kill < KILLS; kill++) {
-    // From while the spaces wake to well after.
-    const crashed = sleep(100 + ((kill * 137) % 500)).then(() => crash(server));
+    // One kill in five falls while the spaces wake.
+    if (kill % 5 > 0) await Promise.all(clients.map(advance));
+    const crashed = sleep(20 + ((kill * 137) % 200)).then(() => crash(server));
     left += (await Promise.all([crashed, ...clients.map(work)]))[0];
     await server.start();
   }

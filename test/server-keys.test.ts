@@ -13,7 +13,7 @@ beforeAll(async () => {
 afterAll(() => server.close());
 
 test("the server's own key is printed once, follows the variable, and keeps its spaces", async () => {
-  const own = await serverForTest({ env: { AGENT_SPACES_API_KEY: "" } });
+  const own = await serverForTest({ env: { AGENT_SPACES_API_KEY: "" }, args: ["--pool", "0"] });
   const [, printed] = /API key.*: (\S+)/.exec(own.stdout);
   const { path } = await spaceOn(own, {}, { key: printed });
   const statuses = (...keys) => Promise.all(keys.map(async (key) => (await own.fetch(path, { key })).status));

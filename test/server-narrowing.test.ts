@@ -4,8 +4,9 @@ import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { Dialer } from "../src/gate/network/dialer.ts";
 import { Rules } from "../src/gate/network/rules.ts";
-import { leaveOut } from "../src/server/narrow/excess.ts";
+import { leaveOut, refuse } from "../src/server/narrow/excess.ts";
 import { GuardedFetch } from "../src/server/narrow/guarded-fetch.ts";
+import { narrow } from "../src/server/narrow/options.ts";
 import { narrowPolicy } from "../src/server/narrow/policy.ts";
 import { toolMatcher } from "../src/tools/tool-rules.ts";
 import { plainServer, serve } from "./mcp/support.ts";
@@ -241,4 +242,11 @@ test("whatever is asked for, the narrowed policy allows no tool or host that eit
   };
   fc.assert(fc.property(policy, policy, text("ab."), target, holds), { seed: 6, numRuns: 3000 });
   expect(allowed).toBeGreaterThan(100);
+});
+
+test("packages beside the server's need --allow-packages", () => {
+  const packagesOf = (npm, allowPackages) =>
+    narrow({ options: { packages: { npm: ["zod"] } }, allowPackages }, { packages: { npm } }, refuse).packages.npm;
+  expect([packagesOf(["zod"], false), packagesOf(["yaml"], true)]).toEqual([["zod"], ["zod", "yaml"]]);
+  expect(() => packagesOf(["yaml"], false)).toThrow("--allow-packages");
 });

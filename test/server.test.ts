@@ -112,9 +112,10 @@ describe("a request", () => {
   test("that stalls or vanishes holds up nobody, and makes no space", async () => {
     const before = (await server.call("GET", "/v1/stats")).body.spaces;
     const sockets = Array.from({ length: 50 }, () => rawPost("Content-Length: 10", "{}"));
+    await Promise.all(sockets.map((socket) => new Promise((sent) => socket.write(" ", sent))));
     expect((await server.call("GET", "/v1/stats")).status).toBe(200);
     for (const socket of sockets) socket.destroy();
-    await until(() => expect(logOf(server).some(({ cutOff }) => cutOff)).toBe(true));
+    await until(() => expect(logOf(server).filter(({ cutOff }) => cutOff).length).toBeGreaterThanOrEqual(50));
     expect((await server.call("GET", "/v1/stats")).body.spaces).toBe(before);
   });
 

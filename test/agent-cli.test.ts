@@ -97,7 +97,7 @@ test("a conversation asks for approvals, survives Ctrl-C, and shows no control c
   await answer(/Still here\..*> /s, "\x04");
   expect((await closed)[0]).toBe(0);
   expect(JSON.stringify(requests[3])).toMatch(/Pay\..*cancelled.*And now\?/);
-  expect(requests[4].input.at(-1).output).toBe("receipt 7");
+  expect(requests[4].input.at(-1).output).toMatch(/variables of earlier runs were lost.*\nResult: receipt 7$/);
   expect(screen).toContain("]52;");
   expect(screen).not.toContain("\x1b]52;");
 });

@@ -28,6 +28,7 @@ export class HostSocket {
   /** A pollfd. */
   readonly #readable: Int32Array;
   readonly #unsent = new FrameWriter();
+  #isFlushing = false;
   #misses = 0;
   #skips = 0;
   #listener: Promise<Bun.Socket> | undefined;
@@ -54,12 +55,18 @@ export class HostSocket {
   }
 
   flush(): void {
-    if (this.#unsent.size === 0) return;
+    // What is sent while a write waits must not land in the middle of that write's frame.
+    if (this.#isFlushing || this.#unsent.size === 0) return;
     // The host stops reading from a guest that leaves its answers unread, so read while waiting to write.
     const wait = (): void => {
       if ((poll([[this.fd, POLLIN | POLLOUT]])[0] ?? 0) & POLLIN) this.read();
     };
-    if (!writeAll(this.fd, this.#unsent.take(), wait)) hostHasGone();
+    this.#isFlushing = true;
+    try {
+      while (this.#unsent.size > 0) if (!writeAll(this.fd, this.#unsent.take(), wait)) hostHasGone();
+    } finally {
+      this.#isFlushing = false;
+    }
   }
 
   /** Blocks until something arrives, and delivers the frames that it completes. */

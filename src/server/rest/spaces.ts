@@ -6,6 +6,7 @@ import { cursorAt, pageFrom, pageOf, pageQuery, pageSchema, placeOf } from "./pa
 import { type Route, route } from "./route.ts";
 import { approvalSchema, snapshotSchema, spaceInfoSchema } from "./shapes.ts";
 import { creationFields, REST_DOOR } from "./space/index.ts";
+import { reply } from "./space/space-route.ts";
 
 const labels = z
   .string()
@@ -72,7 +73,7 @@ export const spacesRoutes = (service: SpaceService): Route[] => [
       response: pageSchema(approvalSchema),
     },
     async ({ caller, query }) =>
-      pageFrom(await service.viewOf(caller).approvals(), query, ({ id }) => ({ createdAt: 0, id })),
+      reply(pageFrom(await service.viewOf(caller).approvals(), query, ({ id }) => ({ createdAt: 0, id }))),
   ),
   route(
     {

@@ -10,7 +10,7 @@ const purpose = process.argv[2];
 const SYSTEM_PACKAGES = {
   bubblewrap: "bwrap",
   python3: "/usr/bin/python3",
-  ...(purpose === "test" && { curl: "/usr/bin/curl", git: "/usr/bin/git", openssl: "openssl" }),
+  ...(purpose === "test" && { curl: "/usr/bin/curl", git: "/usr/bin/git", jq: "jq", openssl: "openssl" }),
   ...(purpose === "bench" && { curl: "/usr/bin/curl", socat: "socat", ripgrep: "rg" }),
 };
 /** The tests run real libraries in a space. */

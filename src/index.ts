@@ -34,7 +34,8 @@ export type { HistoryQuery, SnapshotInfo, SpaceInfo } from "./protocol/queries.t
 export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
 export type { Skill, SkillInput } from "./protocol/skills.ts";
 export type { ContextInfo } from "./spaces/contexts.ts";
-export type { Match } from "./spaces/files.ts";
+export type { FileEvent, FileWatch, WatchOptions } from "./spaces/file-watch.ts";
+export type { FileEntry, Match } from "./spaces/files.ts";
 export type { Contexts, Files, Space, SpaceProcess, Spaces, SpaceTools } from "./spaces/interface.ts";
 export type { ProcessInfo } from "./spaces/process.ts";
 export type { DeclarationLanguage, SearchOptions } from "./spaces/space-tools.ts";

@@ -8,7 +8,7 @@ import type { Sources } from "./narrow/sources.ts";
 import { joinTools } from "./narrow/tools.ts";
 import type { SpaceRequest } from "./space-request.ts";
 
-/** By a door's name, what it keeps with a space. It is stored encrypted, never changes, and a fork has the same. */
+/** By a door's name, what it keeps with a space. It is stored encrypted, and a fork has the same. */
 export type DoorData = Record<string, unknown>;
 
 /** The tools that a door adds to a space that has its data, when the space is made and again after a restart. */

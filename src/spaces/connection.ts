@@ -72,6 +72,7 @@ export class Connection {
         this.#countUnread();
         budget.incoming += this.#incoming;
         this.#reader = undefined;
+        this.#guarded(() => this.#settleWaiting());
         this.#inbox = [];
         for (const { reject } of this.#requests.values()) reject(new Disconnected());
         this.#requests.clear();
@@ -198,6 +199,15 @@ export class Connection {
     if (message.type === "reply") this.#settle(message.id, message.error, frame);
     else this.onMessage(message, frame);
     return undefined;
+  }
+
+  /** A fresh kernel answers and ends at once, and its answer may be waiting for the sandbox's next turn. */
+  #settleWaiting(): void {
+    if (this.#requests.size === 0) return;
+    for (const frame of this.#inbox.slice(this.#next)) {
+      const message = this.#heads.read(frame.head);
+      if (message.type === "reply") this.#settle(message.id, message.error, frame);
+    }
   }
 
   /** Ids belong to this connection, so an unknown or repeated one settles nothing. */

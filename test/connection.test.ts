@@ -1,0 +1,16 @@
+import { PassThrough } from "node:stream";
+import { expect, test } from "vitest";
+import { FrameWriter } from "../src/protocol/frames.ts";
+import { Budget } from "../src/spaces/budget.ts";
+import { Connection } from "../src/spaces/connection.ts";
+
+test("an answer counts even if its connection closes while the sandbox waits for its turn", async () => {
+  const [stream, budget, frames] = [new PassThrough(), new Budget(), new FrameWriter()];
+  stream.write = () => true;
+  const answer = new Connection(stream, budget, () => {}).request({ type: "run", run: "" });
+  budget.spend(100);
+  frames.add({ type: "reply", id: 0 }, 42);
+  stream.emit("data", frames.take());
+  stream.destroy();
+  expect(await answer).toBe(42);
+});

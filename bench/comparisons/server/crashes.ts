@@ -40,9 +40,9 @@ function stepsOn(server: Served, { files, runs }: Acknowledged): Client["step"][
 }
 
 /** Empty once a process has ended. */
-function commandOf(pid: number): string {
+function about(pid: number, file: string): string {
   try {
-    return readFileSync(`/proc/${pid}/cmdline`, "utf8");
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch {
     return "";
   }
@@ -52,9 +52,10 @@ function commandOf(pid: number): string {
 async function crash(server: Served): Promise<number> {
   const known = descendants(server.pid);
   await server.kill("SIGKILL");
-  // A sandbox that was just starting is known by its disk.
+  // One that began since the list was made is known by its cgroup, which is named after the server.
+  const cgroup = new RegExp(`/agent-spaces-\\d+-${server.pid}-`);
   const isLeft = (pid: number): boolean =>
-    known.includes(pid) ? commandOf(pid) !== "" : commandOf(pid).includes(server.folder);
+    (known.includes(pid) || cgroup.test(about(pid, "cgroup"))) && about(pid, "cmdline") !== "";
   const count = (): number => readdirSync("/proc").map(Number).filter(Number.isInteger).filter(isLeft).length;
   for (let tries = 0; tries < 100 && count() > 0; tries++) await sleep(20);
   return count();

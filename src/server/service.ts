@@ -15,6 +15,7 @@ import type { Exchange } from "./context.ts";
 import { type Caller, Keyring } from "./keyring.ts";
 import { atMost, leaveOut, refuse } from "./narrow/excess.ts";
 import { withOwnToolsOnly } from "./narrow/tools.ts";
+import { defaultMaxSpaces } from "./open-files.ts";
 import { metadataSchema, type SpaceRequest } from "./space-request.ts";
 
 export type ServiceOptions = SpacesOptions & { data: string; allowPackages?: boolean };
@@ -56,7 +57,8 @@ export class SpaceService {
     this.options = options;
     this.limits = resolveLimits(options.limits);
     const revive: Revive = ({ tenant, request }) => this.#blueprints.optionsFor(tenant, request as Kept, leaveOut);
-    const fleet = new WatchedFleet(fleetOptions, revive);
+    const maxSpaces = fleetOptions.maxSpaces ?? defaultMaxSpaces(fleetOptions.pool);
+    const fleet = new WatchedFleet({ ...fleetOptions, maxSpaces }, revive);
     fleet.onLeft = (kept) =>
       this.#blueprints.release(kept, () => [...fleet.present.values()].some(({ request }) => request === kept));
     this.fleet = fleet;

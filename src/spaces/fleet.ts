@@ -24,7 +24,7 @@ export type Grounds = { store: Store | undefined; snapshots: Snapshots };
 export type Revive = (space: { id: string; tenant: string; request: unknown }) => SpaceOptions | Promise<SpaceOptions>;
 
 const DEFAULT_POOL = 2;
-const DEFAULT_MAX_SPACES = 2000;
+export const DEFAULT_MAX_SPACES = 2000;
 const DEFAULT_SLEEP_AFTER = 5 * 60_000;
 const SWEEP_INTERVAL = 60_000;
 

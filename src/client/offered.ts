@@ -3,28 +3,25 @@ import type { ListingDescription, Offer, Offers, ToolDescription, ToolPath } fro
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import type { Functions } from "../spaces/settings.ts";
+import { checkTool, isGroup } from "../tools/check-tool.ts";
+import { ownValidator, toJsonSchema } from "../tools/schema.ts";
 import { type Listing, ToolSource } from "../tools/source.ts";
 import type { Tool } from "../tools/tool.ts";
-import { describeSchema, validatorOf } from "./tool-schemas.ts";
 
 type Tools = ReadonlyMap<string, Tool<unknown>>;
 
 function describeTool(name: string, tool: Tool<unknown>): ToolDescription {
-  const refuse = (problem: string): SpaceError => new SpaceError("invalid_tool", `The tool "${name}" ${problem}`);
-  if (typeof tool?.execute !== "function")
-    throw refuse("has no execute function. Write it as tool({ description, inputSchema, execute }).");
-  const { description, inputSchema, annotations, version, deprecated, needsApproval, migrate } = tool;
-  if (inputSchema === undefined ? "parameters" in tool : Object(inputSchema) !== inputSchema)
-    throw refuse("needs its schema as inputSchema, in JSON Schema or as a Standard Schema.");
+  const { description, inputSchema, outputSchema, annotations, version, deprecated, needsApproval, migrate } =
+    checkTool(name, tool);
   return {
     description: description === undefined ? undefined : String(description),
-    inputSchema: describeSchema(inputSchema, "input"),
-    outputSchema: describeSchema(tool.outputSchema, "output"),
+    inputSchema: inputSchema && toJsonSchema(inputSchema, "input"),
+    outputSchema: outputSchema && toJsonSchema(outputSchema, "output"),
     annotations,
     version,
     deprecated,
     needsApproval: typeof needsApproval === "function" ? "function" : (needsApproval ?? undefined),
-    checks: validatorOf(inputSchema) && true,
+    checks: ownValidator(inputSchema) && true,
     migrates: migrate && true,
   };
 }
@@ -32,11 +29,8 @@ function describeTool(name: string, tool: Tool<unknown>): ToolDescription {
 const describeAll = (key: string, tools: Tools): ListingDescription["tools"] =>
   Array.from(tools, ([name, tool]) => [name, describeTool(`${key}.${name}`, tool)]);
 
-function groupOf(given: unknown): Tools | undefined {
-  const members = Object.entries<Tool<unknown>>(Object(given));
-  const isGroup = typeof Object(given).execute !== "function" && members.some(([, member]) => member?.execute);
-  return isGroup ? new Map(members) : undefined;
-}
+const groupOf = (given: unknown): Tools | undefined =>
+  isGroup(given) ? (new Map(Object.entries(given)) as Tools) : undefined;
 
 export class Offered {
   readonly handle = newId("functions");

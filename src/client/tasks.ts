@@ -3,10 +3,11 @@ import type { Question, Verdict } from "../protocol/approvals.ts";
 import type { FromCaller, Invocation, Task, ToCaller } from "../protocol/callers.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { Sealed } from "../protocol/values.ts";
+import { ownValidator } from "../tools/schema.ts";
 import { ToolFailure } from "../tools/source.ts";
 import type { ToolContext } from "../tools/tool.ts";
 import type { Offered } from "./offered.ts";
-import { check, validatorOf } from "./tool-schemas.ts";
+import { check } from "./tool-schemas.ts";
 
 /** By handle. */
 export type Held = Map<string, Offered>;
@@ -82,7 +83,7 @@ export class Tasks {
 
     let { input } = task;
     if (task.isUnchecked) {
-      const verdict = await validatorOf(tool.inputSchema)?.(input);
+      const verdict = await ownValidator(tool.inputSchema)?.(input);
       if (!verdict || verdict.issues) throw new Error("The tool's schema accepted this input, but now refuses it.");
       input = verdict.value;
     }

@@ -3,19 +3,14 @@ import type { ToolNames } from "../protocol/messages.ts";
 import { nearestNames, suggest } from "../protocol/nearest.ts";
 import type { ToolRules } from "../protocol/policy.ts";
 import { BUILT_INS } from "./built-ins.ts";
-import { checkTool, Entry } from "./entry.ts";
+import { checkTool, isGroup } from "./check-tool.ts";
+import { Entry } from "./entry.ts";
 import { assignIdentifiers } from "./identifiers.ts";
 import { Namespace } from "./namespace.ts";
 import { type Listing, ToolSource } from "./source.ts";
 import { permittedBy, type ToolTest } from "./tool-rules.ts";
 
 type Given = Record<string, unknown>;
-
-const isGroup = (value: unknown): value is Given =>
-  typeof value === "object" &&
-  value !== null &&
-  typeof Reflect.get(value, "execute") !== "function" &&
-  Object.values(value).some((member) => Object(member).execute);
 
 /** A plain record of tools is a source that needs no loading. */
 function groupSource(key: string, group: Given): Pick<ToolSource, "listing" | "load"> {

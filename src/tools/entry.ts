@@ -15,30 +15,6 @@ type Knowledge = { parameters: Parameters; observed: ObservedType | undefined; o
 /** Made at a tool's first use, and shared by every space that is given the same tool. */
 const knowledge = new WeakMap<object, Knowledge>();
 
-export function checkTool(name: string, given: unknown): Tool<unknown> {
-  const refuse = (problem: string): SpaceError => new SpaceError("invalid_tool", `The tool "${name}" ${problem}`);
-  const { execute, inputSchema, needsApproval, version, migrate } = Object(given) as Record<string, unknown>;
-  if (typeof execute !== "function") {
-    throw refuse("has no execute function. Write it as tool({ description, inputSchema, execute }).");
-  }
-  if (inputSchema !== undefined && Object(inputSchema) !== inputSchema) {
-    throw refuse("has an inputSchema that is neither JSON Schema nor a Standard Schema.");
-  }
-  if (inputSchema === undefined && "parameters" in Object(given)) {
-    throw refuse('has "parameters", which would not be checked. Name it inputSchema.');
-  }
-  if (!["undefined", "boolean", "function"].includes(typeof (needsApproval ?? undefined))) {
-    throw refuse("has a needsApproval that is neither a boolean nor a function of the input.");
-  }
-  if (migrate !== undefined && typeof migrate !== "function") {
-    throw refuse("has a migrate that is not a function. Write it as (oldInput, oldVersion) => newInput.");
-  }
-  if (version !== undefined && typeof version !== "string" && !Number.isFinite(version)) {
-    throw refuse("has a version that is neither a string nor a number.");
-  }
-  return given as Tool<unknown>;
-}
-
 /** A tool in a catalog. Its schemas are read only when they are needed. */
 export class Entry implements DescribedTool {
   /** As it was given: `github.list-issues`. */

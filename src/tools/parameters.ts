@@ -2,8 +2,9 @@
 import type { CallArguments } from "../protocol/messages.ts";
 import { isMisspelling } from "../protocol/nearest.ts";
 import { formatPath } from "../protocol/parse.ts";
-import { type Issue, toJsonSchema, toValidator, type Validate, type Verdict } from "./schema.ts";
+import { type Issue, toJsonSchema, type Validate, type Verdict } from "./schema.ts";
 import type { JsonSchema } from "./tool.ts";
+import { toValidator } from "./validator.ts";
 
 const isPlainObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && Object.getPrototypeOf(value) === Object.prototype;

@@ -1,7 +1,6 @@
 // One view of the kinds of schema that a tool may have: JSON Schema, Standard Schema and the AI SDK's wrapper.
+// The remote client shares this, so it uses only web APIs.
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
-import type { ZodType } from "zod";
-import { FAIL_FAST } from "../protocol/parse.ts";
 import type { JsonSchema } from "./tool.ts";
 
 export type Issue = { message: string; path?: readonly (PropertyKey | { key: PropertyKey })[] };
@@ -13,11 +12,12 @@ type SdkVerdict = { success: true; value: unknown } | { success: false; error: E
 type SdkSchema = { jsonSchema: JsonSchema; validate?: (value: unknown) => SdkVerdict | PromiseLike<SdkVerdict> };
 type Standard = StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>;
 
-const standardOf = (schema: unknown): Standard | undefined =>
+export const standardOf = (schema: unknown): Standard | undefined =>
   (schema as Partial<StandardSchemaV1> | undefined)?.["~standard"];
 
 /** The AI SDK also allows a function that makes the schema. */
-const unwrap = (schema: unknown): unknown => (typeof schema === "function" && !standardOf(schema) ? schema() : schema);
+export const unwrap = (schema: unknown): unknown =>
+  typeof schema === "function" && !standardOf(schema) ? schema() : schema;
 
 const isSdkSchema = (schema: unknown): schema is SdkSchema => Symbol.for("vercel.ai.schema") in Object(schema);
 
@@ -34,31 +34,16 @@ export function toJsonSchema(given: unknown, side: "input" | "output" = "input")
   }
 }
 
-export function toValidator(given: unknown, isRemote: boolean): Validate {
+/** Nothing for a schema that is only data. */
+export function ownValidator(given: unknown): Validate | undefined {
   const schema = unwrap(given);
   const standard = standardOf(schema);
-  if (standard?.vendor === "zod" && "safeParseAsync" in Object(schema)) {
-    const failFast = async (value: unknown): Promise<Verdict> => {
-      const parsed = await (schema as ZodType).safeParseAsync(value, FAIL_FAST as object);
-      return parsed.success ? { value: parsed.data } : parsed.error;
-    };
-    return (value, isLarge) => (isLarge ? failFast(value) : standard.validate(value));
-  }
   if (standard) return (value) => standard.validate(value);
-  if (schema === undefined) return (value) => ({ value });
-  if (isSdkSchema(schema) && schema.validate) {
-    return async (value) => {
-      const verdict = await schema.validate?.(value);
-      return verdict?.success
-        ? verdict
-        : { issues: Reflect.get(verdict?.error ?? {}, "issues") ?? [{ message: verdict?.error.message }] };
-    };
-  }
-  let compiled: Validate | undefined;
-  const load = async (value: unknown): Promise<Verdict> => {
-    const { compileValidator } = await import("./json-schema-validator.ts");
-    compiled ??= compileValidator(toJsonSchema(schema), isRemote);
-    return compiled(value);
+  if (!isSdkSchema(schema) || !schema.validate) return undefined;
+  return async (value) => {
+    const verdict = await schema.validate?.(value);
+    return verdict?.success
+      ? verdict
+      : { issues: Reflect.get(verdict?.error ?? {}, "issues") ?? [{ message: verdict?.error.message }] };
   };
-  return (value) => (compiled ?? load)(value);
 }

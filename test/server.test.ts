@@ -221,6 +221,19 @@ test("a list is paged, also when its last item has gone", async () => {
   expect([[...first.items, ...second.items].map(({ id }) => id), second.next]).toEqual([made, null]);
 });
 
+test("a resume that is refused leaves the run's stream as it was", async () => {
+  const space = await spaceOn(server);
+  const { id, approvals } = await space.run('await pay({ to: "bea" }); console.log("paid")');
+  const headers = { accept: "text/event-stream" };
+  const follow = async () => (await server.fetch(`${space.path}/runs/${id}`, { headers })).text();
+  const resume = async (approval) =>
+    (await server.call("POST", `${space.path}/runs/${id}/resume`, { decisions: { [approval]: true } })).status;
+  expect(await resume("approval_unknown")).toBe(404);
+  expect(await follow()).toContain('"status":"waiting"');
+  expect([await resume(approvals[0].id), await resume(approvals[0].id)]).toEqual([200, 404]);
+  expect(await follow()).toMatch(/event: stdout.*event: done.*"status":"completed"/s);
+});
+
 describe("an Idempotency-Key", () => {
   test("gives all who send it together one space, and refuses another request", async () => {
     const create = (metadata, init) => server.call("POST", "/v1/spaces", { metadata }, { ...keyed("one"), ...init });

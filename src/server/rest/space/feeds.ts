@@ -67,6 +67,19 @@ export class Feeds {
     this.#names.set(feed, [...(this.#names.get(feed) ?? []), full]);
   }
 
+  /** Work that is refused gives the name back, so that the run's followers never get another request's error. */
+  takeOver(call: Call, runId: string, feed: Feed): void {
+    const full = scopeOf(call) + runId;
+    const before = this.#byName.get(full);
+    this.name(call, runId, feed);
+    feed.outcome.catch(() => {
+      this.#names.set(feed, this.#names.get(feed)?.filter((name) => name !== full) ?? []);
+      if (this.#byName.get(full) !== feed) return;
+      if (before && this.#names.get(before)?.includes(full)) this.#byName.set(full, before);
+      else this.#byName.delete(full);
+    });
+  }
+
   find(call: Call, name = keyOf(call)): Feed | undefined {
     return this.#byName.get(scopeOf(call) + name);
   }
@@ -101,6 +114,7 @@ export class Feeds {
       this.#ended.delete(feed);
       this.#endedBytes -= feed.bytes;
       for (const name of this.#names.get(feed) ?? []) if (this.#byName.get(name) === feed) this.#byName.delete(name);
+      this.#names.delete(feed);
     }
   }
 }

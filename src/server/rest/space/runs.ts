@@ -137,7 +137,7 @@ export function runRoutes(under: SpaceRoute, feeds: Feeds, service: SpaceService
       (space, call) => {
         const id = call.param("run");
         const feed = feeds.start(call, (feed) => space.resume(id, call.body.decisions, listenersOf(feed)));
-        feeds.name(call, id, feed);
+        feeds.takeOver(call, id, feed);
         call.remember(id);
         return feeds.answer(call, feed);
       },

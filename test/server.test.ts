@@ -221,6 +221,25 @@ test("a list is paged, also when its last item has gone", async () => {
   expect([[...first.items, ...second.items].map(({ id }) => id), second.next]).toEqual([made, null]);
 });
 
+test("a request has few rules, since all others wait while they are matched", async () => {
+  const names = (count) => Array.from({ length: count }, (_, at) => `other${at}`);
+  const create = async (options) => (await server.call("POST", "/v1/spaces", options)).body;
+  const policy = (count) => ({ tools: { deny: names(count) }, files: { hidden: ["**/*.pem"] } });
+  expect((await create({ policy: policy(255) })).state).toBe("awake");
+  expect((await create({ policy: policy(256) })).detail).toContain("policy: at most 256 names");
+  expect((await create({ secrets: { A: { value: "abcd", tools: names(257) } } })).detail).toContain(
+    "at most 256 names",
+  );
+});
+
+test("E2B's metadata has the limits of any other", async () => {
+  const create = async (length) => {
+    const body = { templateID: "base", metadata: { note: "x".repeat(length) } };
+    return (await server.call("POST", "/v2/sandboxes", body, { headers: { "x-api-key": KEY } })).status;
+  };
+  expect([await create(4096), await create(4097)]).toEqual([201, 400]);
+});
+
 test("a resume that is refused leaves the run's stream as it was", async () => {
   const space = await spaceOn(server);
   const { id, approvals } = await space.run('await pay({ to: "bea" }); console.log("paid")');

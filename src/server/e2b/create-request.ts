@@ -1,6 +1,6 @@
 // What `Sandbox.create` asks for, as a request for a space. What would not be enforced is refused.
 import { z } from "zod";
-import type { SpaceRequest } from "../space-request.ts";
+import { metadataSchema, type SpaceRequest } from "../space-request.ts";
 import { unsupported } from "./errors.ts";
 
 const TEMPLATES = ["base", "code-interpreter-v1"];
@@ -14,15 +14,14 @@ export const timeoutSchema = z
   .default(300)
   .transform((seconds) => Math.max(seconds * 1000, 1));
 
-const texts = z.record(z.string(), z.string()).optional();
 const given = z.unknown().optional();
 
 // Strict, since a later SDK's new field may be a restriction.
 export const createSchema = z.strictObject({
   templateID: z.string(),
   timeout: timeoutSchema,
-  metadata: texts,
-  envVars: texts,
+  metadata: metadataSchema.optional(),
+  envVars: z.record(z.string(), z.string()).optional(),
   secure: z.boolean().optional(),
   allow_internet_access: z.boolean().optional(),
   network: z

@@ -125,3 +125,11 @@ test("a glob matches as its regular expression would", () => {
   });
   fc.assert(agrees, { seed: 1, numRuns: 2000 });
 });
+
+test("a schema whose references double at each level cannot hold the host", async () => {
+  const twice = (level) => ({ allOf: Array(2).fill({ $ref: `#/$defs/d${level}` }) });
+  const levels = Array.from({ length: 40 }, (_, level) => [`d${level}`, level ? twice(level - 1) : { type: "object" }]);
+  const inputSchema = { $defs: Object.fromEntries(levels), type: "object", properties: { a: twice(39) } };
+  const space = await open({ tools: { deep: tool({ inputSchema, execute: () => 1 }) } });
+  expect((await space.run("deep({ a: {} })")).error.message).toContain("took too long");
+});

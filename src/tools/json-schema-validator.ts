@@ -58,8 +58,8 @@ export function compileValidator(schema: JsonSchema, isRemote = false): Validate
     const isValid = check(value) || (isRemote && check(toPlainDeep(value, Number)));
     return isValid ? { value } : { issues: (check.errors ?? []).map(toIssue) };
   };
-  // Crafted input can make these two take any time.
-  if (!/"(?:pattern|patternProperties|uniqueItems)":/.test(text)) return validate;
+  // Crafted input can make these take any time, and references can double the work at each level.
+  if (!/"(?:pattern|patternProperties|uniqueItems|\$ref|\$dynamicRef|\$recursiveRef)":/.test(text)) return validate;
   return (value) => {
     try {
       return withTimeLimit(MAX_CHECK_TIME, () => validate(value));

@@ -34,6 +34,9 @@ export function askedBy({ ask, askDestructive }: ToolRules = {}): ToolTest | und
   return (entry) => isNamed(entry) || (askDestructive === true && entry.tool.annotations?.destructiveHint === true);
 }
 
+/** Looking for slips is a courtesy, and must not hold up the host. */
+const MAX_COMPARISONS = 50_000;
+
 function meantBy(glob: string, entries: readonly Entry[]): string | undefined {
   const stem = glob.trim().replace(/\.?\*$/, "");
   const namespaceOf = ({ name }: Entry): string => name.split(".")[0] ?? "";
@@ -44,7 +47,7 @@ function meantBy(glob: string, entries: readonly Entry[]): string | undefined {
 
 /** A slip would let a tool through, or keep a secret from it. A name like no tool's is fine: a policy may serve many spaces. */
 export function refuseMisspelt(option: string, globs: readonly string[] | undefined, entries: readonly Entry[]): void {
-  for (const glob of globs ?? []) {
+  for (const glob of globs?.slice(0, MAX_COMPARISONS / entries.length) ?? []) {
     if (entries.some(toolMatcher([glob]))) continue;
     const meant = meantBy(glob, entries);
     const advice = /[?[{|,!]/.test(glob) ? "The only wildcard is *." : meant && `Did you mean "${meant}"?`;

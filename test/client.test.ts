@@ -64,7 +64,7 @@ test("the client runs in a realm that has only web APIs, and can import only its
 
 test.each([
   ["Node", process.execPath, ["--input-type=module"]],
-  ["Bun", `${ROOT}node_modules/.bin/bun`, ["run", "-"]],
+  ["Bun", findBun(), ["run", "-"]],
 ])("the example in docs/remote.md, on %s", async (_, program, args) => {
   const { code, stdout } = examples("remote.md", "ts", /; \/\/ (.*)$/gm);
   expect(await exec(program, args, { input: code, env: env(), timeout: 20_000 })).toEqual({

@@ -5,9 +5,10 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import http from "node:http";
 import net from "node:net";
 import { describe, expect, test, vi } from "vitest";
+import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { Network } from "../src/spaces/network.ts";
 import { allowing, authorityFile, listen, requestsOf, serve, useLoopbackWorld } from "./network/support.ts";
-import { folder, open, outputOf, PYTHON, python, ROOT, resultOf, runHost, sleep } from "./support.ts";
+import { folder, open, outputOf, PYTHON, python, resultOf, runHost, sleep } from "./support.ts";
 
 useLoopbackWorld();
 
@@ -390,7 +391,7 @@ test("a host that runs on Bun does all the same", async () => {
   const { code, stdout, stderr } = await runHost(
     `const space = await createSpace(${JSON.stringify(options)});
     const run = await space.shell(${JSON.stringify(command)}); console.log(run.stdout, run.stderr);`,
-    { runtime: [`${ROOT}node_modules/.bin/bun`], env: { NODE_EXTRA_CA_CERTS: authorityFile() } },
+    { runtime: [findBun()], env: { NODE_EXTRA_CA_CERTS: authorityFile() } },
   );
   expect(stdout, stderr).toMatch(/^(<placeholder_KEY_\w+>){12}The space may not reach/);
   expect(servers.map(({ requests }) => requests[3].headers.authorization === "the-value")).toEqual([true, true, false]);

@@ -1,6 +1,7 @@
 // Holds a sandbox to the limits that the kernel cannot state. A cgroup's memory cap must leave room for the
 // space's files that are in memory, so the limit on what its programs use is kept here.
 import { type StatsFs, statfsSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Breach } from "../backend.ts";
 import { maxFiles } from "../paths.ts";
@@ -16,6 +17,13 @@ const IDLE_INTERVAL = 500;
 const SATURATION_TIME = 400;
 
 const DYING_TIME = 1000;
+const CORES = availableParallelism();
+
+/** How many sandboxes are being watched closely. */
+let busy = 0;
+
+/** Many busy spaces share the cores, so each grows more slowly, and looking at all of them would take what they need. */
+const busyInterval = (): number => BUSY_INTERVAL * Math.min(10, Math.max(1, busy / (2 * CORES)));
 
 export type Watched = {
   init: number;
@@ -51,11 +59,11 @@ export class Watchdog {
   watch(): () => void {
     // What the last run made before it was killed is not this one's doing, which may be here to delete it.
     if (this.#files > maxFiles(this.#watched.limits.diskMb)) this.#files = this.#countFiles();
-    this.#watchers++;
+    if (this.#watchers++ === 0) busy++;
     this.#wasWatched = true;
-    if (this.#interval > BUSY_INTERVAL) this.#schedule(BUSY_INTERVAL);
+    if (this.#interval > 2 * busyInterval()) this.#schedule(busyInterval());
     return () => {
-      this.#watchers--;
+      if (--this.#watchers === 0) busy--;
     };
   }
 
@@ -113,7 +121,7 @@ export class Watchdog {
     }
     // It slows down after a run, and never takes more than a tenth of the host's time.
     const wanted =
-      this.#watchers > 0 || this.#saturatedSince ? BUSY_INTERVAL : Math.min(IDLE_INTERVAL, this.#interval * 4);
+      this.#watchers > 0 || this.#saturatedSince ? busyInterval() : Math.min(IDLE_INTERVAL, this.#interval * 4);
     const interval = Math.max(wanted, Math.min(IDLE_INTERVAL, (performance.now() - started) * 10));
     const isQuiet = wanted === IDLE_INTERVAL && !wasActive && !this.#stopped && !this.#watched.quota?.isPending;
     if (!isQuiet) stopDozing(this.#rouse);

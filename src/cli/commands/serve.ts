@@ -26,7 +26,11 @@ export function defineServe(program: Command): void {
     .option("--allow-packages", "let requests install packages from the host's registries")
     .option("--python <path>", "the interpreter (default: python3 on PATH)")
     .option("--pool <count>", "spaces kept warm (default: 2)", upTo(256))
-    .option("--max-spaces <count>", "the most spaces awake at once (default: 2000)", wholeNumber("spaces"))
+    .option(
+      "--max-spaces <count>",
+      "the most spaces awake at once (default: 2000, or what the limit on open files allows)",
+      wholeNumber("spaces"),
+    )
     .option("--sleep-after <ms>", "how long an idle space stays awake (default: 300000)", wholeNumber("milliseconds"))
     .option("--grace <ms>", "how long runs may go on once the server is told to stop", upTo(2 ** 31 - 1), 8000)
     .action(async (options) => (await import("../serve.ts")).serve(options));

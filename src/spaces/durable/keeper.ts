@@ -20,6 +20,7 @@ type Followed = RunStart & {
   isLastWaiting?: boolean;
 };
 
+const BRIEF_RUN = 2;
 /** How long a request's event waits for its outcome. */
 const OUTCOME_TIME = 1000;
 /** Old runs are removed after this many new ones. */
@@ -72,7 +73,8 @@ export class Keeper {
     if (mayWait) run.ledger.journal = new Journal(onChange);
     if (replayed) return;
     this.#changed.add(followed);
-    this.store.writer.add(this.#addRows);
+    // One that ends at once is written once. Its first call would have it written sooner.
+    setTimeout(() => this.#changed.has(followed) && this.store.writer.add(this.#addRows), BRIEF_RUN).unref();
   }
 
   /** Stores a run in progress as it stands. */

@@ -1,6 +1,7 @@
 // The built client as users get it, and the examples of docs/remote.md and docs/rest.md against a real server.
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { startServer } from "./server/support.ts";
 import { exec, ROOT } from "./support.ts";
 

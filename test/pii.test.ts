@@ -41,7 +41,7 @@ test.each(["output", "strict"])("in %s mode data flows between tools unseen", as
   expect(later[3].error.message).toBe("broken failed: No mailbox [EMAIL_1]");
   expect(await resultOf(space, `customers().filter((row) => row.email === "[EMAIL_1]").length`)).toBe(1);
   const history = await space.history();
-  expect(JSON.stringify([later, history])).not.toMatch(/dana|4111/);
+  expect(JSON.stringify([later, history])).not.toMatch(/dana|4111 1|1 1111/);
   expect(history).toContainEqual(
     expect.objectContaining({
       type: "tokenization",

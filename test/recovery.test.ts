@@ -195,6 +195,17 @@ test("a space keeps its latest runs and those that wait, and none once it is clo
   expect(count()).toBe(0);
 });
 
+test("runs that are started together keep their order", async () => {
+  const { space } = await stored();
+  await space.run("const seen = []");
+  const runs = [];
+  for (let n = 0; n < 30; n++) {
+    runs.push(space.run(`seen.push(${n}); seen`));
+    for (const until = performance.now() + 0.5; performance.now() < until; );
+  }
+  expect((await Promise.all(runs)).at(-1).result).toEqual(Array.from({ length: 30 }, (_, n) => n));
+});
+
 test("metadata can be looked up, and is not stored in the clear", async () => {
   const metadata = { user: "dana@example.com" };
   const { data, spaces, space } = await stored({ metadata });

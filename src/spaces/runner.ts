@@ -31,6 +31,8 @@ export class Runner {
   /** After a sleep: the next run hears of it, and so does the first in each kernel that had variables. */
   #unaware = new Set<string>();
   readonly #used = new Set<string>();
+  /** Shared by all who start meanwhile, so that they keep their order. */
+  #pause: Promise<void> | undefined;
 
   constructor(parts: RunnerParts) {
     this.#parts = parts;
@@ -60,8 +62,11 @@ export class Runner {
     if (keeper.store.writer.isFailing) return keeper.flush().then(() => this.start(launch));
     // A replay tells by their times whether files have changed, so what came before must be clearly before.
     const tooSoon = gate.mayAsk() ? CLOCK_TICK - lifetime.idleTime : 0;
-    if (tooSoon > 0) return sleep(Math.ceil(tooSoon)).then(() => this.#wakeAndStart(launch));
-    return this.#wakeAndStart(launch);
+    if (tooSoon > 0)
+      this.#pause ??= sleep(Math.ceil(tooSoon)).then(() => {
+        this.#pause = undefined;
+      });
+    return this.#pause ? this.#pause.then(() => this.#wakeAndStart(launch)) : this.#wakeAndStart(launch);
   }
 
   #wakeAndStart(launch: Launch): Promise<Run> {

@@ -15,8 +15,13 @@ export type CallEvent = {
   ok: boolean;
   duration: number;
   input?: unknown;
+  /** The size of its result. */
+  bytes?: number;
   error?: { code: string; message: string };
 };
+
+/** `found` holds full names, as a call's `tool` does, best first. */
+export type SearchEvent = { type: "search"; query: string; found: string[] };
 
 export type DecisionEvent = {
   type: "decision";
@@ -50,7 +55,10 @@ export type TokenizationEvent = { type: "tokenization"; in: string; counts: Reco
 /** Stands for the oldest events of one type, which were dropped to bound memory. */
 export type DroppedEvent = { type: "dropped"; of: Happening["type"]; count: number };
 
-export type Happening = RunEvent | CallEvent | DecisionEvent | RequestEvent | TokenizationEvent;
+export type Happening = RunEvent | CallEvent | SearchEvent | DecisionEvent | RequestEvent | TokenizationEvent;
 
 /** `id` grows with each event. `time` is in milliseconds since 1970. */
 export type HistoryEvent = (Happening | DroppedEvent) & { id: number; time: number; runId?: string };
+
+/** An event among those of all spaces. */
+export type TenantEvent = HistoryEvent & { spaceId: string };

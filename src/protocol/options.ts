@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { OnApproval } from "./approvals.ts";
+import { backendOptions } from "./backend-options.ts";
 import { contentSchema, functionSchema, pathSchema, timeoutSchema, withoutNul } from "./fields.ts";
 import { packagesSchema } from "./packages.ts";
 import { piiSchema } from "./pii-options.ts";
@@ -88,9 +89,8 @@ export const spaceOptions = z.strictObject({
 export const forkOptions = spaceOptions.pick({ metadata: true, expiresAfter: true });
 
 export const spacesOptions = z.strictObject({
-  backend: z.enum(["auto", "bubblewrap"]).optional(),
+  ...backendOptions.shape,
   pool: z.int().min(0).max(256).optional(),
-  python: pathSchema.optional(),
   data: pathSchema.optional(),
   sleepAfter: timeoutSchema.optional(),
   maxSpaces: z.int().min(1).optional(),

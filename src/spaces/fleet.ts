@@ -1,7 +1,7 @@
 // All the spaces of one process, whoever they belong to, with what they share: a backend, a pool and a data folder.
 import { rm } from "node:fs/promises";
 import type { Backend, SandboxSpec } from "../backends/backend.ts";
-import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
+import { chooseBackend } from "../backends/choose.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { type SpacesOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
@@ -47,8 +47,9 @@ export class Fleet {
   #closed: Promise<void> | undefined;
 
   constructor(options: SpacesOptions = {}, revive?: Revive) {
-    const { pool = DEFAULT_POOL, python, data, maxSpaces, sleepAfter } = parse(spacesOptions, options, "options");
-    this.backend = new BubblewrapBackend(python);
+    const checked = parse(spacesOptions, options, "options");
+    const { pool = DEFAULT_POOL, data, maxSpaces, sleepAfter } = checked;
+    this.backend = chooseBackend(checked);
     this.pool = new Pool(pool);
     this.sleepAfter = sleepAfter ?? DEFAULT_SLEEP_AFTER;
     this.#maxSpaces = maxSpaces ?? DEFAULT_MAX_SPACES;

@@ -1,8 +1,10 @@
 // The tables, and the steps that make them. A released step never changes: add one after it.
 import type { Generated, Kysely } from "kysely";
+import { createIndex, createTable } from "./definitions.ts";
+import { createHistoryTables, type HistoryTables } from "./history-tables.ts";
 
 /** Times are milliseconds since 1970. A `sealed` column is encrypted JSON, and a `body` is plain JSON. */
-export type Tables = {
+export type Tables = HistoryTables & {
   schema_version: { version: number };
   spaces: {
     id: string;
@@ -26,15 +28,6 @@ export type Tables = {
     body: string;
     sealed: string | null;
   };
-  events: {
-    id: Generated<number>;
-    tenant: string;
-    space_id: string;
-    run_id: string | null;
-    time: number;
-    type: string;
-    body: string;
-  };
   /** What a space's tokens stand for, in the order in which it was learned. */
   personal_data: { id: Generated<number>; space_id: string; sealed: string };
   snapshots: { id: string; tenant: string; space_id: string; created_at: number; bytes: number };
@@ -42,29 +35,6 @@ export type Tables = {
   api_keys: { id: string; hash: string; name: string; created_at: number; revoked_at: number | null; quotas: string };
   idempotency: { tenant: string; key: string; request_hash: string; created_at: number; sealed: string | null };
 };
-
-type ColumnType = "text" | "bigint" | "text?" | "bigint?" | "key" | "serial";
-
-async function createTable(db: Kysely<Tables>, name: keyof Tables, columns: Record<string, ColumnType>): Promise<void> {
-  let table = db.schema.createTable(name);
-  for (const [column, type] of Object.entries(columns)) {
-    if (type === "serial") table = table.addColumn(column, "integer", (made) => made.primaryKey().autoIncrement());
-    else if (type === "key") table = table.addColumn(column, "text", (made) => made.primaryKey());
-    else
-      table = table.addColumn(column, type.startsWith("text") ? "text" : "bigint", (made) =>
-        type.endsWith("?") ? made : made.notNull(),
-      );
-  }
-  await table.execute();
-}
-
-function createIndex(db: Kysely<Tables>, table: keyof Tables, columns: string[], isUnique = false): Promise<void> {
-  const index = db.schema
-    .createIndex(`${table}_by_${columns.join("_")}`)
-    .on(table)
-    .columns(columns);
-  return (isUnique ? index.unique() : index).execute();
-}
 
 /** A database's version is the number of these that it has had. */
 export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
@@ -94,16 +64,7 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
     await createIndex(db, "runs", ["space_id", "started_at"]);
     await createIndex(db, "runs", ["space_id", "ended_at"]);
     await createIndex(db, "runs", ["status"]);
-    await createTable(db, "events", {
-      id: "serial",
-      tenant: "text",
-      space_id: "text",
-      run_id: "text?",
-      time: "bigint",
-      type: "text",
-      body: "text",
-    });
-    await createIndex(db, "events", ["space_id", "id"]);
+    await createHistoryTables(db);
     await createTable(db, "personal_data", { id: "serial", space_id: "text", sealed: "text" });
     await createIndex(db, "personal_data", ["space_id", "id"]);
     await createTable(db, "snapshots", {

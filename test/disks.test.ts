@@ -207,6 +207,8 @@ describe("the disk limit", () => {
     const space = await create({ limits, mounts: [{ source: folder(), target: "m", writable: true }] });
     await space.files.write("m/a", megabytes(12));
     await outputOf(space, "cp m/a m/b; sleep 0.2");
+    // A file that the host is writing has no name either.
+    await outputOf(space, "exec 3<m/a 4<m/b; rm m/a m/b; head -c 7M /dev/zero | tee m/c m/d >/dev/null; sleep 1");
   });
 });
 

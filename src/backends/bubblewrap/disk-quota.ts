@@ -1,8 +1,10 @@
 // Holds a disk to `limits.diskMb`. A plain folder has no quota, so what the space's programs write is counted afterwards.
+import { statSync } from "node:fs";
 import type { Usage } from "../backend.ts";
 import { maxFiles } from "../paths.ts";
 import type { Disk } from "./disk.ts";
 import { growthOf, measure } from "./disk-usage.ts";
+import type { CheckedMount } from "./mounts.ts";
 
 const MIB = 2 ** 20;
 const KINDS = ["bytes", "files"] as const;
@@ -33,7 +35,7 @@ const exceeds = (usage: Usage, bound: Usage, margin = NOTHING): boolean =>
 
 export class DiskQuota {
   readonly #disk: Disk;
-  readonly #proc: string;
+  readonly #proc: string | undefined;
   readonly #limit: Usage;
   readonly #onBreach: () => void;
   /** Nothing until a disk that was there before has been counted. */
@@ -50,9 +52,11 @@ export class DiskQuota {
   #isSuspect = false;
   #counting: Promise<void> | undefined;
 
-  constructor(disk: Disk, proc: string, diskMb: number, onBreach: () => void) {
+  constructor(disk: Disk, proc: string, mounts: CheckedMount[], diskMb: number, onBreach: () => void) {
     this.#disk = disk;
-    this.#proc = proc;
+    // A deleted file does not show which folder it was in, and through such a mount the space has no limit anyway.
+    const sharesFilesystem = mounts.some(({ writable, stats }) => writable && stats.dev === statSync(disk.folder).dev);
+    this.#proc = sharesFilesystem ? undefined : proc;
     this.#limit = { bytes: diskMb * MIB, files: maxFiles(diskMb) };
     this.#onBreach = onBreach;
     this.#counted = disk.isNew ? NOTHING : undefined;

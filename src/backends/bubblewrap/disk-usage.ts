@@ -34,11 +34,11 @@ count() {
 exec 2>/dev/null
 count -k
 count --inodes
-cd "$proc" && find -L [0-9]*/task/*/fd [0-9]*/map_files -maxdepth 1 -type f -links 0 -printf '%D %i %b\\n'
+[ "$proc" ] && cd "$proc" && find -L [0-9]*/task/*/fd [0-9]*/map_files -maxdepth 1 -type f -links 0 -printf '%D %i %b\\n'
 true`;
 
-/** Walks in other processes, as a disk may hold any number of files at any depth. `proc` is the sandbox's /proc. */
-export async function measure(disk: string, proc: string): Promise<Usage> {
+/** Walks in other processes, as a disk may be of any size. With `proc`, the sandbox's /proc, deleted files count. */
+export async function measure(disk: string, proc = ""): Promise<Usage> {
   const env = { PATH: "/usr/bin:/bin", disk, proc, opener: isRoot() ? "" : "unshare --map-root-user" };
   const { stdout } = await run("/bin/sh", ["-c", COUNT], { env, cwd: "/", maxBuffer: 2 ** 23 });
   const [kilobytes, files, ...open] = stdout.split("\n");

@@ -136,7 +136,7 @@ export class BubblewrapSandbox implements Sandbox {
     if (!this.#init) return; // It failed before that, and its exit will say why.
     const { onBreach } = this.#events;
     const onFull = (): unknown => this.#destroyed ?? onBreach("files");
-    this.#quota = disk && new DiskQuota(disk, procOf(this.#init), limits.diskMb, onFull);
+    this.#quota = disk && new DiskQuota(disk, procOf(this.#init), mounts, limits.diskMb, onFull);
     this.#watchdog = new Watchdog({
       init: this.#init,
       cgroup: this.#cgroup,

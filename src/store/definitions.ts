@@ -1,19 +1,24 @@
 // Makes tables and indexes.
-import type { Kysely } from "kysely";
+import { type Kysely, PostgresAdapter, sql } from "kysely";
 
 type ColumnType = "text" | "bigint" | "text?" | "bigint?" | "key" | "serial";
+
+export const isPostgres = <Tables>(db: Kysely<Tables>): boolean => db.getExecutor().adapter instanceof PostgresAdapter;
 
 export async function createTable<Tables>(
   db: Kysely<Tables>,
   name: keyof Tables & string,
   columns: Record<string, ColumnType>,
 ): Promise<void> {
+  // Text is ordered by its bytes in both, whatever the server's language.
+  const text = sql.raw(isPostgres(db) ? 'text collate "C"' : "text");
+  const serial = sql.raw(isPostgres(db) ? "bigserial primary key" : "integer primary key autoincrement");
   let table = db.schema.createTable(name);
   for (const [column, type] of Object.entries(columns)) {
-    if (type === "serial") table = table.addColumn(column, "integer", (made) => made.primaryKey().autoIncrement());
-    else if (type === "key") table = table.addColumn(column, "text", (made) => made.primaryKey());
+    if (type === "serial") table = table.addColumn(column, serial);
+    else if (type === "key") table = table.addColumn(column, text, (made) => made.primaryKey());
     else
-      table = table.addColumn(column, type.startsWith("text") ? "text" : "bigint", (made) =>
+      table = table.addColumn(column, type.startsWith("text") ? text : "bigint", (made) =>
         type.endsWith("?") ? made : made.notNull(),
       );
   }

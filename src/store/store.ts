@@ -1,11 +1,13 @@
 // A data folder that this process has to itself, and the queries on its spaces.
+import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import type { HistoryEvent } from "../protocol/history.ts";
 import type { HistoryQuery, Page, SpaceQuery } from "../protocol/queries.ts";
 import { decodeValue } from "../protocol/values.ts";
-import { type Database, lockFolder, openDatabase } from "./database.ts";
+import { type Database, openDatabase } from "./database.ts";
 import type { Tables } from "./schema.ts";
 import { Sealer } from "./sealer.ts";
+import { lockFolder } from "./sqlite.ts";
 import { Writer } from "./writer.ts";
 
 export type SpaceRow = Tables["spaces"];
@@ -18,10 +20,11 @@ export class Store {
   readonly writer: Writer;
   readonly #unlock: () => void;
 
-  static async open(given: string): Promise<Store> {
+  static async open(given: string, url?: string): Promise<Store> {
     const folder = resolve(given);
-    const db = await openDatabase(folder);
+    const db = await openDatabase(folder, url);
     try {
+      mkdirSync(folder, { recursive: true, mode: 0o700 });
       return new Store(folder, db);
     } catch (error) {
       await db.destroy();

@@ -1,8 +1,8 @@
-// Builds dist/: the host with tsc and Rolldown, and the guest's programs with Bun.
+// Builds dist/: the host and the dashboard with tsc and Rolldown, and the guest's programs with Bun.
 import { spawnSync } from "node:child_process";
 import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { bundle, writeLicences } from "./bundle.mjs";
+import { bundle, bundleDashboard, writeLicences } from "./bundle.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -20,6 +20,7 @@ run(process.execPath, "dist/tools/search/build-lexicon.js");
 const { findBun } = await import("../dist/backends/bubblewrap/programs.js");
 // The entry points are replaced. The other modules stay, for tests and benchmarks of one part.
 await bundle();
+await bundleDashboard();
 chmodSync("dist/cli/main.js", 0o755);
 
 const programs = {

@@ -1,6 +1,6 @@
 // Joins the host's modules into a few files, since Node spends longer finding and linking modules than running them.
 // All entry points share chunks: a tools module imports the library, and the command must know its classes.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "rolldown";
 
 /** What a start waits for. Every other package is loaded from node_modules, as it is installed. */
@@ -40,4 +40,25 @@ export async function bundle() {
     output: { dir: "dist", chunkFileNames: "[name]-[hash].js", minifyInternalExports: false },
   });
   writeLicences("dist/LICENSES.txt", output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn));
+}
+
+/** The dashboard with its libraries and fonts, as the files that the server sends. */
+export async function bundleDashboard() {
+  const [source, dir] = ["src/dashboard", "dist/dashboard"];
+  const { output } = await build({
+    input: `${source}/main.tsx`,
+    platform: "browser",
+    tsconfig: `${source}/tsconfig.json`,
+    output: { dir, minify: true },
+  });
+  cpSync(`${source}/static`, dir, { recursive: true });
+  const styles = readdirSync(`${source}/styles`).map((name) => readFileSync(`${source}/styles/${name}`, "utf8"));
+  writeFileSync(`${dir}/main.css`, styles.join("\n"));
+  const fonts = ["geist", "geist-mono"].map((name) => {
+    const folder = `node_modules/@fontsource-variable/${name}`;
+    cpSync(`${folder}/files/${name}-latin-wght-normal.woff2`, `${dir}/${name}.woff2`);
+    return folder;
+  });
+  const libraries = output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn);
+  writeLicences(`${dir}/LICENSES.txt`, [...libraries, ...fonts]);
 }

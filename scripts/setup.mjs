@@ -11,6 +11,7 @@ const SYSTEM_PACKAGES = {
   bubblewrap: "bwrap",
   python3: "/usr/bin/python3",
   ...(purpose === "test" && { curl: "/usr/bin/curl", git: "/usr/bin/git", jq: "jq", openssl: "openssl" }),
+  ...(purpose === "test" && { chromium: "chromium" }),
   ...(purpose === "bench" && { curl: "/usr/bin/curl", socat: "socat", ripgrep: "rg" }),
 };
 /** The tests run real libraries in a space. */

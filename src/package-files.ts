@@ -12,4 +12,5 @@ export const { name: NAME, version: VERSION }: { name: string; version: string }
 export const OWN_CODE = fileURLToPath(new URL(".", import.meta.url));
 export const OWN_COMMAND = inPackage("dist/cli/main.js");
 export const GUEST_BUILD = inPackage("dist/guest");
+export const DASHBOARD_BUILD = inPackage("dist/dashboard");
 export const LEXICON_PATH = inPackage("dist/tools/search/lexicon.json");

@@ -2,6 +2,7 @@ import { existsSync, realpathSync } from "node:fs";
 import { isWithin } from "../backends/paths.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
+import { dashboardUrl } from "../server/dashboard.ts";
 import { flushLog, log } from "../server/log.ts";
 import { Origins } from "../server/origins.ts";
 import { startServer } from "../server/server.ts";
@@ -83,7 +84,7 @@ export async function serve(flags: Flags): Promise<void> {
       const key = await settleOwnKey(service.store.db, process.env[KEY_VARIABLE]?.trim() || undefined);
       if (key) process.stdout.write(`API key, shown only now: ${key}\n`);
       const server = await startServer(service, { host, port, origins });
-      process.stdout.write(`Listening on ${server.url}\n`);
+      process.stdout.write(`Listening on ${server.url}\nThe dashboard is at ${dashboardUrl(server.url)}\n`);
       log("info", "started", { url: server.url, data });
       log("info", "stopping", { signal: await signals.first });
       await server.stop(signals.graceOf(grace));

@@ -14,7 +14,7 @@ export type SpaceQuery = z.input<typeof spaceQuery>;
 export type HistoryQuery = z.input<typeof historyQuery>;
 
 /** `after` is the last space of the page before. */
-export type Page = { after?: Pick<SpaceInfo, "createdAt" | "id">; limit?: number };
+export type Page = { after?: Pick<SpaceInfo, "createdAt" | "id">; limit?: number; order?: "asc" | "desc" };
 
 /** Times are milliseconds since 1970. */
 export type SpaceInfo = {

@@ -8,6 +8,7 @@ import { Hono } from "hono";
 import { ownPorts } from "../gate/network/own-ports.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { type App, bearerOf, type Exchange } from "./context.ts";
+import { mountDashboard } from "./dashboard.ts";
 import { mountE2b } from "./e2b/index.ts";
 import type { Caller } from "./keyring.ts";
 import { log } from "./log.ts";
@@ -99,6 +100,7 @@ export async function startServer(service: SpaceService, options: ServerOptions)
   app.onError((error, c) => problemResponse(error, c.env));
   mountE2b(app, service);
   mountMcp(app, service);
+  mountDashboard(app);
   mountRest(app, service);
 
   function answer(request: Request, exchange: Exchange): Response | Promise<Response> {

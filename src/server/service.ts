@@ -110,6 +110,11 @@ export class SpaceService {
     });
   }
 
+  /** The options of a space that asks for nothing. */
+  defaultsFor({ tenant }: Caller): Promise<SpaceOptions> {
+    return this.#blueprints.optionsFor(tenant, { request: {}, doors: {} }, refuse);
+  }
+
   /** Use this and not `space.fork()`, which knows no quota. */
   async fork(caller: Caller, space: Space, options: ForkOptions = {}): Promise<Space> {
     const metadata = options.metadata && {

@@ -76,14 +76,15 @@ export class Store {
   }
 
   /** Oldest first, without those that have expired. */
-  listSpaces(tenant: string, { metadata = {}, after, limit }: SpaceQuery & Page): Promise<SpaceRow[]> {
-    let query = this.#spacesOf(tenant).selectAll().orderBy("created_at").orderBy("id");
+  listSpaces(tenant: string, { metadata = {}, after, limit, order = "asc" }: SpaceQuery & Page): Promise<SpaceRow[]> {
+    let query = this.#spacesOf(tenant).selectAll().orderBy("created_at", order).orderBy("id", order);
     for (const [name, value] of Object.entries(metadata)) {
       const label = this.db.selectFrom("labels").select("space_id").where("name", "=", this.sealer.fingerprint(name));
       query = query.where("id", "in", label.where("value", "=", this.sealer.fingerprint(value)));
     }
+    const follows = order === "asc" ? ">" : "<";
     if (after)
-      query = query.where((is) => is(is.refTuple("created_at", "id"), ">", is.tuple(after.createdAt, after.id)));
+      query = query.where((is) => is(is.refTuple("created_at", "id"), follows, is.tuple(after.createdAt, after.id)));
     return (limit === undefined ? query : query.limit(limit)).execute();
   }
 

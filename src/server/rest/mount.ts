@@ -6,6 +6,7 @@ import { parseJson, readBody } from "../body.ts";
 import { type App, bearerOf, type RequestContext } from "../context.ts";
 import { problemResponse } from "../problems.ts";
 import type { SpaceService } from "../service.ts";
+import { catalogRoutes } from "./catalog.ts";
 import { Idempotency } from "./idempotency.ts";
 import { openApiDocument } from "./openapi.ts";
 import { type Call, type Route, toResponse } from "./route.ts";
@@ -47,7 +48,7 @@ export function mountRest(app: App, service: SpaceService): void {
     });
   }
 
-  const routes = [...spacesRoutes(service), ...spaceRoutes(service)];
+  const routes = [...spacesRoutes(service), ...spaceRoutes(service), ...catalogRoutes(service)];
   for (const route of routes) app.on(route.method, route.path, (c) => answer(route, c));
 
   let document: object | undefined;

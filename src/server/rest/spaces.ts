@@ -44,11 +44,12 @@ export const spacesRoutes = (service: SpaceService): Route[] => [
       summary: "List the spaces, oldest first",
       query: pageQuery.extend({
         metadata: labels.optional().describe("A JSON object of entries that a space must have."),
+        order: z.enum(["asc", "desc"]).optional().describe("With desc, newest first."),
       }),
       response: pageSchema(spaceInfoSchema),
     },
-    async ({ caller, query: { metadata, cursor, limit } }) =>
-      pageOf(await service.list(caller, { metadata, after: placeOf(cursor), limit: limit + 1 }), limit, cursorAt),
+    async ({ caller, query: { cursor, limit, ...rest } }) =>
+      pageOf(await service.list(caller, { ...rest, after: placeOf(cursor), limit: limit + 1 }), limit, cursorAt),
   ),
   route(
     { method: "GET", path: "/v1/spaces/:id", name: "getSpace", summary: "Describe a space", response: spaceInfoSchema },

@@ -9,6 +9,7 @@ import { knowledgeRoutes } from "./knowledge.ts";
 import { lifetimeRoutes } from "./lifetime.ts";
 import { Lines } from "./lines.ts";
 import { processRoutes } from "./processes.ts";
+import { programRoutes } from "./programs.ts";
 import { runRoutes } from "./runs.ts";
 import { Seats } from "./seats.ts";
 import { routesUnder } from "./space-route.ts";
@@ -33,6 +34,7 @@ export function spaceRoutes(service: SpaceService): Route[] {
   });
   return [
     ...runRoutes(under, feeds, service),
+    ...programRoutes(under, service.store),
     ...fileRoutes(under, feeds),
     ...processRoutes(under, feeds),
     ...knowledgeRoutes(under),

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import { detailSchema, kernelLanguageSchema } from "../../../protocol/options.ts";
 import { skillInput } from "../../../protocol/skills.ts";
+import type { Skills } from "../../../skills/skills.ts";
 import { pageOf, pageQuery, pageSchema } from "../paging.ts";
 import type { Route } from "../route.ts";
 import { type SpaceRoute, whole } from "./space-route.ts";
@@ -14,7 +15,7 @@ const detail = detailSchema.optional();
 const foundSchema = pageSchema(
   z.union([z.string(), z.object({ name: z.string(), description: z.string(), declaration: z.string().optional() })]),
 );
-const skillSchema = z.looseObject({
+export const skillSchema = z.looseObject({
   name: z.string(),
   code: z.string(),
   description: z.string(),
@@ -24,6 +25,11 @@ const skillSchema = z.looseObject({
   problems: z.array(z.string()),
 });
 const sentences = pageSchema(z.string());
+
+export async function skillPage(skills: Skills, { cursor = "", limit }: z.output<typeof pageQuery>) {
+  const rest = (await skills.list()).filter(({ name }) => name > cursor).sort((a, b) => (a.name < b.name ? -1 : 1));
+  return pageOf(rest, limit, ({ name }) => name);
+}
 
 export const knowledgeRoutes = (under: SpaceRoute): Route[] => [
   under(
@@ -109,14 +115,7 @@ export const knowledgeRoutes = (under: SpaceRoute): Route[] => [
       query: pageQuery,
       response: pageSchema(skillSchema),
     },
-    async ({ skills }, { query: { cursor = "", limit } }) => {
-      const rest = (await skills.list()).filter(({ name }) => name > cursor);
-      return pageOf(
-        rest.sort((a, b) => (a.name < b.name ? -1 : 1)),
-        limit,
-        ({ name }) => name,
-      );
-    },
+    ({ skills }, { query }) => skillPage(skills, query),
   ),
   under(
     {

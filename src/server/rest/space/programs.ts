@@ -1,0 +1,59 @@
+// What a space has run. Reading it wakes nothing.
+import { type Program, programSchema } from "../../../protocol/browse.ts";
+import { parkedIn } from "../../../spaces/durable/parked.ts";
+import { runNotFound } from "../../../spaces/runs.ts";
+import { findProgram, listPrograms, type ProgramRow } from "../../../store/programs.ts";
+import type { Store } from "../../../store/store.ts";
+import { wellFormed } from "../../../toolkit/shorten.ts";
+import { cursorAt, pageOf, pageQuery, pageSchema, placeOf } from "../paging.ts";
+import type { Route } from "../route.ts";
+import type { SpaceRoute } from "./space-route.ts";
+
+const LISTED_CODE = 300;
+
+function programIn({ id, status, program, started_at, ended_at }: ProgramRow): Program {
+  const { language, code } = JSON.parse(program);
+  return { id, status, language, code, startedAt: started_at, endedAt: ended_at };
+}
+
+const shortened = ({ code, ...rest }: Program): Program => ({
+  ...rest,
+  code: code.length > LISTED_CODE ? `${wellFormed(code.slice(0, LISTED_CODE))}…` : code,
+});
+
+export const programRoutes = (under: SpaceRoute, store: Store): Route[] => [
+  under(
+    {
+      method: "GET",
+      path: "/runs",
+      name: "listRuns",
+      summary: "List the runs, newest first, each with the start of its program",
+      query: pageQuery,
+      response: pageSchema(programSchema),
+    },
+    async ({ id }, { query: { limit, cursor } }) => {
+      const rows = await listPrograms(store.db, id, limit + 1, placeOf(cursor));
+      return pageOf(rows.map(programIn).map(shortened), limit, (last) =>
+        cursorAt({ createdAt: last.startedAt, id: last.id }),
+      );
+    },
+  ),
+  under(
+    {
+      method: "GET",
+      path: "/runs/:run/program",
+      name: "getProgram",
+      summary: "Get a run's program: up to 16 KiB, or all of it while the run waits",
+      response: programSchema,
+    },
+    async ({ id }, { param }) => {
+      const row = await findProgram(store.db, id, param("run"));
+      if (!row) throw runNotFound(param("run"));
+      const program = programIn(row);
+      // Whoever approves must see what padding has pushed past the cut. The record for a replay has it.
+      if (row.status !== "waiting" || !program.code.endsWith("…")) return program;
+      const waiting = await store.findRun(id, row.id);
+      return waiting?.sealed ? { ...program, code: parkedIn(waiting, store).job.code } : program;
+    },
+  ),
+];

@@ -1,4 +1,4 @@
-// Installs what is missing, saying so, and builds. Usage: setup.mjs [test | bench]
+// Installs what is missing, saying so, and builds. Usage: setup.mjs [test | engines | bench]
 import { spawnSync } from "node:child_process";
 import { existsSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -12,6 +12,7 @@ const SYSTEM_PACKAGES = {
   python3: "/usr/bin/python3",
   ...(purpose === "test" && { curl: "/usr/bin/curl", git: "/usr/bin/git", jq: "jq", openssl: "openssl" }),
   ...(purpose === "test" && { chromium: "chromium" }),
+  ...(purpose === "engines" && { postgresql: "pg_ctlcluster", systemd: "systemd-analyze" }),
   ...(purpose === "bench" && { curl: "/usr/bin/curl", socat: "socat", ripgrep: "rg" }),
 };
 /** The tests run real libraries in a space. */

@@ -1,4 +1,4 @@
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { z } from "zod";
 import { tool } from "../../src/index.ts";
 import { resultOf } from "../support.ts";
@@ -35,7 +35,7 @@ export function approvals(subject) {
     const controller = new AbortController();
     const { id } = await space.run("pay(3)", { signal: controller.signal });
     controller.abort();
-    await vi.waitFor(async () => expect((await space.getRun(id)).status).toBe("cancelled"), 5000);
+    await expect.poll(async () => (await space.getRun(id)).status).toBe("cancelled");
   });
 
   test("onApproval decides batches and a tool's own questions, and can be given again", async () => {

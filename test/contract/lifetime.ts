@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { tool } from "../../src/index.ts";
 import { resultOf } from "../support.ts";
 import { codeOf } from "./support.ts";
@@ -42,7 +42,7 @@ export function lifetime(subject) {
   });
 
   test("a space sleeps where it can, and expires", async () => {
-    const space = await open({ files: { kept: "yes" }, expiresAfter: 60_000 });
+    const space = await open({ files: { kept: "yes" }, expiresAfter: 600_000 });
     if (subject.canSleep) {
       await space.sleep();
       expect((await space.info()).state).toBe("asleep");
@@ -52,6 +52,6 @@ export function lifetime(subject) {
     await space.expireAfter(null);
     expect((await space.info()).expiresAt).toBeNull();
     await space.expireAfter(1);
-    await vi.waitFor(async () => expect(await codeOf(space.info())).toBe("space_closed"), 5000);
+    await expect.poll(() => codeOf(space.info())).toBe("space_closed");
   });
 }

@@ -1,4 +1,4 @@
-import { expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { outputOf, python, resultOf } from "../support.ts";
 import { codeOf, VALUES } from "./support.ts";
 
@@ -102,7 +102,7 @@ export function runs({ open }) {
     terminal.listen({ onStdout: (piece) => (text += piece) });
     await terminal.resize({ cols: 100, rows: 30 });
     await terminal.write("\n");
-    await vi.waitFor(() => expect(text).toContain("30 100"), 5000);
+    await expect.poll(() => text).toContain("30 100");
     await terminal.kill("SIGTERM");
     expect((await terminal.ended).status).toBe("failed");
     expect(terminal.signal).toBe("SIGTERM");

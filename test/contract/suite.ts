@@ -1,4 +1,5 @@
 // What every `Spaces` does alike. `start` gives `{ spaces, end? }`.
+// It mounts nothing, and waits as long as the configuration allows, so it also suits containers and pods.
 import { afterAll, beforeAll, describe, onTestFinished } from "vitest";
 import { approvals } from "./approvals.ts";
 import { files } from "./files.ts";

@@ -1,5 +1,5 @@
 import { jsonSchema } from "ai";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { z } from "zod";
 import { codeTools } from "../../src/agent/sdks/anthropic.ts";
 import { mcp, ToolFailure, tool } from "../../src/index.ts";
@@ -72,18 +72,26 @@ export function tools({ open }) {
 
   test("a tool is aborted with its run, and a background process can call one", async () => {
     const seen = [];
+    let hasHung = false;
     const space = await open({
       tools: {
         hang: tool({
           execute: (_, { abortSignal }) =>
-            new Promise(() => abortSignal.addEventListener("abort", () => seen.push("aborted"))),
+            new Promise(() => {
+              hasHung = true;
+              abortSignal.addEventListener("abort", () => seen.push("aborted"));
+            }),
         }),
         note: tool({ execute: () => seen.push("noted") }),
       },
     });
-    expect((await space.run("hang()", { timeout: 400 })).status).toBe("timeout");
+    // A slow start may use up the time before the call is made.
+    for (let timeout = 400; !hasHung; timeout *= 2) {
+      expect((await space.run("hang()", { timeout })).status).toBe("timeout");
+    }
+    await expect.poll(() => seen).toEqual(["aborted"]);
     await space.shell("(sleep 0.2; tool note) >/dev/null 2>&1 &");
-    await vi.waitFor(() => expect(seen).toEqual(["aborted", "noted"]), 5000);
+    await expect.poll(() => seen).toEqual(["aborted", "noted"]);
   });
 
   test("an MCP server's tools are there, and one that is down is reported", async () => {

@@ -12,11 +12,15 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, get, list, watch, patch, delete]
+    verbs: [create, get, list, patch, delete]
   # A WebSocket begins with a GET, and newer clusters ask for `create` as well.
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
+  # To say why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Only with the `storageClass` option.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

@@ -57,10 +57,33 @@ fill_once() {
   ) 9>"$1/lock" >&2 </dev/null
 }
 
+# clone FROM TO: an engine never changes a layer's files, so those are shared. Its databases it does change.
+clone() {
+  cp -al "$1/." "$2" 2>/dev/null || cp -a --remove-destination "$1/." "$2"
+  (cd "$1" && find . -maxdepth 3 -name '*.db' -exec cp --remove-destination {} "$2/{}" \;)
+}
+
+# Loading the images takes ten times as long as a start, so what the first engine made of them is kept for the next.
+keep_loaded() {
+  for part in "${image_store[@]}"; do
+    mkdir -p "$part"
+    clone "$dir/$part" "$PWD/$part"
+  done
+}
+
 # Runs this script again with --engine, as process 1 of new namespaces: when that ends, so does all that it started.
 # Sets `dir`, the engine's own folder, and `engine`, the process that holds the namespaces.
+# Empties `images` if the engine has them from its start.
 start_engine() {
   dir=$(mktemp -d -t "${0##*/}.XXXXXX")
+  loaded=${images%/*}/${cache##*/}
+  if [[ -e $loaded/complete ]]; then
+    for part in "${image_store[@]}"; do
+      mkdir -p "$dir/$part"
+      clone "$loaded/$part" "$dir/$part"
+    done
+    images=
+  fi
   export ENGINE_LOG=$dir/engine.log
   env -i HOME="$dir" PATH="$cache/conda/bin:$cache/usr/bin:$cache/usr/sbin:/usr/sbin:/usr/bin:/sbin:/bin" \
     setsid setpriv --pdeathsig KILL unshare --net --mount --pid --cgroup --uts --ipc --kill-child --mount-proc \

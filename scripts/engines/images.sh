@@ -17,7 +17,7 @@ copy_files() {
   cut -c2- <<<"$paths" | tar -cC / --no-recursion -T - | tar -xC "$1"
   { xargs -rd '\n' sh -c 'find "$@" -maxdepth 0 -type f \( -perm -100 -o -name "*.so*" \)' sh <<<"$paths" |
     xargs -rd '\n' ldd 2>/dev/null || :; } | awk '/^\t/ { print $2 == "=>" ? $3 : $1 }' | grep ^/ | sort -u |
-    xargs -r cp -Ln --parents -t "$1"
+    xargs -rn1 cp -Ln --parents -t "$1"
 }
 
 new_root() {

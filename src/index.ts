@@ -33,6 +33,7 @@ export type { Policy, SecretOptions } from "./protocol/policy.ts";
 export type { HistoryQuery, SnapshotInfo, SpaceInfo } from "./protocol/queries.ts";
 export type { Run, RunError, RunOutput, ToolCallRecord } from "./protocol/run.ts";
 export type { Skill, SkillInput } from "./protocol/skills.ts";
+export type { Stats, StatsQuery } from "./protocol/stats.ts";
 export type { ContextInfo } from "./spaces/contexts.ts";
 export type { FileEvent, FileWatch, WatchOptions } from "./spaces/file-watch.ts";
 export type { FileEntry, Match } from "./spaces/files.ts";

@@ -77,6 +77,7 @@ test("a space comes back with its files, options, skills and history, and says t
   const space = await spaces.get(made.id, { tools });
   expect(await space.getRun(run.id)).toEqual(run);
   expect(await space.history()).toMatchObject([
+    { type: "skill", action: "save", name: "one" },
     { type: "call", tool: "mail" },
     { type: "run", runId: run.id },
   ]);

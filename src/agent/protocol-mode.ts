@@ -7,6 +7,7 @@ import type { Run } from "../protocol/run.ts";
 import { shellEvent } from "../spaces/apply.ts";
 import type { Space } from "../spaces/interface.ts";
 import { readOperations } from "../spaces/operations-text.ts";
+import { countShown } from "../toolkit/toolkit.ts";
 import { eventsIn, fitEvent } from "./set-aside.ts";
 import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
 
@@ -58,7 +59,9 @@ export function protocolMode(space: Space): Mode {
     // An approval's input is for a person, and has its personal data in the clear.
     const event = await fitEvent(space, whole.type === "shell" ? { ...whole, approvals: undefined } : whole);
     const isError = "success" in event && !event.success;
-    turn.add({ type: "tool-result", id, name: event.type, text: JSON.stringify(event), isError, images: [], run });
+    const text = JSON.stringify(event);
+    await countShown(space, text, { runId: run?.id });
+    turn.add({ type: "tool-result", id, name: event.type, text, isError, images: [], run });
     return event;
   }
 

@@ -6,7 +6,7 @@ import type { HistoryEvent } from "../protocol/history.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import * as schemas from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
-import { type HistoryQuery, historyQuery, type SpaceInfo } from "../protocol/queries.ts";
+import { type HistoryQuery, historyQuery, type Shown, type SpaceInfo, shownSchema } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Contexts, Files, Skills, Space, SpaceProcess, SpaceTools } from "../spaces/interface.ts";
 import { type Briefing, createToolkit, type Toolkit } from "../toolkit/toolkit.ts";
@@ -127,6 +127,10 @@ export class RemoteSpace implements Space {
     const { after, limit, runId } = parse(historyQuery, query, "history options");
     const last = after === undefined ? limit : undefined;
     return this.#api.items("/history", { query: { runId, cursor: after, last } }, limit);
+  }
+
+  async noteShown(shown: Shown): Promise<void> {
+    await this.#api.json("POST", "/shown", { json: parse(shownSchema, shown, "options") });
   }
 
   async reveal(text: string): Promise<string> {

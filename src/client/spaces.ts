@@ -7,6 +7,7 @@ import { spaceOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import { compilePattern, namedPatterns, type PiiOptions } from "../protocol/pii-options.ts";
 import { type SnapshotInfo, type SpaceInfo, type SpaceQuery, spaceQuery } from "../protocol/queries.ts";
+import { type Stats, type StatsQuery, statsQuery } from "../protocol/stats.ts";
 import type { Space, Spaces } from "../spaces/interface.ts";
 import type { Functions, SpaceOptions } from "../spaces/settings.ts";
 import { Api, asContent, Http, segment } from "./http.ts";
@@ -108,8 +109,8 @@ class RemoteSpaces implements Spaces {
     await this.#api.json("DELETE", `/snapshots/${segment(id, "id")}`);
   }
 
-  stats(): ReturnType<Spaces["stats"]> {
-    return this.#api.json("GET", "/stats");
+  async stats(query: StatsQuery = {}): Promise<Stats> {
+    return this.#api.json("GET", "/stats", { query: parse(statsQuery, query, "stats options"), isPlain: true });
   }
 
   /** The spaces stay on the server, and their runs go on. */

@@ -13,7 +13,8 @@ import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { ToolTest } from "../tools/tool-rules.ts";
 import type { Approvals, Restored } from "./approvals.ts";
-import { asWritten, type History } from "./history.ts";
+import type { History } from "./history.ts";
+import { asWritten } from "./history-shelves.ts";
 import type { Journal } from "./journal.ts";
 import type { Ledger, OpenCall } from "./ledger.ts";
 import type { Shield } from "./shield.ts";
@@ -50,8 +51,8 @@ export type CallRequest = {
   authorship(entry: Entry): Authorship | undefined;
   /** The call may wait for days, and must not hold up others meanwhile. */
   setAside(): void;
-  /** Throws, with nothing sent, if the value cannot cross. */
-  resolve(value: unknown): void;
+  /** Gives the bytes that the value took. Throws, with nothing sent, if it cannot cross. */
+  resolve(value: unknown): number;
   reject(code: ErrorCode, failure: CallFailure): void;
 };
 
@@ -203,9 +204,10 @@ class Call {
     const open = this.#open as OpenCall;
     if (!this.#request.ledger.close(open, true)) return;
     let sent: unknown;
+    let bytes: number;
     try {
       sent = this.#forCode(output);
-      this.#request.resolve(sent);
+      bytes = this.#request.resolve(sent);
     } catch (error) {
       open.record.ok = false;
       this.#refuse(
@@ -213,7 +215,7 @@ class Call {
       );
       return;
     }
-    this.#record();
+    this.#record({ type: "call", tool: open.record.tool, ok: true, duration: open.record.duration, bytes });
     // A learned type shows keys, so it is learned from what the code got.
     this.#entry.observe(sent instanceof Sealed ? output : sent);
   }
@@ -245,7 +247,22 @@ class Call {
     } catch {
       this.#request.reject(code, { message }); // The details cannot cross.
     }
-    this.#record({ code, message: this.#gate.history.cut(message, 1000) });
+    const { history } = this.#gate;
+    const { tool = this.#request.name, duration = 0 } = this.#open?.record ?? {};
+    const failure = { code, message: history.cut(message, 1000) };
+    this.#record({
+      type: "call",
+      tool,
+      ok: false,
+      duration,
+      error: failure,
+      ...(!this.#isKnown() && { unknown: true }),
+    });
+  }
+
+  /** A call can be refused before its tool is looked up. */
+  #isKnown(): boolean {
+    return (this.#entry ?? this.#gate.catalog.peek(this.#request.name)) !== undefined;
   }
 
   #forCode(value: unknown): unknown {
@@ -257,12 +274,8 @@ class Call {
     return seen;
   }
 
-  #record(error?: CallEvent["error"]): void {
-    const { name, ledger, sent } = this.#request;
-    const { tool = name, duration = 0 } = this.#open?.record ?? {};
-    const event: CallEvent = { type: "call", tool, ok: !error, duration };
-    if (error) event.error = error;
-    this.#gate.history.record(event, ledger.rootId, sent.json);
+  #record(event: CallEvent): void {
+    this.#gate.history.record(event, this.#request.ledger.rootId, this.#request.sent.json);
   }
 }
 

@@ -1,104 +1,76 @@
-// A space's audit trail, in bounded memory. Recording is on a call's path, so redacting waits until it is read.
-import type { Happening, HistoryEvent } from "../protocol/history.ts";
-import type { CallArguments } from "../protocol/messages.ts";
+// A space's audit trail: what is recorded of each thing that happens.
+import type { CallEvent, Happening, HistoryEvent, SkillEvent } from "../protocol/history.ts";
 import type { HistoryQuery } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
-import { copyValue, decodeValue } from "../protocol/values.ts";
+import { type Entry, readEntry, Shelves } from "./history-shelves.ts";
 import type { Tally } from "./pii/personal-data.ts";
-import type { Shield } from "./shield.ts";
+import { Shield } from "./shield.ts";
 
-type Entry = {
-  order: number;
-  time: number;
-  runId: string | undefined;
-  event: Happening;
-  bytes: number;
-  input?: string;
-};
-
-/** For each type, so that a flood of calls cannot push out the runs and decisions. */
-const BYTES_PER_TYPE = 4 * 1024 * 1024;
 /** About what an entry takes besides its texts. */
 const ENTRY_BYTES = 200;
 /** A longer input is kept as the start of its JSON. */
 const INPUT_LENGTH = { call: 2048, decision: 64 * 1024 };
 const CODE_LENGTH = 16 * 1024;
+const NAME_LENGTH = 200;
+const QUERY_LENGTH = 500;
+const FOUND_TOOLS = 20;
+/** A call can be a hit for so many of the latest searches that have had none. */
+const OPEN_SEARCHES = 10;
 /** No secret or personal value is longer, so one that a cut would split is whole within this much more. */
 const CUT_MARGIN = 64 * 1024;
-
-/** The latest events of one type. */
-class Shelf {
-  entries: Entry[] = [];
-  dropped = 0;
-  #bytes = 0;
-
-  add(entry: Entry): void {
-    this.entries.push(entry);
-    this.#bytes += entry.bytes;
-    if (this.#bytes <= BYTES_PER_TYPE) return;
-    // A quarter at a time, so that each event is moved only a few times.
-    let count = 0;
-    while (this.#bytes > BYTES_PER_TYPE * 0.75) this.#bytes -= (this.entries[count++] as Entry).bytes;
-    this.entries = this.entries.slice(count);
-    this.dropped += count;
-  }
-}
+const NO_SHIELD = new Shield();
 
 function textLength(event: Happening): number {
   if (event.type !== "call" && event.type !== "run") return JSON.stringify(event).length;
   return (event.type === "call" ? event.tool : event.code).length + (event.error?.message.length ?? 0);
 }
 
-/** A call's arguments as their reader would write them: the one object, or else the values in order. */
-export function asWritten([values, keywords]: CallArguments): unknown {
-  const given = keywords ? [...values, keywords] : values;
-  return given.length > 1 ? given : given[0];
-}
-
-function readInput({ event, input = "" }: Entry): unknown {
-  try {
-    const value = decodeValue({ json: input, tagged: input.includes('"$type"') });
-    return event.type === "call" ? asWritten(value as CallArguments) : value;
-  } catch {
-    return input; // It was cut, or its call was refused as malformed.
-  }
-}
-
 export class History {
-  readonly #shield: Shield;
-  #shelves: Partial<Record<Happening["type"], Shelf>> = {};
+  readonly source: Entry["source"];
+  readonly shelves = new Shelves();
   /** Runs whose events are not recorded. */
   readonly ignored = new Set<string>();
-  onRecord: (() => void) | undefined;
+  onRecord: ((entry: Entry) => void) | undefined;
   #count = 0;
+  /** What each open search found. */
+  #searches: string[][] = [];
 
-  constructor(shield: Shield) {
-    this.#shield = shield;
+  constructor(spaceId: string, shield: Shield) {
+    this.source = { spaceId, shield };
   }
 
   /** `json` is a call's arguments as the guest sent them, or the input that was decided on. */
   record(event: Happening, runId?: string, json?: string): void {
     if (this.ignored.size > 0 && this.ignored.has(runId ?? "")) return;
+    if (this.#searches.length > 0 && event.type === "call") this.#noteHits(event);
     const input = json && this.cut(json, event.type === "call" ? INPUT_LENGTH.call : INPUT_LENGTH.decision);
     const bytes = ENTRY_BYTES + textLength(event) + (input?.length ?? 0);
-    this.#shelfFor(event).add({ order: ++this.#count, time: Date.now(), runId, event, bytes, input });
-    this.onRecord?.();
+    const entry = { order: ++this.#count, time: Date.now(), runId, event, bytes, input, source: this.source };
+    this.shelves.add(entry);
+    this.onRecord?.(entry);
   }
 
   recordRun(
     { language, code }: { language: string; code: string },
     { id, status, exitCode, duration, error }: Run,
   ): void {
-    const failure = error && { error: { name: error.name, message: this.cut(error.message, 1000) } };
+    const failure = error && { error: { name: this.#name(error.name), message: this.cut(error.message, 1000) } };
     this.record(
       { type: "run", language, code: this.cut(code, CODE_LENGTH), status, exitCode, duration, ...failure },
       id,
     );
   }
 
-  /** As history shows it. */
-  codeOf(code: string): string {
-    return this.#shield.textsToModel(this.cut(code, CODE_LENGTH));
+  /** An empty query only lists the tools. */
+  recordSearch(query: string, tools: string[]): void {
+    if (!query.trim()) return;
+    const found = tools.slice(0, FOUND_TOOLS);
+    this.record({ type: "search", query: this.cut(query.trim(), QUERY_LENGTH), found });
+    if (found.length > 0) this.#searches = [...this.#searches, found].slice(-OPEN_SEARCHES);
+  }
+
+  recordSkill(action: SkillEvent["action"], name: string, runId?: string): void {
+    this.record({ type: "skill", action, name: this.#name(name) }, runId);
   }
 
   /** Nothing is recorded if nothing was replaced. */
@@ -106,75 +78,57 @@ export class History {
     if (Object.keys(counts).length > 0) this.record({ type: "tokenization", in: place, counts: { ...counts } }, runId);
   }
 
+  /** As history shows it. */
+  codeOf(code: string): string {
+    return this.source.shield.textsToModel(this.cut(code, CODE_LENGTH));
+  }
+
   /** The start of a text that may be too long to keep. */
   cut(text: string, length: number): string {
     if (text.length <= length) return text;
-    const start = this.#shield.textsToModel(text.slice(0, length + CUT_MARGIN)).slice(0, length);
+    const start = this.source.shield.textsToModel(text.slice(0, length + CUT_MARGIN)).slice(0, length);
     // Through bytes, since a slice keeps all of its text alive.
     return Buffer.from(`${start}…`).toString();
   }
 
-  get isEmpty(): boolean {
-    return Object.keys(this.#shelves).length === 0;
-  }
-
   /** Oldest first. */
   list({ after, limit = Infinity, runId }: HistoryQuery = {}): HistoryEvent[] {
-    const wanted = this.#entries().filter(
-      (entry) => entry.order > (after ?? 0) && entry.runId === (runId ?? entry.runId),
-    );
+    const wanted = this.shelves.page({ after, runId });
     const page = after === undefined ? wanted.slice(-limit) : wanted.slice(0, limit);
     const isWhole = !after && page.length === wanted.length;
-    return [...(isWhole ? this.#gaps() : []), ...page.map((entry) => this.#read(entry))];
+    return [...(isWhole ? this.shelves.gaps() : []), ...page.map(readEntry)];
   }
 
   /** Hands its events over to a store. A request's outcome is filled in later, so one stays for up to `patience`. */
   take(patience: number): HistoryEvent[] {
-    const [events, entries] = [this.#gaps(), this.#entries()];
+    const [events, entries] = [this.shelves.gaps(), this.shelves.page()];
     const due = Date.now() - patience;
-    this.#shelves = {};
+    this.shelves.clear();
     for (const entry of entries) {
       const { event, time } = entry;
-      if (event.type !== "request" || event.status || event.reason || time <= due) events.push(this.#read(entry));
-      else this.#shelfFor(event).add(entry);
+      if (event.type !== "request" || event.status || event.reason || time <= due) events.push(readEntry(entry));
+      else this.shelves.add(entry);
     }
     return events;
   }
 
-  #shelfFor({ type }: Happening): Shelf {
-    this.#shelves[type] ??= new Shelf();
-    return this.#shelves[type];
+  /** A copy that holds nothing of the space's secrets and personal data. */
+  redacted(entry: Entry): Entry {
+    const { id: _, time: __, runId: ___, ...event } = readEntry(entry);
+    const source = { spaceId: this.source.spaceId, shield: NO_SHIELD };
+    return { ...entry, event: event as Happening, input: undefined, source };
   }
 
-  #entries(): Entry[] {
-    return Object.values(this.#shelves)
-      .flatMap(({ entries }) => entries)
-      .sort((a, b) => a.order - b.order);
+  /** A name that a program chose goes into rollups, so it is redacted at once. */
+  #name(name: string): string {
+    return this.source.shield.textsToModel(this.cut(name, NAME_LENGTH));
   }
 
-  #gaps(): HistoryEvent[] {
-    return (Object.entries(this.#shelves) as [Happening["type"], Shelf][])
-      .filter(([, { dropped }]) => dropped > 0)
-      .map(([of, { dropped, entries }]) => ({
-        id: 0,
-        type: "dropped",
-        of,
-        count: dropped,
-        time: entries[0]?.time ?? 0,
-      }));
-  }
-
-  #read(entry: Entry): HistoryEvent {
-    const { event, order: id, time, runId } = entry;
-    const input = entry.input && this.#shield.toModel(readInput(entry));
-    const redacted = this.#shield.isIdle ? (copyValue(event) as Happening) : this.#shield.textsToModel(event);
-    return {
-      id,
-      ...redacted,
-      type: event.type,
-      time,
-      ...(runId && { runId }),
-      ...(input !== undefined && { input }),
-    } as HistoryEvent;
+  #noteHits(call: CallEvent): void {
+    // The call that makes a search ends after it, and may be among its results.
+    if (call.tool === "search_tools" || !this.#searches.some((found) => found.includes(call.tool))) return;
+    const open = this.#searches.filter((found) => !found.includes(call.tool));
+    call.searchHits = this.#searches.length - open.length;
+    this.#searches = open;
   }
 }

@@ -76,8 +76,9 @@ export class Journal {
       },
       resolve: (value) => {
         const encoded = value === undefined ? undefined : encodeValue(value);
-        request.resolve(value instanceof Uint8Array ? value : encoded && new Sealed(encoded));
+        const bytes = request.resolve(value instanceof Uint8Array ? value : encoded && new Sealed(encoded));
         answer(encoded);
+        return bytes;
       },
       reject: (code: ErrorCode, failure: CallFailure) => {
         request.reject(code, failure);

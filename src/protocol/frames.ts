@@ -28,8 +28,8 @@ export class FrameWriter {
     return this.#end - this.#start;
   }
 
-  /** Throws, with nothing added, if the value cannot cross. */
-  add(head: object, value?: unknown, strict = false, maxBytes = 2 ** 30): void {
+  /** Gives the size of its body. Throws, with nothing added, if the value cannot cross. */
+  add(head: object, value?: unknown, strict = false, maxBytes = 2 ** 30): number {
     // Encoding comes first, since a getter that it runs may itself add and take frames.
     const encoded = value === undefined || value instanceof Uint8Array ? undefined : encodeValue(value, strict);
     const body = encoded?.json ?? (value as Uint8Array | undefined) ?? "";
@@ -52,6 +52,7 @@ export class FrameWriter {
     slab.writeUInt32LE(bodyBytes, at + 4);
     slab[at + 8] = encoded ? (encoded.tagged ? TAGGED_BODY : JSON_BODY) : value === undefined ? NOTHING : BYTES;
     this.#end = bodyAt + bodyBytes;
+    return bodyBytes;
   }
 
   /** All that has been added since the last time. Its memory is not used again. */

@@ -17,11 +17,21 @@ export type CallEvent = {
   input?: unknown;
   /** The size of its result. */
   bytes?: number;
+  /** It reached no tool, so its name is whatever the program wrote. */
+  unknown?: true;
+  /** How many searches had found this tool, and had led to no call until now. */
+  searchHits?: number;
   error?: { code: string; message: string };
 };
 
 /** `found` holds full names, as a call's `tool` does, best first. */
 export type SearchEvent = { type: "search"; query: string; found: string[] };
+
+/** A skill is used when a program imports it, or when a program or a model loads it. */
+export type SkillEvent = { type: "skill"; action: "save" | "import" | "load"; name: string };
+
+/** The size of a text that a model was given. */
+export type ShownEvent = { type: "shown"; bytes: number };
 
 export type DecisionEvent = {
   type: "decision";
@@ -55,10 +65,25 @@ export type TokenizationEvent = { type: "tokenization"; in: string; counts: Reco
 /** Stands for the oldest events of one type, which were dropped to bound memory. */
 export type DroppedEvent = { type: "dropped"; of: Happening["type"]; count: number };
 
-export type Happening = RunEvent | CallEvent | SearchEvent | DecisionEvent | RequestEvent | TokenizationEvent;
+export type Happening =
+  RunEvent | CallEvent | SearchEvent | SkillEvent | ShownEvent | DecisionEvent | RequestEvent | TokenizationEvent;
 
 /** `id` grows with each event. `time` is in milliseconds since 1970. */
 export type HistoryEvent = (Happening | DroppedEvent) & { id: number; time: number; runId?: string };
+
+export type EventType = HistoryEvent["type"];
+
+export const EVENT_TYPES = Object.keys({
+  run: 0,
+  call: 0,
+  search: 0,
+  skill: 0,
+  shown: 0,
+  decision: 0,
+  request: 0,
+  tokenization: 0,
+  dropped: 0,
+} satisfies Record<EventType, 0>) as readonly EventType[];
 
 /** An event among those of all spaces. */
 export type TenantEvent = HistoryEvent & { spaceId: string };

@@ -23,7 +23,7 @@ export const guestMessage = z.discriminatedUnion("type", [
   // The body is `CallArguments`. `skill` is the `origin` of the bundle whose code makes the call.
   z.object({ type: z.literal("call"), id, name, run: name.optional(), skill: name.optional() }),
   // Asks for a `SkillBundle`.
-  z.object({ type: z.literal("skill"), id, name, withFiles: z.boolean() }),
+  z.object({ type: z.literal("skill"), id, name, withFiles: z.boolean(), isImport: z.boolean().optional() }),
   // The body is something for the run's `outputs`.
   z.object({ type: z.literal("display"), id, run: name }),
   // Asks for the `ToolNames`, or for the list of a namespace's members.

@@ -5,6 +5,7 @@ import { contentSchema, functionSchema, pathSchema, timeoutSchema, withoutNul } 
 import { packagesSchema } from "./packages.ts";
 import { piiSchema } from "./pii-options.ts";
 import { policySchema, secretsSchema } from "./policy.ts";
+import { retentionSchema } from "./queries.ts";
 import { isRecord } from "./record.ts";
 import type { Run } from "./run.ts";
 
@@ -94,6 +95,7 @@ export const spacesOptions = z.strictObject({
   data: pathSchema.optional(),
   sleepAfter: timeoutSchema.optional(),
   maxSpaces: z.int().min(1).optional(),
+  retention: retentionSchema.optional(),
 });
 
 const listener = functionSchema<(text: string) => void>();

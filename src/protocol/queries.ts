@@ -1,5 +1,6 @@
 // What can be asked about spaces, and the answers.
 import { z } from "zod";
+import type { EventType } from "./history.ts";
 
 export const spaceQuery = z.strictObject({ metadata: z.record(z.string(), z.string()).optional() });
 
@@ -10,6 +11,31 @@ export const historyQuery = z.strictObject({
   runId: z.string().optional(),
 });
 
+/** The size of a text that a model was given, with the run that it tells of, or the skill that it holds. */
+export const shownSchema = z.strictObject({
+  bytes: z
+    .int()
+    .min(0)
+    .max(2 ** 30),
+  runId: z
+    .string()
+    .regex(/^\w{1,100}$/)
+    .optional(),
+  skill: z.string().min(1).max(200).optional(),
+});
+
+/** How long events are kept, in milliseconds, and how many of each type for each tenant. */
+export const retentionSchema = z.strictObject({
+  maxAge: z
+    .int()
+    .min(1)
+    .default(30 * 24 * 60 * 60_000),
+  maxEvents: z.int().min(1).default(1_000_000),
+});
+
+export type Shown = z.input<typeof shownSchema>;
+export type Retention = z.output<typeof retentionSchema>;
+export type TenantQuery = { types?: readonly EventType[]; after?: number; limit: number };
 export type SpaceQuery = z.input<typeof spaceQuery>;
 export type HistoryQuery = z.input<typeof historyQuery>;
 

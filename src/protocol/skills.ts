@@ -73,6 +73,7 @@ export type Skill = {
 
 /** What a guest needs to put a skill's files in place. */
 export type SkillBundle = {
+  name: string;
   /** Their folder in the space. Another content has another path. */
   path: string;
   /** The script that an import of the skill loads, relative to `path`. */

@@ -4,6 +4,9 @@ import { z } from "zod";
 /** `period` is how far back to look, in milliseconds. By default it is all that history keeps. */
 export const statsQuery = z.strictObject({ period: z.int().min(1).optional() });
 
+/** Tokens are estimated from sizes. */
+export const BYTES_PER_TOKEN = 4;
+
 const count = z.int();
 const counts = z.record(z.string(), count);
 /** Milliseconds, or null with nothing to measure. */
@@ -15,6 +18,9 @@ export const statsSchema = z.object({
   spaces: count,
   awake: count,
   warm: count,
+  /** When the period begins, and the length of each step of `series`. */
+  from: count,
+  step: count,
   runs: z.object({ total: count, byStatus: counts, byLanguage: counts, byCause: counts, latency }),
   tools: z.array(z.object({ name: z.string(), calls: count, failures: count, latency })),
   searches: z.object({
@@ -31,4 +37,5 @@ export const statsSchema = z.object({
 });
 
 export type StatsQuery = z.input<typeof statsQuery>;
+export type HistoryStats = Omit<Stats, "spaces" | "awake" | "warm">;
 export type Stats = z.infer<typeof statsSchema>;

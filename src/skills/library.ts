@@ -77,7 +77,7 @@ export class Library {
       const files = filesOf(folder, skill);
       const digest = digestOf(JSON.stringify([origin, script, code, files.map(({ stamp }) => stamp)]));
       const path = `${SKILLS_ROOT}/${skill.folder.replace(/[^\w-]/g, "_").slice(0, 64)}-${digest}`;
-      return { path, main: script, origin, files: withFiles ? readFiles(folder, files) : [] };
+      return { name: skill.name, path, main: script, origin, files: withFiles ? readFiles(folder, files) : [] };
     });
     const main = language === "typescript" && bundle.files.find(({ path }) => path === script);
     if (main) {

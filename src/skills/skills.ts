@@ -32,6 +32,7 @@ function makeOwn(): string {
 }
 
 export class Skills {
+  onSave: (name: string) => void = () => {};
   readonly #given: string | undefined;
   #catalog: Catalog;
   #library: Library | undefined;
@@ -50,7 +51,7 @@ export class Skills {
   /** Replaces a skill of that name, whose description and tags stay unless they are given. */
   async save(skill: SkillInput): Promise<Skill> {
     const input = parse(skillInput, skill, "skill", "invalid_skill");
-    return (await this.#open()).save(input);
+    return this.#save(input, false);
   }
 
   async load(name: string, options: z.input<typeof loadOptions> = {}): Promise<Skill> {
@@ -90,7 +91,7 @@ export class Skills {
 
   get [FOR_GUEST](): GuestSkills {
     return {
-      save: async (skill) => (await this.#open()).save(skill, true),
+      save: (skill) => this.#save(skill, true),
       bundle: async (name, withFiles) => (await this.#open()).bundle(name, withFiles),
       mark: (code) => this.#library?.origins.mark(code) ?? code,
       authorshipOf: (entry, origin) => this.#library?.origins.authorshipOf(entry, origin),
@@ -99,6 +100,12 @@ export class Skills {
 
   get #isEmpty(): boolean {
     return !this.#given && !this.#library && !this.#isClosed;
+  }
+
+  async #save(input: SkillInput, isGuest: boolean): Promise<Skill> {
+    const saved = await (await this.#open()).save(input, isGuest);
+    this.onSave(saved.name);
+    return saved;
   }
 
   async #open(): Promise<Library> {

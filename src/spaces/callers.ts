@@ -6,6 +6,7 @@ import type { Frame } from "../protocol/frames.ts";
 import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
+import type { Skill } from "../protocol/skills.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import { FOR_GUEST, type GuestSkills, SKILL_TOOLS } from "../tools/skill-tools.ts";
 import type { Budget } from "./budget.ts";
@@ -95,8 +96,11 @@ export class Callers {
       setAside: release,
       resolve: (value) => {
         const isOfSkills = SKILL_TOOLS.has(name) && this.#gate.catalog.peek(name)?.isBuiltIn;
-        connection.send(isOfSkills ? { type: "reply", id, skills: true } : { type: "reply", id }, value);
+        const bytes = connection.send(isOfSkills ? { type: "reply", id, skills: true } : { type: "reply", id }, value);
+        if (isOfSkills && name === "load_skill")
+          this.#gate.history.recordSkill("load", (value as Skill).name, ledger.rootId);
         release();
+        return bytes;
       },
       reject: (code, failure) => {
         connection.send({ type: "reply", id, error: code }, failure);
@@ -128,12 +132,16 @@ export class Callers {
   }
 
   /** An import is no tool call, but a policy that denies `load_skill` denies it too. */
-  #skill(connection: Connection, { id, name, withFiles }: Message<"skill">): void {
+  #skill(connection: Connection, { id, name, withFiles, isImport }: Message<"skill">): void {
     const release = connection.hold();
     const answer = async (): Promise<void> => {
       try {
         this.#gate.catalog.find("load_skill");
-        if (connection.isOpen) connection.send({ type: "reply", id }, await this.#skills.bundle(name, withFiles));
+        if (connection.isOpen) {
+          const bundle = await this.#skills.bundle(name, withFiles);
+          if (isImport) this.#gate.history.recordSkill("import", bundle.name);
+          connection.send({ type: "reply", id }, bundle);
+        }
       } catch (error) {
         connection.send({ type: "reply", id, error: "skill_not_found" }, { message: messageOf(error) });
       }

@@ -85,13 +85,14 @@ export class Connection {
     return !this.#stream.destroyed;
   }
 
-  /** Frames sent in one turn leave in one write. Throws, with nothing sent, if the value cannot cross. */
-  send(message: HostMessage, value?: unknown): void {
-    if (!this.isOpen) return;
+  /** Frames sent in one turn leave in one write. Gives the value's size, or throws, with nothing sent, if it cannot cross. */
+  send(message: HostMessage, value?: unknown): number {
+    if (!this.isOpen) return 0;
     const wasEmpty = this.#unsent.size === 0;
-    this.#unsent.add(message, value);
+    const bytes = this.#unsent.add(message, value);
     if (this.#unsent.size >= BATCH_BYTES) this.#flush();
     else if (wasEmpty && !this.#isDelivering) process.nextTick(() => this.#flush());
+    return bytes;
   }
 
   /** Rejects with `Disconnected`, or with the guest's refusal. */

@@ -7,6 +7,7 @@ import { type SpacesOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import type { SpaceRow, Store } from "../store/store.ts";
 import type { Catalog } from "../tools/catalog.ts";
+import { Chronicle } from "./chronicle.ts";
 import { recoverRuns } from "./durable/recover.ts";
 import { openStored } from "./durable/stored-space.ts";
 import { startupPart } from "./environment.ts";
@@ -31,6 +32,7 @@ const SWEEP_INTERVAL = 60_000;
 export class Fleet {
   readonly backend: Backend;
   readonly pool: Pool;
+  readonly chronicle: Chronicle;
   readonly sleepAfter: number;
   /** The spaces that are in memory, awake or asleep. */
   readonly present = new Map<string, Tenancy>();
@@ -51,6 +53,7 @@ export class Fleet {
     const { pool = DEFAULT_POOL, data, maxSpaces, sleepAfter } = checked;
     this.backend = chooseBackend(checked);
     this.pool = new Pool(pool);
+    this.chronicle = new Chronicle(this, checked.retention);
     this.sleepAfter = sleepAfter ?? DEFAULT_SLEEP_AFTER;
     this.#maxSpaces = maxSpaces ?? DEFAULT_MAX_SPACES;
     this.#data = data;
@@ -149,6 +152,7 @@ export class Fleet {
       await Promise.allSettled(this.#changing.values());
       await Promise.allSettled([
         this.pool.close(),
+        this.chronicle.close(),
         ...Array.from([...this.present.values()], (tenancy) => tenancy.suspend()),
       ]);
       await Promise.allSettled(this.#changing.values());
@@ -188,6 +192,7 @@ export class Fleet {
   }
 
   async #openGrounds(): Promise<Grounds> {
+    this.chronicle.start();
     if (this.#data === undefined) return { store: undefined, snapshots: new Snapshots(undefined) };
     const store = await (await import("../store/store.ts")).Store.open(this.#data);
     const snapshots = new Snapshots(store);

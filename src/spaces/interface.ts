@@ -15,8 +15,8 @@ import type { Spaces as LocalSpaces } from "./spaces.ts";
 type Face<Class, Left = never> = Pick<Class, Exclude<keyof Class & string, Left>>;
 
 export type Files = Face<LocalFiles>;
-export type SpaceTools = Face<LocalTools>;
-export type Skills = Face<LocalSkills, "close" | "useTools">;
+export type SpaceTools = Face<LocalTools, "onSearch">;
+export type Skills = Face<LocalSkills, "close" | "useTools" | "onSave">;
 export type Contexts = Face<LocalContexts>;
 export type SpaceProcess = Face<LocalProcess>;
 

@@ -14,6 +14,7 @@ import { askedBy, mayAsk } from "../tools/tool-rules.ts";
 import { STOPPED, type Stop } from "./active-run.ts";
 import { changedSince } from "./archive.ts";
 import { callingSpace, type Reach } from "./calling-space.ts";
+import type { Chronicle } from "./chronicle.ts";
 import { type ContextInfo, Contexts, useContext } from "./contexts.ts";
 import type { Keeper } from "./durable/keeper.ts";
 import { ParkedRuns } from "./durable/parked-runs.ts";
@@ -35,6 +36,8 @@ import { SpaceTools } from "./space-tools.ts";
 export type Home = {
   /** Nothing for a space whose files are in memory. */
   sleepAfter: number | undefined;
+  chronicle: Chronicle;
+  tenant: string;
   keeperFor(gate: Gate): Keeper | undefined;
   /** A new guest on its files. */
   wake(): Promise<Guest>;
@@ -60,11 +63,12 @@ export class Resident {
   readonly parked: ParkedRuns | undefined;
   reach!: Reach;
   readonly #home: Home;
+  readonly #unfollow: () => void;
   readonly #contexts = new Map<string, ContextInfo>();
 
   constructor(id: string, settings: Settings, shield: Shield, equipment: Equipment, home: Home) {
     const { limits, metadata, policy } = settings;
-    const history = new History(shield);
+    const history = new History(id, shield);
     const approvals = new Approvals({
       spaceId: id,
       history,
@@ -113,6 +117,11 @@ export class Resident {
         changedSince: (time) => changedSince(this.files, settings, time),
       });
     this.equip(equipment);
+    const busyRuns = (): string[] =>
+      [...this.runs.running, ...this.runs.spawned]
+        .map(({ id }) => id)
+        .concat(approvals.list().map(({ runId }) => runId));
+    this.#unfollow = home.chronicle.follow({ tenant: home.tenant, history, isStored: keeper !== undefined, busyRuns });
   }
 
   /** Its functions can be given again, as after a restart. */
@@ -126,6 +135,9 @@ export class Resident {
       tools: new SpaceTools(catalog, embed),
       run: (...job) => this.run(...job),
     };
+    const { history } = this.gate;
+    this.reach.tools.onSearch = (query, found) => history.recordSearch(query, found);
+    skills.onSave = (name) => history.recordSkill("save", name);
   }
 
   /** Takes its first guest. */
@@ -184,7 +196,7 @@ export class Resident {
     this.ports.close();
     // At once, so that no decision can come between.
     if (lifetime.machine) void this.runs.stopAll(stop, stop.status === "interrupted");
-    await Promise.all([lifetime.sleep(), this.reach.skills.close()]);
+    await Promise.all([lifetime.sleep(), this.reach.skills.close()]).finally(this.#unfollow);
   }
 
   #stop: Stop | undefined;

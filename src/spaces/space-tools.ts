@@ -12,6 +12,8 @@ const searchOptions = z.strictObject({
   limit: z.int().min(1).optional(),
   language: kernelLanguageSchema.optional(),
   builtIns: z.boolean().optional(),
+  // False for a person who only browses: the search is then left out of history.
+  record: z.boolean().optional(),
 });
 const declarationOptions = searchOptions.pick({ builtIns: true });
 
@@ -37,6 +39,8 @@ function indexOf(entries: readonly Entry[]): Promise<SearchIndex> {
 
 /** The tools of a space, as a model needs to see them. The built-ins are left out unless asked for. */
 export class SpaceTools {
+  /** It gets the full names of what was found. */
+  onSearch: (query: string, found: string[]) => void = () => {};
   readonly #catalog: Catalog;
   readonly #embed: Embed | undefined;
 
@@ -55,6 +59,7 @@ export class SpaceTools {
       limit = 10,
       language = "typescript",
       builtIns,
+      record = true,
     } = parse(searchOptions, options, "search options");
     parse(z.string(), query, "query");
     await this.#catalog.load();
@@ -67,6 +72,11 @@ export class SpaceTools {
     const found = positions
       .map((position) => entries[position] as Entry)
       .filter(({ isBuiltIn }) => builtIns || !isBuiltIn);
+    if (record)
+      this.onSearch(
+        query,
+        found.slice(0, limit).map(({ name }) => name),
+      );
     return found.slice(0, limit).map((entry) => {
       const { identifier: name, description } = entry;
       if (detail === "name-only") return name;

@@ -20,7 +20,7 @@ import {
   spawnOptions,
 } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
-import { type HistoryQuery, historyQuery, type SpaceInfo } from "../protocol/queries.ts";
+import { type HistoryQuery, historyQuery, type Shown, type SpaceInfo, shownSchema } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Skills } from "../skills/skills.ts";
 import { instructionsFor } from "../toolkit/instructions.ts";
@@ -171,6 +171,14 @@ export class Space {
     const checked = parse(historyQuery, query, "history options");
     await keeper?.flush();
     return keeper ? keeper.store.events(this.id, checked) : gate.history.list(checked);
+  }
+
+  /** Counts a text that a model was given, for the statistics of tokens. The toolkit and the agent count their own. */
+  async noteShown(shown: Shown): Promise<void> {
+    const { bytes, runId, skill } = parse(shownSchema, shown, "options");
+    const { history } = this.#inside.gate;
+    if (skill) history.recordSkill("load", skill);
+    history.record({ type: "shown", bytes }, runId);
   }
 
   /** The text with its personal data restored, for the user. */

@@ -4,6 +4,7 @@ import type { Approval } from "../protocol/approvals.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { parse } from "../protocol/parse.ts";
 import { type Page, type SnapshotInfo, type SpaceInfo, type SpaceQuery, spaceQuery } from "../protocol/queries.ts";
+import type { Stats, StatsQuery } from "../protocol/stats.ts";
 import { openStored } from "./durable/stored-space.ts";
 import type { Fleet } from "./fleet.ts";
 import { type Functions, functionsSchema, readOptions, type SpaceOptions } from "./settings.ts";
@@ -61,11 +62,9 @@ export class Spaces {
     await (await this.#fleet.grounds()).snapshots.remove(this.#tenant, parse(z.string(), id, "id"));
   }
 
-  async stats(): Promise<{ spaces: number; awake: number; warm: number }> {
-    const { store } = await this.#fleet.grounds();
-    const present = presentIn(this.#fleet, this.#tenant);
-    const awake = present.filter(({ info }) => info.state === "awake").length;
-    return { spaces: (await store?.countSpaces(this.#tenant)) ?? present.length, awake, warm: this.#fleet.pool.warm };
+  /** What history adds up to, with the number of spaces now. */
+  stats(query: StatsQuery = {}): Promise<Stats> {
+    return this.#fleet.chronicle.stats(this.#tenant, query);
   }
 
   /** What works on this machine. It starts a real space, since nothing less proves that one can start. */

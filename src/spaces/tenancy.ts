@@ -202,6 +202,8 @@ export class Tenancy {
     const logged = (row && shield.personal?.log.length) ?? 0;
     const inside: Resident = new Resident(id, settings, shield, await this.#equipment(functions), {
       sleepAfter: store && (lasting.sleepAfter ?? this.#fleet.sleepAfter),
+      chronicle: this.#fleet.chronicle,
+      tenant: this.tenant,
       keeperFor: (gate) => store && new Keeper(store, { tenant: this.tenant, spaceId: id }, gate, { waiting, logged }),
       wake: () => this.#fleet.startGuest(settings, inside.gate.catalog, { disk: this.#row.disk }),
       onUse: (kind) => this.#fleet.noteUse(kind),

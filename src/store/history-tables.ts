@@ -12,6 +12,11 @@ export type HistoryTables = {
     type: string;
     body: string;
   };
+  /** The fold of one commit's events within the minute from `start`. It stays small, so it has no index. */
+  new_rollups: { id: Generated<number>; tenant: string; start: number; body: string };
+  rollups: { tenant: string; span: number; start: number; body: string };
+  /** How many events are gone. With the rollup of all time it tells how many are left, without counting them. */
+  pruned: { tenant: string; type: string; count: number };
 };
 
 export async function createHistoryTables<Tables extends HistoryTables>(db: Kysely<Tables>): Promise<void> {
@@ -25,4 +30,11 @@ export async function createHistoryTables<Tables extends HistoryTables>(db: Kyse
     body: "text",
   });
   await createIndex(db, "events", ["space_id", "id"]);
+  await createIndex(db, "events", ["space_id", "run_id", "id"]);
+  await createIndex(db, "events", ["tenant", "type", "id"]);
+  await createTable(db, "new_rollups", { id: "serial", tenant: "text", start: "bigint", body: "text" });
+  await createTable(db, "rollups", { tenant: "text", span: "bigint", start: "bigint", body: "text" });
+  await createIndex(db, "rollups", ["tenant", "span", "start"], true);
+  await createTable(db, "pruned", { tenant: "text", type: "text", count: "bigint" });
+  await createIndex(db, "pruned", ["tenant", "type"], true);
 }

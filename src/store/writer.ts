@@ -3,17 +3,18 @@ import { CompiledQuery } from "kysely";
 import { type Deferred, deferred } from "../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Database } from "./database.ts";
+import { appendEvents, type EventRow } from "./history-append.ts";
 import type { Tables } from "./schema.ts";
 
 export type Rows = {
-  events: Omit<Tables["events"], "id">[];
+  events: EventRow[];
   runs: Tables["runs"][];
   personal_data: Omit<Tables["personal_data"], "id">[];
   /** The spaces that are to lose their oldest runs. */
   trimmed: string[];
 };
 
-type Table = Exclude<keyof Rows, "trimmed">;
+type Table = Exclude<keyof Rows, "trimmed"> | "new_rollups";
 
 /** Adds its rows as late as it can, so that a run that ends soon is written once. */
 export type Source = (rows: Rows) => void;
@@ -30,7 +31,7 @@ const noRows = (): Rows => ({ events: [], runs: [], personal_data: [], trimmed: 
 /** The text of each insert, by its table, columns and number of rows. Building it takes as long as running it. */
 type Inserts = Map<string, string>;
 
-function insertText(db: Database, table: Table, rows: Rows[Table]): string {
+function insertText(db: Database, table: Table, rows: object[]): string {
   if (table !== "runs")
     return db
       .insertInto(table)
@@ -50,7 +51,7 @@ function insertText(db: Database, table: Table, rows: Rows[Table]): string {
     .compile().sql;
 }
 
-async function insertRows(db: Database, inserts: Inserts, table: Table, all: Rows[Table]): Promise<void> {
+async function insertRows(db: Database, inserts: Inserts, table: Table, all: object[]): Promise<void> {
   for (let start = 0; start < all.length; start += ROWS_PER_STATEMENT) {
     const rows = all.slice(start, start + ROWS_PER_STATEMENT);
     const columns = Object.keys(rows[0] as object);
@@ -65,7 +66,7 @@ async function insertRows(db: Database, inserts: Inserts, table: Table, all: Row
 
 async function insert(db: Database, inserts: Inserts, { events, runs, personal_data, trimmed }: Rows): Promise<void> {
   await insertRows(db, inserts, "personal_data", personal_data);
-  await insertRows(db, inserts, "events", events);
+  await appendEvents(db, events, (table, rows) => insertRows(db, inserts, table, rows));
   // Of two states of one run, the later counts.
   await insertRows(db, inserts, "runs", [...new Map(runs.map((row) => [row.id, row])).values()]);
   for (const id of trimmed) {

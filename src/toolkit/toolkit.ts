@@ -1,9 +1,11 @@
 // The few tools that a model needs. This file and its imports use only a space's public methods and web APIs.
 import type { Decisions } from "../protocol/approvals.ts";
+import { within } from "../protocol/deadline.ts";
 import { abridge, messageOf } from "../protocol/errors.ts";
 import { type Language, languageOfFence } from "../protocol/fence.ts";
 import { suggest } from "../protocol/nearest.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
+import type { Shown } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
 import { refuseTokens, type Skill, type SkillInput } from "../protocol/skills.ts";
 import type { Briefing } from "./briefing.ts";
@@ -42,6 +44,7 @@ export type ToolkitSpace = {
   run(code: string, options: CallOptions & { language?: Language; fresh?: boolean }): Promise<Run>;
   resume(runId: string, decisions: Decisions, options: CallOptions): Promise<Run>;
   files: { write(path: string, content: string | Uint8Array): Promise<void> };
+  noteShown(shown: Shown): Promise<void>;
   tools: ToolFinder;
   skills: {
     save(skill: SkillInput): Promise<Skill>;
@@ -52,9 +55,21 @@ export type ToolkitSpace = {
   };
 };
 
+/** An answer, with the name of the skill that it holds. */
+type Told = Answer & { skill?: string };
+
 export const CODE_EXEC = "code_exec";
 
 const failure = (text: string): Answer => ({ text: wellFormed(`Error: ${abridge(text)}`), isError: true, images: [] });
+
+/** How long an answer waits for a server to count it. */
+const COUNTING_TIME = 1000;
+
+/** Never rejects: a model must get its answer even if the space has gone. */
+export async function countShown(space: Pick<ToolkitSpace, "noteShown">, text: string, about: Omit<Shown, "bytes">) {
+  const counting = async () => space.noteShown({ bytes: new TextEncoder().encode(text).length, ...about });
+  await within(COUNTING_TIME, counting(), () => new Error("late")).catch(() => {});
+}
 
 export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit {
   const save = saveIn(space.files, briefing.resultFolders);
@@ -81,7 +96,7 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
   const listSkills = (found: Skill[], ifNone: string, problems: string[] = []) =>
     say([found.map(summarizeSkill).join("\n") || ifNone, ...problems.slice(0, 5)].join("\n"));
 
-  const handlers: { [Name in ToolName]: (input: Input<Name>, options: CallOptions) => Promise<Answer> } = {
+  const handlers: { [Name in ToolName]: (input: Input<Name>, options: CallOptions) => Promise<Told> } = {
     async execute_code({ code, language = languageOfFence(code) ?? "typescript" }, options) {
       if (language !== "bash") spoken = language;
       return describe(await space.run(code, { language, ...options }));
@@ -93,14 +108,17 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
       const saved = await space.skills.save({ ...about, code, language });
       return say(`Saved ${summarizeSkill(saved)}`);
     },
-    load_skill: async ({ name }) => say(describeSkill(await space.skills.load(name))),
+    async load_skill({ name }) {
+      const skill = await space.skills.load(name);
+      return { ...(await say(describeSkill(skill))), skill: skill.name };
+    },
     list_skills: async () =>
       listSkills(await space.skills.list(), "No skill has been saved yet.", await space.skills.problems()),
     search_skills: async ({ keyword }) =>
       listSkills(await space.skills.search(keyword, { limit: 5 }), "No skill matches."),
   };
 
-  async function call(name: string, input: unknown, options: CallOptions = {}): Promise<Answer> {
+  async function call(name: string, input: unknown, options: CallOptions = {}): Promise<Told> {
     if (name === CODE_EXEC) {
       const code = codeIn(input);
       if (typeof code !== "string") return failure(`${CODE_EXEC} takes the text of a Python program.`);
@@ -119,12 +137,18 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
     }
   }
 
+  async function counted({ skill, ...answer }: Told): Promise<Answer> {
+    await countShown(space, answer.text, { runId: answer.run?.id, skill });
+    return answer;
+  }
+
   return {
     instructions: briefing.instructions,
     tools: names.map(toolNamed),
-    call,
-    resume: async (runId, decisions, options = {}) => describe(await space.resume(runId, decisions, options)),
-    describe,
+    call: (name, input, options) => call(name, input, options).then(counted),
+    resume: async (runId, decisions, options = {}) =>
+      space.resume(runId, decisions, options).then(describe).then(counted),
+    describe: (run) => describe(run).then(counted),
     shorten: (text, maxLength) => shortenText(text, save, maxLength),
     save,
     briefing,

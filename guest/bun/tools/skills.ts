@@ -32,11 +32,11 @@ export function placeFiles({ path, files }: SkillBundle): void {
 export function resolveSkill(client: Client, specifier: string): string | undefined {
   const [, spelled = "", ...inside] = specifier.split("/");
   const name = spelled.replace(/\.[jt]s$/, "");
-  const ask = (withFiles: boolean): SkillBundle =>
-    client.wait(client.ask({ type: "skill", name, withFiles })) as SkillBundle;
+  const ask = (withFiles: boolean, isImport = false): SkillBundle =>
+    client.wait(client.ask({ type: "skill", name, withFiles, isImport })) as SkillBundle;
   let bundle: SkillBundle;
   try {
-    bundle = ask(false);
+    bundle = ask(false, true);
   } catch (error) {
     if (fs().existsSync(`${WORKSPACE}/node_modules/skills`)) return undefined;
     throw Object.assign(new Error((error as Error).message), { name: "ImportError" });

@@ -31,8 +31,9 @@ class Skill(dict[str, object]):
         return self[name]
 
 
-def _ask(name: str, with_files: bool = False) -> Any:
-    return exchange(encode_frame({"type": "skill", "id": 0, "name": name, "withFiles": with_files}), "skill")
+def _ask(name: str, with_files: bool = False, is_import: bool = False) -> Any:
+    head: dict[str, object] = {"type": "skill", "id": 0, "name": name, "withFiles": with_files, "isImport": is_import}
+    return exchange(encode_frame(head), "skill")
 
 
 def _place_files(bundle: dict[str, Any]) -> None:
@@ -134,7 +135,7 @@ def find_spec(full_name: str, search: Sequence[str] | None) -> ModuleSpec | None
         return own
     name = full_name.split(".")[1]
     try:
-        bundle = _ask(name)
+        bundle = _ask(name, is_import=True)
     except ToolError as error:
         if own:
             return own

@@ -1,5 +1,7 @@
 // The routes on a key's spaces as a whole.
 import { z } from "zod";
+import { shownSchema } from "../../protocol/queries.ts";
+import { statsSchema } from "../../protocol/stats.ts";
 import type { SpaceService } from "../service.ts";
 import { metadataSchema, spaceRequest } from "../space-request.ts";
 import { cursorAt, pageFrom, pageOf, pageQuery, pageSchema, placeOf } from "./paging.ts";
@@ -66,6 +68,16 @@ export const spacesRoutes = (service: SpaceService): Route[] => [
   ),
   route(
     {
+      method: "POST",
+      path: "/v1/spaces/:id/shown",
+      name: "noteShown",
+      summary: "Count a text that a model was given, for the statistics of tokens",
+      body: shownSchema,
+    },
+    async ({ caller, param, body }) => (await service.find(caller, param("id"))).noteShown(body),
+  ),
+  route(
+    {
       method: "GET",
       path: "/v1/approvals",
       name: "listAllApprovals",
@@ -96,9 +108,12 @@ export const spacesRoutes = (service: SpaceService): Route[] => [
       method: "GET",
       path: "/v1/stats",
       name: "getStats",
-      summary: "Count this key's spaces, and the server's warm ones",
-      response: z.object({ spaces: z.int(), awake: z.int(), warm: z.int() }),
+      summary: "Add up this key's history, and count its spaces",
+      query: z.strictObject({
+        period: z.coerce.number().int().min(1).optional().describe("How far back to look, in milliseconds."),
+      }),
+      response: statsSchema,
     },
-    ({ caller }) => service.viewOf(caller).stats(),
+    ({ caller, query }) => service.viewOf(caller).stats(query),
   ),
 ];

@@ -159,7 +159,7 @@ export class Keeper {
     const { history, shield } = this.#gate;
     for (const event of history.take(this.#takesAll ? 0 : OUTCOME_TIME)) rows.events.push(eventRow(this.#owner, event));
     this.#takesAll = false;
-    if (!history.isEmpty) setTimeout(() => this.store.writer.add(this.#addRows), OUTCOME_TIME).unref();
+    if (!history.shelves.isEmpty) setTimeout(() => this.store.writer.add(this.#addRows), OUTCOME_TIME).unref();
     for (const row of this.#ended.splice(0)) rows.runs.push(row);
     for (const followed of this.#changed) rows.runs.push(this.#rowOf(followed));
     this.#changed.clear();

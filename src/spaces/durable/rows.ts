@@ -2,8 +2,8 @@
 import type { HistoryEvent } from "../../protocol/history.ts";
 import type { Run } from "../../protocol/run.ts";
 import { encodeValue } from "../../protocol/values.ts";
+import type { EventRow } from "../../store/history-append.ts";
 import type { RunRow } from "../../store/store.ts";
-import type { Rows } from "../../store/writer.ts";
 
 export type Owner = { tenant: string; spaceId: string };
 
@@ -22,9 +22,10 @@ function bodyOf(record: object): string {
   return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${memberJson(name, value)}`)}}`;
 }
 
-export function eventRow({ tenant, spaceId }: Owner, { id: _, ...event }: HistoryEvent): Rows["events"][number] {
+export function eventRow({ tenant, spaceId }: Owner, event: HistoryEvent): EventRow {
   const { runId = null, time, type } = event;
-  return { tenant, space_id: spaceId, run_id: runId, time, type, body: bodyOf(event) };
+  const body = bodyOf({ ...event, id: undefined });
+  return { event, row: { tenant, space_id: spaceId, run_id: runId, time, type, body } };
 }
 
 export function stateOf(run: Run, sealed: string | null = null): Omit<RunRow, "space_id" | "started_at" | "program"> {

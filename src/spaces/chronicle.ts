@@ -1,0 +1,112 @@
+// The history of all of a fleet's spaces as one stream for each tenant, with what it adds up to.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { History } from "../gate/history.ts";
+import type { TenantEvent } from "../protocol/history.ts";
+import { parse } from "../protocol/parse.ts";
+import { type Retention, retentionSchema, type TenantQuery } from "../protocol/queries.ts";
+import type { Rollup } from "../protocol/rollup.ts";
+import { type Stats, type StatsQuery, statsQuery } from "../protocol/stats.ts";
+import type { StoredHistory } from "../store/history.ts";
+import type { Fleet } from "./fleet.ts";
+import { MemoryHistory } from "./history/memory-history.ts";
+import { summarize, totalsOf } from "./history/summarize.ts";
+
+/** Soon enough for a program that does not run for long. */
+const FIRST_PRUNING = 2000;
+const PRUNING_INTERVAL = 60_000;
+
+/** A space as the chronicle knows it. `busyRuns` are in progress, or have an approval pending. */
+type Followed = { tenant: string; history: History; isStored: boolean; busyRuns(): string[] };
+
+export class Chronicle {
+  readonly #fleet: Fleet;
+  readonly #retention: Retention;
+  readonly #memory = new MemoryHistory();
+  readonly #followed = new Set<Followed>();
+  #timer: NodeJS.Timeout | undefined;
+  #pruning: Promise<unknown> = Promise.resolve();
+  #isClosed = false;
+
+  constructor(fleet: Fleet, retention = retentionSchema.parse({})) {
+    this.#fleet = fleet;
+    this.#retention = retention;
+  }
+
+  /**
+   * A tenant's events, oldest first: those that follow the id `after`, or else the latest. Closed spaces count too.
+   * No event appears later with a lower id, so the last id of a page is a cursor that misses nothing.
+   */
+  async read(tenant: string, query: TenantQuery): Promise<TenantEvent[]> {
+    return (await this.#current()).read(tenant, query);
+  }
+
+  async stats(tenant: string, query: StatsQuery = {}): Promise<Stats> {
+    const { period } = parse(statsQuery, query, "stats options");
+    const summary = await summarize(await this.#current(), tenant, { period, maxAge: this.#retention.maxAge });
+    const { store } = await this.#fleet.grounds();
+    const present = [...this.#fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
+    const awake = present.filter(({ info }) => info.state === "awake").length;
+    const spaces = (await store?.countSpaces(tenant)) ?? present.length;
+    return { spaces, awake, warm: this.#fleet.pool.warm, ...summary };
+  }
+
+  /** Counts of all time, which pruning never lowers. With a shared database they are those of all replicas. */
+  async totals(tenant: string): Promise<Rollup> {
+    return totalsOf(await this.#current(), tenant);
+  }
+
+  /** Those that have any history. */
+  async tenants(): Promise<string[]> {
+    return (await this.#current()).tenants();
+  }
+
+  /** Takes in a space's events, unless the store does. Gives what to call once the space has ended. */
+  follow(space: Followed): () => void {
+    const leave = space.isStored ? undefined : this.#memory.follow(space.tenant, space.history);
+    this.#followed.add(space);
+    return () => {
+      this.#followed.delete(space);
+      leave?.();
+    };
+  }
+
+  /** Prunes from now on. */
+  start(delay = FIRST_PRUNING): void {
+    if (this.#isClosed) return;
+    clearTimeout(this.#timer);
+    // What fails is tried again the next time.
+    const again = (): void => this.start(PRUNING_INTERVAL);
+    this.#timer = setTimeout(() => this.prune().then(again, again), delay).unref();
+  }
+
+  /** Removes what is past its retention, in batches between which runs go on. */
+  prune(): Promise<void> {
+    const spared = (): string[] => [...this.#followed].flatMap((space) => space.busyRuns());
+    const prune = async (): Promise<void> => {
+      const history = await this.#current();
+      for (const tenant of await history.tenants()) {
+        for await (const _ of history.prune(tenant, { ...this.#retention, spared })) {
+          if (this.#isClosed) return;
+          await nextTurn();
+        }
+      }
+    };
+    const pruning = this.#pruning.then(prune);
+    this.#pruning = pruning.catch(() => {}); // Its own caller hears of that.
+    return pruning;
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
+    await this.#pruning;
+  }
+
+  /** With all that this process has recorded so far. */
+  async #current(): Promise<MemoryHistory | StoredHistory> {
+    const { store } = await this.#fleet.grounds();
+    if (!store) return this.#memory;
+    const [{ StoredHistory }] = await Promise.all([import("../store/history.ts"), store.writer.flush()]);
+    return new StoredHistory(store.db);
+  }
+}

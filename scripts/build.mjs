@@ -29,6 +29,10 @@ const programs = {
   files: "files/main",
   preload: "preload",
   install: "install",
+  steward: "steward/main",
+  "move-in": "steward/move-in",
+  survey: "steward/survey",
+  plant: "steward/plant",
   "tool-command": "tool-command",
 };
 for (const [name, entry] of Object.entries(programs)) {
@@ -36,7 +40,7 @@ for (const [name, entry] of Object.entries(programs)) {
   const options = ["--target=bun", "--format=cjs", "--bytecode", "--outdir=dist/guest", `--entry-naming=${name}.cjs`];
   run(findBun(), "build", `guest/bun/${entry}.ts`, ...options);
 }
-for (const part of ["init.sh", "bin", "etc", "python"]) {
+for (const part of ["init.sh", "supervise.sh", "Dockerfile", "bin", "etc", "python"]) {
   cpSync(`guest/${part}`, `dist/guest/${part}`, { recursive: true, filter: (path) => !path.endsWith("__pycache__") });
 }
 // The file service has libraries built in, whose paths Bun notes.

@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync, readdirSync, statSync, writeFileSync } from "node
 import { buffer } from "node:stream/consumers";
 import tar from "tar-stream";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { refuseShowing } from "../src/backends/bubblewrap/disk.ts";
+import { refuseShowing } from "../src/backends/mounts.ts";
 import { createSpaces, tool } from "../src/index.ts";
 import {
   exec,

@@ -2,7 +2,7 @@ import { closeSync, openSync, readlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { diagnose } from "../src/backends/bubblewrap/diagnose.ts";
-import { seccompFilter } from "../src/backends/bubblewrap/seccomp.ts";
+import { seccompFilter } from "../src/backends/enforce/seccomp.ts";
 import {
   exec,
   folder,

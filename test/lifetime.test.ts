@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { findCgroupRoots, locate } from "../src/backends/bubblewrap/cgroups.ts";
+import { findCgroupRoots } from "../src/backends/bubblewrap/cgroups.ts";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
+import { locate } from "../src/backends/enforce/cgroup-counts.ts";
 import { createSpaces, executeCode, SpaceError, status, tool } from "../src/index.ts";
 import { folder, marker, open, outputOf, PYTHON, processesWith, python, resultOf, runHost } from "./support.ts";
 

@@ -6,14 +6,17 @@ import { CLOEXEC, cString, libc, POLLIN, POLLOUT, poll, SOCK_STREAM, shouldRetry
 /** A frame's memory is used again, so its body must be read before this returns. */
 type Receiver = (message: HostMessage, frame: Frame) => void;
 
-const AF_UNIX = 1;
+export const AF_UNIX = 1;
 const SPIN_NANOSECONDS = 200_000;
 const { nanoseconds } = Bun;
+
+/** The family, then the path. */
+export const unixAddress = (path: string): Buffer => cString(`\x01\0${path}`);
 
 /** A new connection's descriptor, or -1. */
 export function connectToHost(): number {
   const fd = libc.socket(AF_UNIX, SOCK_STREAM | CLOEXEC, 0);
-  const address = cString(`\x01\0${HOST_SOCKET}`); // The family, then the path.
+  const address = unixAddress(HOST_SOCKET);
   if (libc.connect(fd, address, address.length) === 0) return fd;
   libc.close(fd);
   return -1;

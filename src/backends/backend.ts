@@ -54,7 +54,7 @@ export interface Sandbox {
   /** Whether the disk limit leaves room for the host to add this at an absolute path. It is counted if need be, and then a breach is reported. */
   reserve(path: string, wanted: Usage): boolean | Promise<boolean>;
   /** Checks the limits now, reporting to `onBreach`, and gives the number of processes and threads. */
-  inspect(): number;
+  inspect(): number | Promise<number>;
   /** Ends every process and starts a new supervisor. Files are kept. */
   restart(): void;
   /** The name of its disk, which from now on outlives it. */

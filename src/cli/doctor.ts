@@ -1,7 +1,8 @@
-import { status } from "../index.ts";
+import { createSpaces } from "../index.ts";
+import { type BackendFlags, backendOf } from "./backend-flags.ts";
 
-export async function doctor({ json }: { json?: boolean }): Promise<void> {
-  const found = await status();
+export async function doctor({ json, ...flags }: BackendFlags & { json?: boolean }): Promise<void> {
+  const found = await createSpaces({ ...backendOf(flags), pool: 0 }).status();
   const lines = found.checks.flatMap(({ name, ok, detail, fix }) => [
     `${ok ? "ok  " : "FAIL"}  ${name.padEnd(10)}  ${detail}`,
     ...(fix ? [`${" ".repeat(18)}${ok ? "Better" : "Fix"}: ${fix}`] : []),

@@ -3,7 +3,7 @@ import { Command } from "commander";
 import { VERSION } from "../package-files.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { defineAgent } from "./commands/agent.ts";
-import { spaceCommand, toolsCommand, wholeNumber } from "./commands/flags.ts";
+import { spaceCommand, toolsCommand, wholeNumber, withBackendFlags } from "./commands/flags.ts";
 import { defineKeys } from "./commands/keys.ts";
 import { defineMcp } from "./commands/mcp.ts";
 import { defineServe } from "./commands/serve.ts";
@@ -48,15 +48,17 @@ defineMcp(program);
 defineServe(program);
 defineKeys(program);
 
-program
-  .command("doctor")
+withBackendFlags(program.command("doctor"))
   .description("say what works on this machine, and the fix for what does not")
   .option("--json", "print the checks as JSON")
   .action(async (options) => (await import("./doctor.ts")).doctor(options));
 
 let preparing: Promise<void> | undefined;
 program.hook("preAction", async (_, command) => {
-  if (["run", "apply", "mcp"].includes(command.name())) preparing = (await import("./head-start.ts")).headStart();
+  const { backend = "auto", image, runtime } = command.opts();
+  const mayBeBubblewrap = !image && !runtime && ["auto", "bubblewrap"].includes(backend);
+  if (mayBeBubblewrap && ["run", "apply", "mcp"].includes(command.name()))
+    preparing = (await import("./head-start.ts")).headStart();
 });
 
 // The reader has gone, as with `| head`.

@@ -10,6 +10,7 @@ import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
 import { UnhurriedSource } from "../server/mcp/unhurried-source.ts";
 import { ToolSource } from "../tools/source.ts";
+import { type BackendFlags, backendOf } from "./backend-flags.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
 
@@ -51,14 +52,14 @@ function withDefaults({ tools = {}, policy, limits, ...rest }: SpaceOptions, onL
   };
 }
 
-async function serveSpace(given: SpaceOptions, output: Writable): Promise<void> {
+async function serveSpace(given: SpaceOptions, flags: BackendFlags, output: Writable): Promise<void> {
   let server: Server | undefined;
   // A client that misses this still finds the late tools by searching.
   const options = withDefaults(given, () => void server?.sendToolListChanged().catch(() => {}));
   // Loaded at the first call, since a client starts its servers whether or not they get used.
   let spaces: Promise<LocalSpaces> | undefined;
   const getSpaces = (): Promise<LocalSpaces> => {
-    spaces ??= import("../index.ts").then(({ createSpaces }) => createSpaces({ pool: 0 }));
+    spaces ??= import("../index.ts").then(({ createSpaces }) => createSpaces({ ...backendOf(flags), pool: 0 }));
     return spaces;
   };
   const door = new McpDoor({
@@ -102,7 +103,7 @@ export async function mcp(flags: SpaceFlags): Promise<void> {
   let isServing = false;
   const use = (options: SpaceOptions): Promise<void> => {
     isServing = true;
-    return serveSpace(options, output);
+    return serveSpace(options, flags, output);
   };
   await withOptions(flags, use, { keepsGoing: true }).catch((error) =>
     isServing ? Promise.reject(error) : serveFault(error, output),

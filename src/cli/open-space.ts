@@ -9,10 +9,17 @@ import type { Mount, Space, SpaceOptions, Tools } from "../index.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { loadRewriter } from "../spaces/rewriter.ts";
 import { ToolSource } from "../tools/source.ts";
+import { type BackendFlags, backendOf } from "./backend-flags.ts";
 import { DEFAULT_CONFIG, distrustNewConfig } from "./planted-config.ts";
 import { writeGuestText } from "./terminal.ts";
 
-export type SpaceFlags = { config?: string; tools?: string; mount?: string[]; timeout?: number; json?: boolean };
+export type SpaceFlags = BackendFlags & {
+  config?: string;
+  tools?: string;
+  mount?: string[];
+  timeout?: number;
+  json?: boolean;
+};
 
 function parseMount(text: string): Mount {
   const [, source, target, mode] = /^(.+?):([^:]+)(?::(rw|ro))?$/.exec(text) ?? [];
@@ -89,7 +96,7 @@ export function withSpace<Value>(
     // The parser loads while the space waits for Python. A run that needs it hears of a failure.
     loadRewriter().catch(() => {});
     const onApproval = askInTerminal({ stdinIsProgram: file === "-" });
-    const space = await createSpaces({ pool: 0 }).create({ ...options, onApproval });
+    const space = await createSpaces({ ...backendOf(flags), pool: 0 }).create({ ...options, onApproval });
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void space.close());
     for (const problem of await space.tools.problems()) writeGuestText(process.stderr, `${problem}\n`);
     return use(space).finally(() => space.close());

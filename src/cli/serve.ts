@@ -9,6 +9,7 @@ import { startServer } from "../server/server.ts";
 import { SpaceService } from "../server/service.ts";
 import { readOptions, settingsOf } from "../spaces/settings.ts";
 import { KEY_VARIABLE, settleOwnKey } from "../store/api-keys.ts";
+import { backendOf } from "./backend-flags.ts";
 import { type DataFlags, dataFolder } from "./data-folder.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 
@@ -78,7 +79,15 @@ export async function serve(flags: Flags): Promise<void> {
   process.stderr.on("error", () => {});
 
   await withOptions(flags, async (options) => {
-    const service = await SpaceService.open(options, { data, allowPackages, python, pool, maxSpaces, sleepAfter });
+    const service = await SpaceService.open(options, {
+      ...backendOf(flags),
+      data,
+      allowPackages,
+      python,
+      pool,
+      maxSpaces,
+      sleepAfter,
+    });
     try {
       await checkConfiguration(service);
       const key = await settleOwnKey(service.store.db, process.env[KEY_VARIABLE]?.trim() || undefined);

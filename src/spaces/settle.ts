@@ -32,11 +32,11 @@ export function watchUnlessWaiting(run: ActiveRun, { sandbox }: Guest): () => vo
 
 /** `:(){ :|:& };:` exits at once, with 0. If what a command left behind keeps multiplying, wait to see where it ends. */
 async function followStorm({ run, guest }: Ended, limit: number): Promise<number> {
-  let count = guest.sandbox.inspect();
+  let count = await guest.sandbox.inspect();
   for (let sample = 0; sample < STORM_SAMPLES && count < limit && !run.stop; sample++) {
     await sleep(STORM_SAMPLE);
     const before = count;
-    count = guest.sandbox.inspect();
+    count = await guest.sandbox.inspect();
     if (count <= before) break;
   }
   return count;
@@ -54,7 +54,7 @@ export async function settle(ended: Ended): Promise<void> {
   // A kernel that died for want of a thread has taken its own threads out of the count.
   const nearLimit = run.limits.processes * (process.ending?.signal ? 0.6 : 0.9);
   const hadBreached = run.breaches.has("memory");
-  const count = process.ending?.held ? await followStorm(ended, nearLimit) : guest.sandbox.inspect();
+  const count = await (process.ending?.held ? followStorm(ended, nearLimit) : guest.sandbox.inspect());
   if (!hadBreached && !process.ending && run.breaches.has("memory")) {
     // The watchdog has just killed something. If it was the kernel, this run took the memory and kept it.
     const killed = await Promise.race([process.ended, sleep(KILL_TIME)]);
@@ -70,7 +70,7 @@ export async function settle(ended: Ended): Promise<void> {
   await supervisor.kill(process, run.id, { spare: true });
   await sleep(STORM_SAMPLE * 2);
   // Dead children count until their parent collects them, which an idle Python never does.
-  if (process.ending || guest.sandbox.inspect() < nearLimit / 2) return;
+  if (process.ending || (await guest.sandbox.inspect()) < nearLimit / 2) return;
   await supervisor.kill(process, run.id);
   await supervisor.confirmEnd(process);
 }

@@ -12,6 +12,10 @@ const BINARY_NOTICE = /^[^\0\n]*: (?:WARNING: stopped searching binary|binary fi
 const prefixOf = (path: string | undefined): string => (path === undefined ? "" : path.replace(/\/?$/, "/"));
 
 async function ripgrep({ path, includeIgnored, threads, run }: Scope, ...options: string[]): Promise<string> {
+  if (!Bun.which("rg")) {
+    const fix = "Use shell commands instead, or add ripgrep to the image.";
+    throw new SpaceError("file_failed", "This search needs rg, which the space's image does not have.", fix);
+  }
   // What cannot be read below the path is passed over, but the path itself must not look empty.
   fs.accessSync(path ?? ".", fs.constants.R_OK);
   const skips = includeIgnored ? ["--no-ignore"] : ["--glob=!.git", "--no-require-git", "--no-ignore-global"];

@@ -10,12 +10,12 @@ export const ARCHIVED = new Map([
   ["home", HOME],
 ]);
 
-export function mountPoints(): { path: string; isReadOnly: boolean }[] {
+export function mountPoints(): { path: string; isReadOnly: boolean; options: string[] }[] {
   const lines = fs.readFileSync("/proc/self/mountinfo", "utf8").trim().split("\n");
   return lines.map((line) => {
     const [, , , , point = "", options = ""] = line.split(" ");
     const path = point.replace(/\\(\d{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));
-    return { path, isReadOnly: /^ro\b/.test(options) };
+    return { path, isReadOnly: /^ro\b/.test(options), options: options.split(",") };
   });
 }
 

@@ -34,7 +34,7 @@ if (!Bun.isMainThread) {
 } else {
   // Started elsewhere, so that Bun loads no bunfig.toml or .env from the workspace.
   process.chdir(WORKSPACE);
-  // If guest/init.sh started it, it has no session of its own yet, and ignores SIGINT and SIGQUIT.
+  // If guest/supervise.sh started it, it has no session of its own yet, and ignores SIGINT and SIGQUIT.
   libc.setsid();
   for (const signal of [2, 3]) libc.signal(signal, 0);
   serveRuns(readProcessNumber);

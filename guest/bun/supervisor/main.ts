@@ -4,22 +4,21 @@ import type { HostMessage, RelaySetup, Spawn, Stream } from "../../../src/protoc
 import { HostSocket } from "../host-socket.ts";
 import { libc, POLLHUP, POLLIN, POLLOUT, poll, shouldRetry } from "../libc.ts";
 import { markTaken } from "../quiet.ts";
+import { noticeExits } from "./exits.ts";
 import { Relay, type Watch } from "./relay.ts";
 import { continueRun, killAllBut, killRun, pauseRun, terminals } from "./signals.ts";
-import { type Child, inherit, spawn } from "./spawn.ts";
+import { type Child, hideFromGuest, inherit, spawn } from "./spawn.ts";
 import { resize } from "./terminal.ts";
 
 /** `writer` is the request that waits for `input` to be taken. */
 type Watched = Child & { id: number; input: Uint8Array; keepsInput?: boolean; writer?: number };
 
-const PR_SET_DUMPABLE = 4;
 const SIGINT = 2;
 /** A terminal gives 4 KiB at a time, and holds about 68. */
 const TERMINAL_READS = 32;
 const STREAMS = ["stdout", "stderr"] as const;
 
-// Guest code has the same user, and could otherwise open this process's memory and descriptors.
-libc.prctl(PR_SET_DUMPABLE, 0);
+hideFromGuest();
 
 const children = new Map<number, Watched>();
 const requests: [HostMessage, unknown][] = [];
@@ -136,7 +135,10 @@ for (;;) {
       [child.exit, POLLIN, () => reap(child)],
     );
   }
-  const happened = poll(watched.map(([fd, events]) => [fd, events]));
+  const happened = poll(
+    watched.map(([fd, events]) => [fd, events]),
+    noticeExits(),
+  );
   for (const [index, [, , onReady]] of watched.entries()) if (happened[index]) onReady(happened[index]);
   do {
     for (const [message, value] of requests.splice(0)) handle(message, value);

@@ -104,9 +104,10 @@ export function killRun(
   if (signal !== SIGKILL) send();
 }
 
+/** Its parent is process 1, or a container's steward. */
 export function killAllBut(kept: (number | undefined)[]): void {
   withAllStopped((processes) => {
-    for (const { pid } of processes) if (!kept.includes(pid)) libc.kill(pid, SIGKILL);
+    for (const { pid } of processes) if (!kept.includes(pid) && pid !== process.ppid) libc.kill(pid, SIGKILL);
   });
 }
 

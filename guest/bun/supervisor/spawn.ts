@@ -1,6 +1,7 @@
 import { ptr } from "bun:ffi";
 import type { Spawn } from "../../../src/protocol/messages.ts";
 import { CLOEXEC, cString, F_SETFL, libc, NONBLOCK } from "../libc.ts";
+import { exitOf } from "./exits.ts";
 import { openTerminal } from "./terminal.ts";
 
 /** A started process and our ends of its pipes. `exit` becomes readable when it ends. A closed one is -1. */
@@ -8,11 +9,16 @@ export type Child = { pid: number; exit: number; stdin: number; stdout: number; 
 
 const F_SETFD = 2;
 const FD_CLOEXEC = 1;
-const PIDFD_OPEN = 434;
 const SPAWN_DEFAULT_SIGNALS = 0x04;
 const SPAWN_EMPTY_MASK = 0x08;
 const SPAWN_NEW_SESSION = 0x80;
 const EMFILE = 24;
+const PR_SET_DUMPABLE = 4;
+
+/** Guest code has the same user, and could otherwise open this process's memory and descriptors. */
+export function hideFromGuest(): void {
+  libc.prctl(PR_SET_DUMPABLE, 0, null, 0, 0);
+}
 
 /** A NULL-ended array of C strings, with the strings in the same buffer so that they live as long as it does. */
 function cStrings(texts: string[]): Buffer {
@@ -31,13 +37,13 @@ const attributes = Buffer.alloc(512);
 libc.attributesFlags(attributes, SPAWN_DEFAULT_SIGNALS | SPAWN_EMPTY_MASK | SPAWN_NEW_SESSION);
 libc.attributesDefaultSignals(attributes, Buffer.alloc(128, 0xff));
 
-/** The kernel that guest/init.sh started beside this process. */
+/** The kernel that guest/supervise.sh started beside this process. */
 export function inherit(pid: number): Child {
   for (const fd of [3, 4, 5]) {
     libc.fcntl(fd, F_SETFD, FD_CLOEXEC);
     libc.fcntl(fd, F_SETFL, NONBLOCK);
   }
-  return { pid, exit: libc.syscall(PIDFD_OPEN, pid, 0), stdin: 3, stdout: 4, stderr: 5 };
+  return { pid, exit: exitOf(pid), stdin: 3, stdout: 4, stderr: 5 };
 }
 
 /**
@@ -71,5 +77,5 @@ export function spawn({ argv, cwd, env, pty }: Spawn): Child | number {
   if (errno) return errno;
   const [pid = 0] = started;
   const [stdin = -1, stdout = -1, stderr = -1] = ours;
-  return { pid, exit: libc.syscall(PIDFD_OPEN, pid, 0), stdin, stdout, stderr };
+  return { pid, exit: exitOf(pid), stdin, stdout, stderr };
 }

@@ -1,7 +1,6 @@
 import { closeSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
-import { WORKSPACE } from "../../protocol/layout.ts";
 import { resolveLimits } from "../../protocol/options.ts";
 import {
   type Backend,
@@ -12,17 +11,20 @@ import {
   type SandboxEvents,
   type SandboxSpec,
 } from "../backend.ts";
+import type { CgroupRoots } from "../enforce/cgroup-counts.ts";
+import { canReach, type Identity, isRoot, permits, unusedId } from "../identity.ts";
+import { checkMounts, keyOfMounts, refuseShowing, refuseUnlimitedWorkspace } from "../mounts.ts";
+import { diskTargets, tmpfsSizes } from "../own-folders.ts";
 import { isWithin } from "../paths.ts";
-import { type Confinement, confine, UNCONFINED } from "../policy/confinement.ts";
-import { type CgroupRoots, findCgroupRoots } from "./cgroups.ts";
+import { type Confinement, confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
+import { findCgroupRoots } from "./cgroups.ts";
 import { describeMachine } from "./checks.ts";
-import { Disk, diskTargets, refuseShowing, removeDisks } from "./disk.ts";
-import { canReach, type Identity, isRoot, permits, unusedId } from "./identity.ts";
-import { checkMounts } from "./mounts.ts";
-import { findBubblewrap, findBun, findRipgrep } from "./programs.ts";
+import { diagnose } from "./diagnose.ts";
+import { Disk, removeDisks } from "./disk.ts";
+import { findBubblewrap, findBun, findRipgrep, run } from "./programs.ts";
 import { findPython } from "./python.ts";
-import { type Runtime, runtimeBinds, runtimeEnv, systemBinds, tmpfsSizes, treeOf } from "./recipe.ts";
-import { copyGuest, makeFile } from "./runtime-folder.ts";
+import { NAMESPACES, type Runtime, runtimeBinds, runtimeEnv, systemBinds, treeOf } from "./recipe.ts";
+import { copyGuest, makeFile, runtimeFolder } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
 
@@ -115,20 +117,19 @@ export class BubblewrapBackend implements Backend {
   async plan(spec: SandboxSpec): Promise<Plan> {
     const { mounts: given, limits: asked } = spec;
     const { runtime, roots } = await this.#prepare();
-    const { mounts, listings, owner } = await checkMounts(given, runtime);
+    const programs = [
+      runtime.bun,
+      runtime.bubblewrap,
+      ...(runtime.python instanceof Error ? [] : runtime.python.homes),
+    ];
+    const { mounts, listings, owner } = await checkMounts(given, { programs, ownFolder: runtimeFolder() });
     const limits = resolveLimits(asked);
     const pinsCores = asked.cpus !== undefined && !roots.cpu;
     if (pinsCores && !Number.isInteger(asked.cpus)) {
       const problem = "A fraction of a CPU needs a cgroup, and this process can make none.";
       throw new SpaceError("limit_unenforceable", `${problem} Give limits.cpus a whole number. Or: ${DELEGATE_CGROUP}`);
     }
-    if (asked.diskMb !== undefined && mounts.some(({ target, writable }) => writable && target === WORKSPACE)) {
-      const problem = `limits.diskMb cannot be enforced on a host folder, and ${WORKSPACE} is one.`;
-      throw new SpaceError(
-        "limit_unenforceable",
-        `${problem} Leave the limit out, or mount the folder below ${WORKSPACE}.`,
-      );
-    }
+    refuseUnlimitedWorkspace(asked, mounts);
     const sources = mounts.map(({ source }) => source);
     if (spec.disk)
       refuseShowing(
@@ -140,38 +141,26 @@ export class BubblewrapBackend implements Backend {
       ...tmpfsSizes(limits, mounts, spec.disk !== undefined).keys(),
       ...(spec.disk ? diskTargets(mounts) : []),
     ];
-    // Their content is on the disk already.
     const placed = spec.disk?.name ? new Disk(spec.disk).placed : undefined;
-    const initialFiles = placed ? Object.fromEntries(placed.map((path) => [path, ""])) : spec.initialFiles;
-    const confinement =
-      spec.commands || spec.files || mounts.some(({ writable }) => writable)
-        ? await confine({ ...spec, initialFiles }, treeOf(runtime, mounts, listings, own), {
-            runtimes: [
-              "/bin/bash",
-              "/bin/sh",
-              "/lib",
-              "/lib64",
-              ...(runtime.python instanceof Error ? [] : [runtime.python.executable]),
-            ],
-            runOnHost: mounts.flatMap(({ runOnHost }) => runOnHost),
-          })
-        : UNCONFINED;
-    const folders = mounts.map(({ source, target, writable, stats }) => [
-      source,
-      target,
-      writable,
-      stats.dev,
-      stats.ino,
-      stats.uid,
-      stats.gid,
-    ]);
+    const confinement = isConfined(spec)
+      ? await confine(spec, placed, treeOf(runtime, mounts, listings, own), {
+          runtimes: [
+            "/bin/bash",
+            "/bin/sh",
+            "/lib",
+            "/lib64",
+            ...(runtime.python instanceof Error ? [] : [runtime.python.executable]),
+          ],
+          runOnHost: mounts.flatMap(({ runOnHost }) => runOnHost),
+        })
+      : UNCONFINED;
     return {
       key: JSON.stringify([
         limits.memoryMb,
         limits.processes,
         limits.cpus,
         limits.diskMb,
-        folders,
+        keyOfMounts(mounts),
         confinement.key,
         spec.disk,
       ]),
@@ -199,6 +188,34 @@ export class BubblewrapBackend implements Backend {
       return await describeMachine(runtime, roots, DELEGATE_CGROUP);
     } catch (error) {
       return [failedCheck("bubblewrap", error)];
+    }
+  }
+
+  /** Why bubblewrap cannot make a sandbox here, if it cannot. */
+  async trial(): Promise<Error | undefined> {
+    // This waits for Python, which takes longer than the trial, and a plan has to do it anyway.
+    this.#prepare().catch(() => {}); // That plan hears of a failure.
+    try {
+      const bubblewrap = findBubblewrap();
+      const id = isRoot() ? unusedId() : undefined;
+      const options = [
+        ...NAMESPACES,
+        "--disable-userns",
+        "--ro-bind",
+        "/",
+        "/",
+        "--proc",
+        "/proc",
+        "/bin/sh",
+        "-c",
+        "",
+      ];
+      return await run(bubblewrap, options, { uid: id, gid: id, env: {}, cwd: "/", timeout: 10_000 }).then(
+        () => undefined,
+        (error) => diagnose(error.stderr || messageOf(error), bubblewrap),
+      );
+    } catch (error) {
+      return error as Error;
     }
   }
 

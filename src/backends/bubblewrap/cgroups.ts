@@ -1,14 +1,7 @@
 // A cgroup for each sandbox, beneath the host process's own, on cgroup v1 or v2.
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
-import { posix } from "node:path";
+import { CgroupCounts, type CgroupRoots, CONTROLLERS, type Controller, locate } from "../enforce/cgroup-counts.ts";
 import { abandonedIn, ownPrefix } from "./owner.ts";
-import { sumOf } from "./processes.ts";
-
-const CONTROLLERS = ["memory", "pids", "cpu"] as const;
-export type Controller = (typeof CONTROLLERS)[number];
-
-/** Where this process may make cgroups, for each controller that it can have. */
-export type CgroupRoots = Partial<Record<Controller, { folder: string; version: 1 | 2 }>>;
 
 export type CgroupLimits = { memoryBytes: number; processes: number; cpus: number | undefined };
 
@@ -21,21 +14,6 @@ function attempt(action: () => void): boolean {
   } catch {
     return false;
   }
-}
-
-/** The folder of our own cgroup in the hierarchy that has `controller`, from /proc/self/cgroup and mountinfo. */
-export function locate(controller: Controller, membership: string, mountinfo: string): CgroupRoots[Controller] {
-  const entries = membership.split("\n").map((line) => /^\d+:([^:]*):(.*)$/.exec(line) ?? []);
-  const named = entries.find(([, names]) => names?.split(",").includes(controller));
-  const path = (named ?? entries.find(([, names]) => names === ""))?.[2];
-  for (const line of mountinfo.split("\n")) {
-    const [, , , root = "", point = ""] = line.split(" ");
-    const [type, , options = ""] = line.split(" - ")[1]?.split(" ") ?? [];
-    const matches = named ? type === "cgroup" && options.split(",").includes(controller) : type === "cgroup2";
-    const inside = path === undefined ? ".." : posix.relative(root, path);
-    if (matches && !inside.startsWith("..")) return { folder: posix.join(point, inside), version: named ? 1 : 2 };
-  }
-  return undefined;
 }
 
 /** On v2 a cgroup holds either processes or limited children, so a host that is alone in its own moves to a leaf. */
@@ -74,6 +52,7 @@ export function findCgroupRoots(): CgroupRoots {
 }
 
 export class Cgroup {
+  readonly counts: CgroupCounts;
   readonly #roots: CgroupRoots;
   readonly #name: string;
   #folders: string[];
@@ -81,6 +60,7 @@ export class Cgroup {
   constructor(roots: CgroupRoots, name: string) {
     this.#roots = roots;
     this.#name = `${ownPrefix()}${name}`;
+    this.counts = new CgroupCounts(roots, this.#name);
     this.#folders = [...new Set(Object.values(roots).map(({ folder }) => `${folder}/${this.#name}`))];
   }
 
@@ -104,28 +84,6 @@ export class Cgroup {
     return [...new Set(doors)];
   }
 
-  /** All memory charged to the sandbox, files and caches included. */
-  memoryBytes(): number | undefined {
-    return this.#read("memory", "memory.usage_in_bytes", "memory.current", /(\d+)/g);
-  }
-
-  /** What it holds that cannot be dropped: all but the caches of files on disk. */
-  heldBytes(): number | undefined {
-    return this.#read("memory", "memory.stat", "memory.stat", /^(?:rss|anon|shmem) (\d+)/gm);
-  }
-
-  memoryKills(): number | undefined {
-    return this.#read("memory", "memory.oom_control", "memory.events", /^oom_kill (\d+)/gm);
-  }
-
-  refusedForks(): number | undefined {
-    return this.#read("pids", "pids.events", "pids.events", /^max (\d+)/gm);
-  }
-
-  threads(): number | undefined {
-    return this.#read("pids", "pids.current", "pids.current", /(\d+)/g);
-  }
-
   /** False while a process is still dying in it. */
   remove(): boolean {
     this.#folders = this.#folders.filter((folder) => !attempt(() => rmdirSync(folder)) && existsSync(folder));
@@ -136,12 +94,5 @@ export class Cgroup {
     const root = this.#roots[controller];
     const setting = root && byVersion[root.version - 1];
     if (setting) writeFileSync(`${root.folder}/${this.#name}/${setting[0]}`, String(setting[1]), { flag: "r+" });
-  }
-
-  #read(controller: Controller, v1: string, v2: string, pattern: RegExp): number | undefined {
-    const root = this.#roots[controller];
-    if (!root) return undefined;
-    const text = readFileSync(`${root.folder}/${this.#name}/${root.version === 1 ? v1 : v2}`, "utf8");
-    return sumOf(text, pattern);
   }
 }

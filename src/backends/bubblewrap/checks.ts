@@ -1,6 +1,6 @@
 import { type Check, failedCheck } from "../backend.ts";
-import type { CgroupRoots, Controller } from "./cgroups.ts";
-import { isRoot } from "./identity.ts";
+import type { CgroupRoots, Controller } from "../enforce/cgroup-counts.ts";
+import { isRoot } from "../identity.ts";
 import { run } from "./programs.ts";
 import type { Runtime } from "./recipe.ts";
 

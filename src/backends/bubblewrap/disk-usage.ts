@@ -1,26 +1,12 @@
-// What a disk holds. Counting it takes a walk, so the growth of its whole filesystem says when one is worth making.
-import { statfsSync, statSync } from "node:fs";
+// What a disk holds.
+import { statSync } from "node:fs";
 import type { Usage } from "../backend.ts";
-import { isRoot } from "./identity.ts";
+import type { Meter } from "../enforce/disk-quota.ts";
+import { growthOf } from "../enforce/growth.ts";
+import { isRoot } from "../identity.ts";
+import type { CheckedMount } from "../mounts.ts";
+import type { Disk } from "./disk.ts";
 import { run } from "./programs.ts";
-
-const odometers = new Map<string, { used: Usage; grown: Usage }>();
-let grownAnywhere = 0;
-
-/** All that the filesystem of `folder` has been seen to gain, with nothing taken off for what it lost. */
-export function growthOf(folder: string): Usage {
-  const { blocks, bfree, bsize, files, ffree } = statfsSync(folder);
-  const used = { bytes: (blocks - bfree) * bsize, files: files - ffree };
-  const last = odometers.get(folder) ?? { used, grown: { bytes: 0, files: 0 } };
-  const gain = (kind: keyof Usage): number => Math.max(0, used[kind] - last.used[kind]);
-  const grown = { bytes: last.grown.bytes + gain("bytes"), files: last.grown.files + gain("files") };
-  grownAnywhere += gain("bytes");
-  odometers.set(folder, { used, grown });
-  return grown;
-}
-
-/** The bytes that `growthOf` has seen, over all folders. */
-export const totalGrowth = (): number => grownAnywhere;
 
 /**
  * Prints kilobytes, files, and then the device, inode and blocks of each deleted file that is still open or mapped.
@@ -38,7 +24,7 @@ count --inodes
 true`;
 
 /** Walks in other processes, as a disk may be of any size. With `proc`, the sandbox's /proc, deleted files count. */
-export async function measure(disk: string, proc = ""): Promise<Usage> {
+async function measure(disk: string, proc = ""): Promise<Usage> {
   const env = { PATH: "/usr/bin:/bin", disk, proc, opener: isRoot() ? "" : "unshare --map-root-user" };
   const { stdout } = await run("/bin/sh", ["-c", COUNT], { env, cwd: "/", maxBuffer: 2 ** 23 });
   const [kilobytes, files, ...open] = stdout.split("\n");
@@ -52,5 +38,15 @@ export async function measure(disk: string, proc = ""): Promise<Usage> {
   return {
     bytes: deleted.reduce((sum, blocks) => sum + 512 * Number(blocks), 1024 * Number(kilobytes)),
     files: Number(files) + deleted.length,
+  };
+}
+
+export function meterOf(disk: Disk, proc: string, mounts: CheckedMount[]): Meter {
+  // A deleted file does not show which folder it was in, and through such a mount the space has no limit anyway.
+  const sharesFilesystem = mounts.some(({ writable, stats }) => writable && stats.dev === statSync(disk.folder).dev);
+  return {
+    isNew: disk.isNew,
+    growth: () => growthOf(disk.folder),
+    measure: () => measure(disk.path, sharesFilesystem ? undefined : proc),
   };
 }

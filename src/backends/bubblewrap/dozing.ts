@@ -1,7 +1,7 @@
 // The watchdogs of sandboxes in which nothing runs. Together they look only so often, however many they are,
 // and all look soon when the host loses much memory or disk space.
 import { freemem } from "node:os";
-import { totalGrowth } from "./disk-usage.ts";
+import { totalGrowth } from "../enforce/growth.ts";
 
 /** Makes a watchdog look within so many milliseconds. */
 type Rouse = (delay: number) => void;

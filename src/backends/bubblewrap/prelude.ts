@@ -2,10 +2,10 @@
 // mounts made just before it, by the same unprivileged user in a namespace of their own, and bubblewrap keeps their flags.
 import { chmodSync, chownSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
+import type { Identity } from "../identity.ts";
+import type { CheckedMount } from "../mounts.ts";
 import { isWithin } from "../paths.ts";
 import { type Confinement, seedOf } from "../policy/confinement.ts";
-import type { Identity } from "./identity.ts";
-import type { CheckedMount } from "./mounts.ts";
 import { systemProgram } from "./programs.ts";
 import { makeFile, makeFolder } from "./runtime-folder.ts";
 

@@ -2,13 +2,12 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
-import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Listing } from "../listing.ts";
+import type { CheckedMount } from "../mounts.ts";
 import { isWithin, SYSTEM_FOLDERS, WORKSPACE_ALIAS } from "../paths.ts";
 import type { Confinement } from "../policy/confinement.ts";
-import { memoryView, SpaceTree, type View } from "../policy/space-tree.ts";
+import { memoryView, mountViews, SpaceTree, type View } from "../policy/space-tree.ts";
 import { guardMounts, type Locate, type Step } from "./guard-mounts.ts";
-import type { CheckedMount } from "./mounts.ts";
 import type { Python } from "./python.ts";
 import { runtimeFolder, SHARED_ETC } from "./runtime-folder.ts";
 
@@ -19,19 +18,8 @@ export type Bind = [source: string, target: string];
 /** The descriptors that bubblewrap is started with. From `FOR_INIT` come the cgroups' files, then the mounts' folders and guarded paths. */
 export const FD = { SECCOMP: 3, OPTIONS: 4, INFO: 5, NAMESPACE: 6, FOR_INIT: 7 } as const;
 
-const MIB = 2 ** 20;
-
-/** The places that a space can write, in memory, with their sizes in bytes. */
-export function tmpfsSizes({ diskMb }: ResolvedLimits, mounts: CheckedMount[], hasDisk: boolean): Map<string, number> {
-  const sizes = new Map([
-    [WORKSPACE, diskMb * MIB],
-    ["/tmp", diskMb * MIB],
-    ["/dev/shm", Math.min(diskMb, 64) * MIB],
-  ]);
-  for (const { target } of mounts) sizes.delete(target);
-  if (hasDisk) sizes.delete(WORKSPACE);
-  return sizes;
-}
+/** Each by name: --unshare-all and the -try forms skip in silence what they cannot have. */
+export const NAMESPACES = ["user", "pid", "net", "ipc", "uts", "cgroup"].map((kind) => `--unshare-${kind}`);
 
 export function runtimeBinds({ bun, ripgrep, python }: Runtime): Bind[] {
   const pythonBinds = python instanceof Error ? [] : python.paths.map((path): Bind => [realpathSync(path), path]);
@@ -85,15 +73,7 @@ export function treeOf(
   const shown = systemBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT));
   const views = [
     ...shown.map(([source, target]): View => ({ kind: "system", source, target, writable: false })),
-    ...mounts.map(
-      ({ source, target, writable }, index): View => ({
-        kind: "mount",
-        source,
-        target,
-        writable,
-        listing: listings[index],
-      }),
-    ),
+    ...mountViews(mounts, listings),
     ...[...memory].map(memoryView),
   ];
   return new SpaceTree(views, new Map(linksOf(runtime, mounts)));
@@ -139,8 +119,7 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
     ...guards.steps,
   ];
   return [
-    // Each by name: --unshare-all and the -try forms skip in silence what they cannot have.
-    ["--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"],
+    NAMESPACES,
     ["--disable-userns", "--cap-drop", "ALL", "--new-session", "--die-with-parent", "--as-pid-1"],
     ["--uid", "1000", "--gid", "1000", "--hostname", "space"],
     ["--clearenv", "--setenv", "PATH", runtimeEnv(runtime).PATH, "--setenv", "SHELL", "/bin/bash"],

@@ -17,7 +17,7 @@ import { tmpdir } from "node:os";
 import { dirname } from "node:path";
 import { GUEST_BUILD } from "../../package-files.ts";
 import { SpaceError } from "../../protocol/errors.ts";
-import { canReach } from "./identity.ts";
+import { canReach } from "../identity.ts";
 import { abandonedIn, ownPrefix } from "./owner.ts";
 
 /** What a space sees of the host's /etc. All else there is generated, since host configuration holds secrets. */

@@ -9,21 +9,25 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Hints, Sandbox, SandboxEvents, Usage } from "../backend.ts";
+import type { CgroupRoots } from "../enforce/cgroup-counts.ts";
+import { DiskQuota } from "../enforce/disk-quota.ts";
+import { signal } from "../enforce/processes.ts";
+import { seccompFilter } from "../enforce/seccomp.ts";
+import type { Identity } from "../identity.ts";
+import type { CheckedMount } from "../mounts.ts";
+import { memoryWithFiles, tmpfsSizes } from "../own-folders.ts";
 import { isWithin } from "../paths.ts";
 import { type Confinement, seedOf } from "../policy/confinement.ts";
 import { uncoveredError } from "../policy/guards.ts";
-import { Cgroup, type CgroupRoots } from "./cgroups.ts";
+import { Cgroup } from "./cgroups.ts";
 import { diagnose } from "./diagnose.ts";
 import type { Disk } from "./disk.ts";
-import { DiskQuota } from "./disk-quota.ts";
-import type { Identity } from "./identity.ts";
-import type { CheckedMount } from "./mounts.ts";
+import { meterOf } from "./disk-usage.ts";
 import { prepare } from "./prelude.ts";
-import { procOf, signal } from "./processes.ts";
+import { procOf } from "./processes.ts";
 import { run, systemProgram } from "./programs.ts";
-import { bubblewrapOptions, FD, type Runtime, tmpfsSizes } from "./recipe.ts";
+import { bubblewrapOptions, FD, type Runtime } from "./recipe.ts";
 import { runtimeFolder } from "./runtime-folder.ts";
-import { seccompFilter } from "./seccomp.ts";
 import type { Stage } from "./staging.ts";
 import { Watchdog } from "./watchdog.ts";
 
@@ -109,7 +113,7 @@ export class BubblewrapSandbox implements Sandbox {
       denyPreallocation: disk !== undefined,
     });
     const tmpfs = tmpfsSizes(limits, mounts, disk !== undefined);
-    const memoryBytes = [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, limits.memoryMb * 2 ** 20);
+    const memoryBytes = memoryWithFiles(limits, tmpfs);
     const parts = { folder: this.#folder, user, tmpfs, mounts, onDisk, staged: stage?.paths ?? new Map() };
     this.#makeFolder();
     for (const place of onDisk.keys()) {
@@ -136,10 +140,10 @@ export class BubblewrapSandbox implements Sandbox {
     if (!this.#init) return; // It failed before that, and its exit will say why.
     const { onBreach } = this.#events;
     const onFull = (): unknown => this.#destroyed ?? onBreach("files");
-    this.#quota = disk && new DiskQuota(disk, procOf(this.#init), mounts, limits.diskMb, onFull);
+    this.#quota = disk && new DiskQuota(meterOf(disk, procOf(this.#init), mounts), limits.diskMb, onFull);
     this.#watchdog = new Watchdog({
       init: this.#init,
-      cgroup: this.#cgroup,
+      cgroup: this.#cgroup.counts,
       limits,
       tmpfs: [...tmpfs.keys()],
       quota: this.#quota,

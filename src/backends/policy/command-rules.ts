@@ -3,8 +3,9 @@ import { basename } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { globMatcher } from "../../protocol/glob.ts";
 import type { CommandRules } from "../../protocol/policy.ts";
+import type { Program } from "../../protocol/steward.ts";
 import type { Rule } from "./guards.ts";
-import { installedPrograms, type Program } from "./installed-programs.ts";
+import { installedPrograms } from "./installed-programs.ts";
 import { checkPattern, inSpace, invalid } from "./patterns.ts";
 import { type SpaceTree, statsOf } from "./space-tree.ts";
 
@@ -15,7 +16,7 @@ const RUNTIME_NAMES = ["bash", "sh", "bun", "python", "python3", "rg", "tool"];
 const MULTI_CALL = ["busybox", "toybox", "coreutils"];
 
 /** The folder of a program's helpers: /usr/lib/git-core, /usr/libexec/gcc. */
-const HELPERS = /^\/usr(?:\/local)?\/lib(?:exec|64)?(?:\/\w+-linux-\w+)?\/([^/]+?)(?:-core|-[\d.]+)?\//;
+const HELPERS = /^(?:image:)?\/usr(?:\/local)?\/lib(?:exec|64)?(?:\/\w+-linux-\w+)?\/([^/]+?)(?:-core|-[\d.]+)?\//;
 
 const isPath = (entry: string): boolean => entry.includes("/");
 
@@ -91,7 +92,7 @@ export async function commandRules(
   const allowed = allow && select("allow", allow, tree);
   const denied = select("deny", deny, tree);
   const roots = tree.views.filter(({ kind }) => kind === "system").map(({ source }) => source);
-  const programs = await installedPrograms([...new Set(roots)]);
+  const programs = tree.programs ?? (await installedPrograms([...new Set(roots)]));
   const needed = new Set(runtimes.map((path) => tree.sourceOf(path)));
   const isNeeded = ({ files }: Program): boolean => files.some((file) => needed.has(file));
   const isCalled = ({ names }: Program, wanted: string[]): boolean =>

@@ -57,8 +57,19 @@ function refusalScript(allow: string[] | undefined): string {
   return `#!/bin/bash\nprintf '%s is not allowed by policy.commands. %s\\n' "\${0##*/}" ${quoted} >&2\nexit 126\n`;
 }
 
-export async function confine(spec: SandboxSpec, tree: SpaceTree, needs: Needs): Promise<Confinement> {
-  const { commands = {}, files = {}, initialFiles = {} } = spec;
+/** A writable mount has protections by default. */
+export const isConfined = ({ commands, files, mounts }: SandboxSpec): boolean =>
+  Boolean(commands || files || mounts.some(({ writable }) => writable));
+
+/** `onDisk` are the guarded initial files of a space that wakes, whose content is there already. */
+export async function confine(
+  spec: SandboxSpec,
+  onDisk: string[] | undefined,
+  tree: SpaceTree,
+  needs: Needs,
+): Promise<Confinement> {
+  const { commands = {}, files = {} } = spec;
+  const initialFiles = onDisk ? Object.fromEntries(onDisk.map((path) => [path, ""])) : (spec.initialFiles ?? {});
   const initial = Object.entries(spec.files ? initialFiles : {}).map(([name, content]) => ({
     name,
     content,

@@ -56,10 +56,13 @@ function ensureExists(named: Named, tree: SpaceTree, isReadOnly: (path: string) 
 
 function checkHidden({ given, path }: Named, tree: SpaceTree, runtimes: string[]): void {
   const source = tree.sourceOf(path);
-  const alias = tree.views.find((view) => source !== undefined && isWithin(view.source, source))?.target;
+  const views = tree.views.filter(({ kind }) => kind !== "image");
+  const alias = views.find((view) => source !== undefined && isWithin(view.source, source))?.target;
   const needed =
-    [...tree.views.map(({ target }) => target), ...runtimes, HOME].find((way) => isWithin(way, path)) ??
-    ["/proc", "/dev", GUEST_ROOT].find((folder) => isWithin(folder, path) || (isWithin(path, folder) && !source)) ??
+    [...views.map(({ target }) => target), ...runtimes, HOME].find((way) => isWithin(way, path)) ??
+    ["/proc", "/dev", GUEST_ROOT].find(
+      (folder) => isWithin(folder, path) || (isWithin(path, folder) && tree.viewOf(path)?.kind !== "memory"),
+    ) ??
     alias;
   if (needed === undefined) return;
   const fix = tree.viewOf(needed)?.kind === "mount" ? "Leave that mount out, or hide paths in it." : "Hide less.";

@@ -2,7 +2,7 @@
 import type { Stats } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
-import { identityOf, type SpaceTree, statsOf, type View } from "./space-tree.ts";
+import { identityOf, isOnHost, type SpaceTree, statsOf, type View } from "./space-tree.ts";
 
 /** `program` is read-only and may start; `refused` is a program that may not. Where two meet, the later wins. */
 const STRICTNESS = ["writable", "readOnly", "program", "refused", "hidden"] as const;
@@ -54,7 +54,7 @@ export function guardsFor(rules: Rule[], tree: SpaceTree): Guard[] {
     const [view, source] = [tree.viewOf(target), tree.sourceOf(target)];
     if (!view || source === undefined) return;
     const stats = tree.statsOf(target);
-    if (!stats && view.kind !== "memory") {
+    if (!stats && isOnHost(view)) {
       const problem = `${target} cannot be guarded: it is not on the host yet, or its path is not valid UTF-8.`;
       throw new SpaceError("policy_unenforceable", problem, "Create it in the mounted folder first, or rename it.");
     }

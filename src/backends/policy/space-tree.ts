@@ -2,12 +2,13 @@
 import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
 import { posix } from "node:path";
 import { globMatcher } from "../../protocol/glob.ts";
+import type { Program } from "../../protocol/steward.ts";
 import type { Listing } from "../listing.ts";
 import { isWithin } from "../paths.ts";
 
-/** A folder that is shown at `target`. `source` is its real path on the host; one of the space's own, in memory or on its disk, has a made-up one. */
+/** A folder that is shown at `target`. `source` is its real path on the host; one in an image, or of the space's own, in memory or on its disk, has a made-up one. */
 export type View = {
-  kind: "system" | "mount" | "memory";
+  kind: "system" | "image" | "mount" | "memory";
   source: string;
   target: string;
   writable: boolean;
@@ -17,6 +18,20 @@ export type View = {
 type Kind = "file" | "folder" | "link";
 
 const MAX_LINKS = 40;
+
+/** What a made-up source begins with, in a container's image. */
+export const IN_IMAGE = "image:";
+
+export const isOnHost = (view: View | undefined): boolean => view?.kind === "system" || view?.kind === "mount";
+
+export const mountViews = (mounts: Pick<View, "source" | "target" | "writable">[], listings: Listing[]): View[] =>
+  mounts.map(({ source, target, writable }, index) => ({
+    kind: "mount",
+    source,
+    target,
+    writable,
+    listing: listings[index],
+  }));
 
 export const memoryView = (target: string): View => ({
   kind: "memory",
@@ -45,6 +60,8 @@ const kindOf = (entry: Pick<Stats, "isDirectory" | "isSymbolicLink">): Kind =>
 export class SpaceTree {
   /** Innermost first. */
   readonly views: View[];
+  /** Those of its image. Without one they are the host's. */
+  readonly programs: Program[] | undefined;
   readonly #links: ReadonlyMap<string, string>;
   /** What the space has that no host folder holds, by folder and name. */
   readonly #made = new Map<string, Map<string, Kind>>();
@@ -52,7 +69,8 @@ export class SpaceTree {
   readonly #listed = new Map<string, Map<string, Kind>>();
 
   /** `links` are those that the backend makes, such as /bin. */
-  constructor(views: View[], links: ReadonlyMap<string, string>) {
+  constructor(views: View[], links: ReadonlyMap<string, string>, programs?: Program[]) {
+    this.programs = programs;
     this.views = views.toSorted((a, b) => b.target.length - a.target.length);
     this.#links = links;
     for (const { kind, source, target } of views)
@@ -142,7 +160,7 @@ export class SpaceTree {
   }
 
   #onHost(path: string): string | undefined {
-    return this.viewOf(path)?.kind === "memory" ? undefined : this.sourceOf(path);
+    return isOnHost(this.viewOf(path)) ? this.sourceOf(path) : undefined;
   }
 
   #entries(folder: string): Map<string, Kind> {

@@ -1,5 +1,5 @@
 // The flags that several commands share. A command's definition loads at every start, so it imports its work later.
-import { type Command, InvalidArgumentError } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 
 export const wholeNumber =
   (unit: string) =>
@@ -15,9 +15,17 @@ export function toolsCommand(parent: Command, name: string): Command {
     .option("--tools <file>", "a module whose default export is a record of tools");
 }
 
+export function withBackendFlags(command: Command): Command {
+  const backends = ["auto", "bubblewrap", "docker", "kubernetes"];
+  return command
+    .addOption(new Option("--backend <name>", "(default: auto, which is bubblewrap where it works)").choices(backends))
+    .option("--image <name>", "a container image that has bash and bun (default: one that is built on first use)")
+    .option("--runtime <name>", "a container runtime, such as runsc for gVisor");
+}
+
 /** A command that makes a space. */
 export function spaceCommand(parent: Command, name: string): Command {
-  return toolsCommand(parent, name)
+  return withBackendFlags(toolsCommand(parent, name))
     .option(
       "--mount <source:target[:rw]>",
       "show a host folder in the space; may be repeated",

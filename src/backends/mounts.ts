@@ -2,17 +2,18 @@
 import { constants, lstatSync, realpathSync, type Stats, statSync } from "node:fs";
 import { access } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
-import { SpaceError } from "../../protocol/errors.ts";
-import { GUEST_ROOT, WORKSPACE } from "../../protocol/layout.ts";
-import type { Mount } from "../../protocol/options.ts";
-import { type Listing, listTree } from "../listing.ts";
-import { inWorkspace, isWithin, SYSTEM_FOLDERS } from "../paths.ts";
+import { SpaceError } from "../protocol/errors.ts";
+import { GUEST_ROOT, WORKSPACE } from "../protocol/layout.ts";
+import type { Limits, Mount } from "../protocol/options.ts";
 import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
-import type { Runtime } from "./recipe.ts";
+import { type Listing, listTree } from "./listing.ts";
+import { inWorkspace, isWithin, SYSTEM_FOLDERS } from "./paths.ts";
 import { runOnHostIn } from "./run-on-host.ts";
-import { runtimeFolder } from "./runtime-folder.ts";
 
 export type CheckedMount = Required<Mount> & { stats: Stats; runOnHost: string[] };
+
+/** What a backend has on the host: programs that it runs there, and a folder that leads to other spaces. */
+export type HostParts = { programs: string[]; ownFolder?: string };
 
 const SYSTEM = [...SYSTEM_FOLDERS, "/etc", "/proc", "/dev", GUEST_ROOT];
 
@@ -22,12 +23,12 @@ function refusal({ source }: Mount, problem: string): SpaceError {
 
 /** A space never acts as root, so only root's links are sure not to have been planted by one. */
 function untrustedLink(path: string): string | undefined {
-  if (path === "/") return undefined;
+  if (path === dirname(path)) return undefined;
   const stats = lstatSync(path);
   return stats.isSymbolicLink() && stats.uid !== 0 ? path : untrustedLink(dirname(path));
 }
 
-function checkOne(mount: Mount, runtime: Runtime): CheckedMount {
+function checkOne(mount: Mount, { programs, ownFolder }: HostParts): CheckedMount {
   const given = resolve(mount.source);
   const target = inWorkspace(mount.target);
   let stats: Stats;
@@ -54,11 +55,11 @@ function checkOne(mount: Mount, runtime: Runtime): CheckedMount {
       `the space needs ${target} for itself. Choose a target such as ${WORKSPACE}/data or /mnt/data.`,
     );
   }
-  if (isWithin(runtimeFolder(), source) || isWithin(source, runtimeFolder())) {
-    throw refusal(mount, `it would show ${runtimeFolder()}, which leads to other spaces. Mount a narrower folder.`);
+  if (ownFolder && (isWithin(ownFolder, source) || isWithin(source, ownFolder))) {
+    throw refusal(mount, `it would show ${ownFolder}, which leads to other spaces. Mount a narrower folder.`);
   }
   const writable = mount.writable ?? false;
-  return { source, target, stats, writable, runOnHost: writable ? runOnHostIn(source, runtime) : [] };
+  return { source, target, stats, writable, runOnHost: writable ? runOnHostIn(source, programs) : [] };
 }
 
 function checkNesting(inner: CheckedMount, outer: CheckedMount): void {
@@ -110,13 +111,49 @@ async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Pr
 /** The mounts, outermost first, what each holds, and the user that the sandbox must be, if it matters. */
 export async function checkMounts(
   given: Mount[],
-  runtime: Runtime,
+  host: HostParts,
 ): Promise<{ mounts: CheckedMount[]; listings: Listing[]; owner: Identity | undefined }> {
-  const mounts = given.map((mount) => checkOne(mount, runtime)).sort((a, b) => a.target.length - b.target.length);
+  const mounts = given.map((mount) => checkOne(mount, host)).sort((a, b) => a.target.length - b.target.length);
   mounts.forEach((inner, index) => {
     for (const outer of mounts.slice(0, index)) checkNesting(inner, outer);
   });
   const owner = isRoot() ? chooseOwner(mounts) : undefined;
   const listings = await Promise.all(mounts.map((mount) => checkAccess(mount, owner)));
   return { mounts, listings, owner };
+}
+
+/** Equal for mounts that are interchangeable. */
+export const keyOfMounts = (mounts: CheckedMount[]): unknown =>
+  mounts.map(({ source, target, writable, stats }) => [
+    source,
+    target,
+    writable,
+    stats.dev,
+    stats.ino,
+    stats.uid,
+    stats.gid,
+  ]);
+
+export function refuseUnlimitedWorkspace({ diskMb }: Limits, mounts: CheckedMount[]): void {
+  if (diskMb === undefined || !mounts.some(({ target, writable }) => writable && target === WORKSPACE)) return;
+  const problem = `limits.diskMb cannot be enforced on a host folder, and ${WORKSPACE} is one.`;
+  throw new SpaceError(
+    "limit_unenforceable",
+    `${problem} Leave the limit out, or mount the folder below ${WORKSPACE}.`,
+  );
+}
+
+/** `shown` are the host's folders that a space sees. The folder above the disks has the database and its key. */
+export function refuseShowing(folder: string, shown: string[], mounted: string[]): void {
+  const data = realpathSync(dirname(folder));
+  const mount = mounted.find((source) => isWithin(data, source) || isWithin(source, data));
+  if (mount) {
+    const problem = `Cannot mount ${mount}: it would show the data folder ${data}, which holds other spaces and their keys.`;
+    throw new SpaceError("invalid_mount", problem, "Mount another folder, or keep `data` outside this one.");
+  }
+  const system = shown.find((source) => isWithin(data, source));
+  if (system) {
+    const problem = `The data folder ${data} lies in ${system}, which every space can read.`;
+    throw new SpaceError("data_unavailable", problem, "Move it, for instance to /var/lib/agent-spaces.");
+  }
 }

@@ -1,10 +1,14 @@
 // Holds a disk to `limits.diskMb`. A plain folder has no quota, so what the space's programs write is counted afterwards.
-import { statSync } from "node:fs";
 import type { Usage } from "../backend.ts";
 import { maxFiles } from "../paths.ts";
-import type { Disk } from "./disk.ts";
-import { growthOf, measure } from "./disk-usage.ts";
-import type { CheckedMount } from "./mounts.ts";
+
+export type Meter = {
+  isNew: boolean;
+  /** All that the disk's filesystem has been seen to gain. It is cheap. */
+  growth(): Usage;
+  /** What the disk holds, which takes a walk. */
+  measure(): Promise<Usage>;
+};
 
 const MIB = 2 ** 20;
 const KINDS = ["bytes", "files"] as const;
@@ -34,8 +38,7 @@ const exceeds = (usage: Usage, bound: Usage, margin = NOTHING): boolean =>
   KINDS.some((kind) => usage[kind] > bound[kind] + margin[kind]);
 
 export class DiskQuota {
-  readonly #disk: Disk;
-  readonly #proc: string | undefined;
+  readonly #meter: Meter;
   readonly #limit: Usage;
   readonly #onBreach: () => void;
   /** Nothing until a disk that was there before has been counted. */
@@ -52,16 +55,13 @@ export class DiskQuota {
   #isSuspect = false;
   #counting: Promise<void> | undefined;
 
-  constructor(disk: Disk, proc: string, mounts: CheckedMount[], diskMb: number, onBreach: () => void) {
-    this.#disk = disk;
-    // A deleted file does not show which folder it was in, and through such a mount the space has no limit anyway.
-    const sharesFilesystem = mounts.some(({ writable, stats }) => writable && stats.dev === statSync(disk.folder).dev);
-    this.#proc = sharesFilesystem ? undefined : proc;
+  constructor(meter: Meter, diskMb: number, onBreach: () => void) {
+    this.#meter = meter;
     this.#limit = { bytes: diskMb * MIB, files: maxFiles(diskMb) };
     this.#onBreach = onBreach;
-    this.#counted = disk.isNew ? NOTHING : undefined;
-    this.#allowed = disk.isNew ? this.#limit : ANY;
-    this.#growthAtCount = growthOf(disk.folder);
+    this.#counted = meter.isNew ? NOTHING : undefined;
+    this.#allowed = meter.isNew ? this.#limit : ANY;
+    this.#growthAtCount = meter.growth();
   }
 
   /** Whether it may be over its limit and has yet to be counted. */
@@ -108,7 +108,7 @@ export class DiskQuota {
 
   /** The most that it is likely to hold now. */
   #estimate(): Usage {
-    const grown = difference(growthOf(this.#disk.folder), this.#growthAtCount);
+    const grown = difference(this.#meter.growth(), this.#growthAtCount);
     return sum(this.#counted ?? ANY, combine(grown, this.#written, Math.max));
   }
 
@@ -123,8 +123,8 @@ export class DiskQuota {
     const started = performance.now();
     this.#wasUsed = false;
     try {
-      const [growth, written] = [growthOf(this.#disk.folder), this.#written];
-      this.#counted = await measure(this.#disk.path, this.#proc);
+      const [growth, written] = [this.#meter.growth(), this.#written];
+      this.#counted = await this.#meter.measure();
       this.#growthAtCount = growth;
       this.#written = difference(this.#written, written);
       this.#failures = 0;

@@ -14,7 +14,7 @@ function run(program, ...args) {
 }
 
 rmSync("dist", { recursive: true, force: true });
-run("node_modules/.bin/tsc", "-p", "tsconfig.json");
+run(process.execPath, "node_modules/typescript/bin/tsc", "-p", "tsconfig.json");
 run(process.execPath, "dist/tools/search/build-lexicon.js");
 
 const { findBun } = await import("../dist/backends/bubblewrap/programs.js");

@@ -4,7 +4,14 @@ import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "rolldown";
 
 /** What a start waits for. Every other package is loaded from node_modules, as it is installed. */
-const BUILT_IN = ["zod", "commander", "magic-string", "@modelcontextprotocol/server", "@modelcontextprotocol/client"];
+const BUILT_IN = [
+  "zod",
+  "commander",
+  "cross-spawn",
+  "magic-string",
+  "@modelcontextprotocol/server",
+  "@modelcontextprotocol/client",
+];
 
 const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));
 
@@ -21,7 +28,7 @@ export function writeLicences(file, folders) {
 
 /** The folder of a module's package, and of the packages that its makers have built into it. */
 function packagesIn(module) {
-  const [folder] = /^\/.*\/node_modules\/(?:@[^/]+\/)?[^/]+/.exec(module) ?? [];
+  const [folder] = /^(?:\w:)?\/.*\/node_modules\/(?:@[^/]+\/)?[^/]+/.exec(module.replaceAll("\\", "/")) ?? [];
   if (!folder) return [];
   const inner = readFileSync(module, "utf8").matchAll(/^\/\/#region .*\/(node_modules\/(?:@[^/]+\/)?[^/]+)/gm);
   return [folder, ...[...inner].map(([, path]) => path)];

@@ -27,7 +27,9 @@ function fail(message) {
 }
 
 function run(command, cwd = ".") {
-  const { status } = spawnSync(command[0], command.slice(1), { cwd, stdio: ["inherit", 2, 2] });
+  // On Windows, npm is a batch file.
+  const shell = process.platform === "win32" && command[0] === "npm";
+  const { status } = spawnSync(command[0], command.slice(1), { cwd, shell, stdio: ["inherit", 2, 2] });
   if (status !== 0) fail(`Set-up stopped, because \`${command.join(" ")}\` failed.`);
 }
 
@@ -57,8 +59,9 @@ function installNodePackages(folder, ...options) {
   run(["npm", "ci", "--include=dev", "--no-audit", "--no-fund", ...options], folder);
 }
 
-if (process.platform !== "linux") fail("Spaces need Linux. Run this in a Linux virtual machine, container or WSL2.");
-installSystemPackages();
+// Elsewhere, spaces run on Docker, whose image has all that they need.
+if (process.platform === "linux") installSystemPackages();
+else if (purpose) fail("The tests and the benchmark need Linux. Run them in a Linux virtual machine or WSL2.");
 // Without scripts, `npm ci` does not build, which is done below in any case.
 installNodePackages(".", "--ignore-scripts");
 if (purpose === "bench") installNodePackages("bench", "--loglevel=error");

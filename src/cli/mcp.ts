@@ -1,7 +1,7 @@
 import { Writable } from "node:stream";
 import { Server } from "@modelcontextprotocol/server";
 import { StdioServerTransport, serveStdio } from "@modelcontextprotocol/server/stdio";
-import { isNested, TITLE } from "../config/own-entry.ts";
+import { isNested, showToNested } from "../config/own-entry.ts";
 import type { LocalSpaces, SpaceOptions } from "../index.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { messageOf } from "../protocol/errors.ts";
@@ -98,7 +98,7 @@ export async function mcp(flags: SpaceFlags): Promise<void> {
     log("Another `agent-spaces mcp` started this one, so it offers no tools.");
     return serve(withoutTools, output);
   }
-  process.title = TITLE;
+  showToNested();
   if (process.stdin.isTTY) log("This is an MCP server on stdio, for an MCP client to start. Ctrl-C ends it.");
   let isServing = false;
   const use = (options: SpaceOptions): Promise<void> => {

@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
+import { IS_WINDOWS } from "../host.ts";
 import type { Mount, Space, SpaceOptions, Tools } from "../index.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { loadRewriter } from "../spaces/rewriter.ts";
@@ -23,7 +24,7 @@ export type SpaceFlags = BackendFlags & {
 
 function parseMount(text: string): Mount {
   const [, source, target, mode] = /^(.+?):([^:]+)(?::(rw|ro))?$/.exec(text) ?? [];
-  if (source && target && !/^r[wo]$/.test(target) && !source.includes(":/"))
+  if (source && target && !/^r[wo]$/.test(target) && !source.slice(IS_WINDOWS ? 2 : 0).includes(":/"))
     return { source, target, writable: mode === "rw" };
   throw new SpaceError(
     "invalid_options",
@@ -32,7 +33,7 @@ function parseMount(text: string): Mount {
 }
 
 /** An MCP client starts its servers with no shell, so nothing else would read `~`. */
-const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=\/)/, homedir);
+const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=[\\/])/, homedir);
 
 async function loadTools(file: string): Promise<Tools> {
   if (!existsSync(file))

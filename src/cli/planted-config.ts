@@ -1,9 +1,9 @@
 // A mount can guard only a plain file that exists. A configuration that a space made would be trusted by the next
 // command in this folder, and starts programs on the host.
 import { randomUUID } from "node:crypto";
-import { existsSync, lstatSync, realpathSync, renameSync } from "node:fs";
+import { existsSync, lstatSync, renameSync } from "node:fs";
 import { resolve } from "node:path";
-import { isWithin } from "../backends/paths.ts";
+import { folderHolds } from "../host.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { Mount } from "../protocol/options.ts";
 
@@ -11,7 +11,7 @@ export const DEFAULT_CONFIG = "agent-spaces.json";
 
 /** At this process's exit, when its spaces are dead, moves aside a configuration that one of them may have made. */
 export function distrustNewConfig(mounts: Mount[]): void {
-  const holdsCwd = ({ source }: Mount): boolean => existsSync(source) && isWithin(process.cwd(), realpathSync(source));
+  const holdsCwd = ({ source }: Mount): boolean => existsSync(source) && folderHolds(source, ".");
   if (!mounts.some((mount) => mount.writable && holdsCwd(mount))) return;
   const path = resolve(DEFAULT_CONFIG);
   const before = lstatSync(path, { throwIfNoEntry: false });

@@ -1,6 +1,7 @@
 import { openSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { ReadStream } from "node:tty";
+import { IS_WINDOWS } from "../host.ts";
 
 const QUIET = 50;
 const CTRL_C = 3;
@@ -21,7 +22,7 @@ let reopened: ReadStream | undefined;
 export function keyboard(): ReadStream | undefined {
   if (process.stdin.isTTY && !process.stdin.readableEnded) return process.stdin;
   try {
-    reopened ??= new ReadStream(openSync("/dev/tty", "r"));
+    reopened ??= new ReadStream(IS_WINDOWS ? openSync("\\\\.\\CONIN$", "r+") : openSync("/dev/tty", "r"));
   } catch {
     // The process has no terminal.
   }

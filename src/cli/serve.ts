@@ -1,5 +1,5 @@
 import { existsSync, realpathSync } from "node:fs";
-import { isWithin } from "../backends/paths.ts";
+import { folderHolds } from "../host.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { dashboardUrl } from "../server/dashboard.ts";
@@ -35,7 +35,7 @@ async function checkConfiguration({ options, fleet, store }: SpaceService): Prom
     .map((mount) => mount.source)
     .filter(existsSync)
     .map((path) => realpathSync(path))) {
-    if (secret.some((path) => isWithin(path, source) || isWithin(source, path)))
+    if (secret.some((path) => folderHolds(source, path) || folderHolds(path, source)))
       throw new SpaceError(
         "invalid_mount",
         `The mount of ${source} would show the server's data to every space.`,

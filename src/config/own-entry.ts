@@ -1,10 +1,12 @@
 // A client's file also lists `agent-spaces mcp` itself, which would read the file and start itself again.
+import { execFileSync } from "node:child_process";
 import { readFileSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
+import { IS_WINDOWS, NESTED_VARIABLE } from "../host.ts";
 import { OWN_COMMAND } from "../package-files.ts";
 
 /** The name by which a running `agent-spaces mcp` is known to the processes below it. */
-export const TITLE = "agent-spaces mcp";
+const TITLE = "agent-spaces mcp";
 
 /** A bare name, a path or a package, with any version, tag or ending. */
 const OUR_NAME = /(?:^|[\\/:])agent-spaces(?:[@:#].*|-[\d.]+\.tgz|\.(?:cmd|exe|git)|[\\/]dist[\\/]cli[\\/]main\.js)?$/;
@@ -29,12 +31,28 @@ export function isOwnEntry(entry: unknown, workspace: string): boolean {
   });
 }
 
-/** Whether `agent-spaces mcp` started this process, as through a script. Unlike a variable, this cannot be cleared. */
-export function isNested(pid = process.ppid): boolean {
-  try {
-    if (readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[0] === TITLE) return true;
-    return isNested(Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]));
-  } catch {
-    return false; // The first process has no parent.
+function describeProcess(pid: number): { title: string | undefined; parent: number } {
+  if (process.platform === "linux") {
+    const parent = Number(/^PPid:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]);
+    return { title: readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0")[0], parent };
   }
+  const line = execFileSync("/bin/ps", ["-o", "ppid=", "-o", "args=", "-p", String(pid)], { stdio: "pipe" });
+  const [, parent, title] = /(\d+) +(.*\S)/.exec(String(line)) ?? [];
+  return { title, parent: Number(parent) };
+}
+
+/** Whether `agent-spaces mcp` started this process, as through a script. Unlike a variable, a title cannot be cleared. */
+export function isNested(pid = process.ppid): boolean {
+  if (IS_WINDOWS) return NESTED_VARIABLE in process.env;
+  try {
+    const { title, parent } = describeProcess(pid);
+    return title === TITLE || (parent > 0 && isNested(parent));
+  } catch {
+    return false; // It has ended, or is hidden from this user.
+  }
+}
+
+export function showToNested(): void {
+  process.title = TITLE;
+  process.env[NESTED_VARIABLE] = "1";
 }

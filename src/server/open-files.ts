@@ -1,5 +1,5 @@
 // A server that runs out of descriptors drops the connections of the spaces that it has, so it stops short of that.
-import { readFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
 import { DEFAULT_MAX_SPACES } from "../spaces/fleet.ts";
 import { log } from "./log.ts";
 
@@ -9,7 +9,8 @@ const RESERVED = 128;
 
 /** How many spaces may be awake, unless the operator says. Node has already raised its limit as far as it may. */
 export function defaultMaxSpaces(pool = 0): number {
-  const limit = Number(/^Max open files +(\d+)/m.exec(readFileSync("/proc/self/limits", "utf8"))?.[1] ?? Infinity);
+  // A child inherits the limit. Windows has neither the shell nor such a limit.
+  const limit = Number(spawnSync("/bin/sh", ["-c", "ulimit -n"], { encoding: "utf8" }).stdout) || Infinity;
   const maxSpaces = Math.max(1, Math.floor((limit - RESERVED) / PER_SPACE) - pool);
   if (maxSpaces >= DEFAULT_MAX_SPACES) return DEFAULT_MAX_SPACES;
   log("warn", "few_open_files", { limit, maxSpaces, fix: "For more spaces, raise `ulimit -n` or LimitNOFILE." });

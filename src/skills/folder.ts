@@ -2,6 +2,7 @@
 import * as fs from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { join, parse, sep } from "node:path";
+import { IS_WINDOWS } from "../host.ts";
 import { SpaceError } from "../protocol/errors.ts";
 
 const { O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY } = fs.constants;
@@ -36,8 +37,9 @@ export class Folder {
     for (const name of path.slice(root.length).split(sep).filter(Boolean)) {
       const parent: Folder = folder;
       try {
-        const isTrusted = parent.stat(name)?.uid === 0 && fs.fstatSync(parent.#descriptor).uid === 0;
-        folder = parent.#child(name, create, isTrusted ? 0 : O_NOFOLLOW);
+        // Windows gives every file the user 0.
+        const isTrusted = !IS_WINDOWS && parent.stat(name)?.uid === 0 && fs.fstatSync(parent.#descriptor).uid === 0;
+        folder = parent.#child(name, create, isTrusted);
       } finally {
         parent.close();
       }
@@ -137,10 +139,13 @@ export class Folder {
     return this.in(names, (folder) => use(folder.#at(last)), create);
   }
 
-  #child(name: string, create: boolean, flags: number = O_NOFOLLOW): Folder | undefined {
+  #child(name: string, create: boolean, mayBeLink = false): Folder | undefined {
     const [at, path] = [this.#at(name), join(this.path, name)];
     if (create && !this.stat(name)) unless(["EEXIST"], () => fs.mkdirSync(at));
-    const descriptor = unless(["ENOENT", "ENOTDIR", "ELOOP"], () => fs.openSync(at, AS_FOLDER | flags));
+    const open = (): number => fs.openSync(at, AS_FOLDER | (mayBeLink ? 0 : O_NOFOLLOW));
+    // Windows has neither flag.
+    const descriptor =
+      IS_WINDOWS && !this.stat(name)?.isDirectory() ? undefined : unless(["ENOENT", "ENOTDIR", "ELOOP"], open);
     if (descriptor !== undefined) return new Folder(path, descriptor);
     const stats = this.stat(name);
     if (!stats && !create) return undefined;

@@ -1,6 +1,7 @@
 // Words a run's failure so that its reader, often a model, can fix the program from the message alone.
-import { constants } from "node:os";
+
 import type { Breach } from "../backends/backend.ts";
+import { nameOf, SIGNALS } from "../protocol/linux.ts";
 import type { Outcome, RunError } from "../protocol/messages.ts";
 import type { KernelLanguage, ResolvedLimits } from "../protocol/options.ts";
 import type { Catalog } from "../tools/catalog.ts";
@@ -54,7 +55,7 @@ export function outcomeOf({ code, signal, lost, errno }: Ending, subject: string
       error: { name: "SpawnError", message: `${subject} could not start (spawn gave ${errno}).` },
     };
   if (!signal) return { exitCode: code };
-  const name = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0] ?? `signal ${signal}`;
+  const name = nameOf(SIGNALS, signal) ?? `signal ${signal}`;
   const how = lost ? "with all of the space's processes, because their supervisor was killed or stopped" : `by ${name}`;
   return { exitCode: 128 + signal, error: { name: "KilledError", message: `${subject} was killed ${how}.` } };
 }
@@ -78,9 +79,9 @@ export function explainFailure({
   if (stop) return stop;
   if (!error && !exitCode) return undefined;
   const plain = error ?? { name: "ExitError", message: `The program exited with code ${exitCode}.` };
-  const wasKilled = exitCode === 128 + constants.signals.SIGKILL;
+  const wasKilled = exitCode === 128 + SIGNALS.SIGKILL;
   if (wasKilled && breaches.has("memory")) return limitError("memory", limits);
-  if (exitCode === 128 + constants.signals.SIGXFSZ) return limitError("disk", limits);
+  if (exitCode === 128 + SIGNALS.SIGXFSZ) return limitError("disk", limits);
   // Bun aborts when it cannot start a thread.
   if (error?.name === "KilledError" && breaches.has("crowded")) return limitError("crowded", limits);
   // A tool's failure is about the host's disk or memory, not the space's.

@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { unescape as unescapeText } from "node:querystring";
+import { IS_WINDOWS } from "../host.ts";
 import { SpaceError } from "../protocol/errors.ts";
 
 type Settings = Map<string, string>;
@@ -30,10 +31,21 @@ const variables = (prefix: RegExp): [string, string][] =>
     prefix.test(name) && value ? [[name.replace(prefix, ""), value]] : [],
   );
 
+/** Where pip looks on this system. */
+function pipFiles(): { global: string[]; user: string[] } {
+  const { XDG_CONFIG_HOME: config, ProgramData, APPDATA } = process.env;
+  const under = (...folders: (string | undefined)[]): string[] =>
+    folders.flatMap((folder) => (folder ? `${folder}/pip/pip.${IS_WINDOWS ? "ini" : "conf"}` : []));
+  if (IS_WINDOWS) return { global: under(ProgramData), user: under(homedir(), APPDATA) };
+  const user = [`${homedir()}/.pip/pip.conf`, ...under(config || `${homedir()}/.config`)];
+  if (process.platform !== "darwin") return { global: [...under("/etc/xdg"), "/etc/pip.conf"], user };
+  const support = "/Library/Application Support";
+  return { global: under(support), user: [...user, ...under(homedir() + support)] };
+}
+
 function pipSettings(): Settings {
-  const { PIP_CONFIG_FILE: named, XDG_CONFIG_HOME: config } = process.env;
-  const user = [`${homedir()}/.pip/pip.conf`, `${config || `${homedir()}/.config`}/pip/pip.conf`];
-  const files = named === "/dev/null" ? [] : ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", ...(named ? [named] : user)];
+  const [named, { global, user }] = [process.env.PIP_CONFIG_FILE, pipFiles()];
+  const files = named === (IS_WINDOWS ? "nul" : "/dev/null") ? [] : [...global, ...(named ? [named] : user)];
   const entries = [...files.flatMap((path) => readSettings(path, ["global", "install"])), ...variables(/^PIP_/)];
   return new Map(entries.map(([key, value]) => [key.toLowerCase().replaceAll("_", "-"), value]));
 }

@@ -1,9 +1,10 @@
 // A process that `spawn` started: its input, its live output and its end.
-import { constants } from "node:os";
+
 import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { contentSchema } from "../protocol/fields.ts";
+import { nameOf, SIGNALS } from "../protocol/linux.ts";
 import type { Stream, TerminalSize } from "../protocol/messages.ts";
 import { type ProcessListeners, processListeners, terminalSize } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
@@ -38,7 +39,7 @@ const PIECE_BYTES = 256 * 1024;
 const MAX_QUEUED_BYTES = 64 * 1024 * 1024;
 const END_OF_INPUT = "\x04";
 
-const signalSchema = z.enum(Object.keys(constants.signals) as NodeJS.Signals[]);
+const signalSchema = z.enum(Object.keys(SIGNALS) as NodeJS.Signals[]);
 
 export class SpaceProcess implements ProcessInfo {
   declare readonly id: string;
@@ -66,7 +67,7 @@ export class SpaceProcess implements ProcessInfo {
 
   /** The signal that killed it, if one did. */
   get signal(): NodeJS.Signals | undefined {
-    return signalSchema.options.find((name) => constants.signals[name] === this.#parts.process.ending?.signal);
+    return nameOf(SIGNALS, this.#parts.process.ending?.signal);
   }
 
   /** Resolves once its input has taken all of the data. */
@@ -94,7 +95,7 @@ export class SpaceProcess implements ProcessInfo {
   /** Signals it and all that it started, even after it has ended itself. Only SIGKILL is waited for. */
   async kill(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     const { supervisor, process, run } = this.#parts;
-    await supervisor.kill(process, run.id, { signal: constants.signals[parse(signalSchema, signal, "signal")] });
+    await supervisor.kill(process, run.id, { signal: SIGNALS[parse(signalSchema, signal, "signal")] });
     if (signal !== "SIGKILL") return;
     await supervisor.confirmEnd(process);
     if (this.signal) await keepingAlive(this.ended);

@@ -1,6 +1,7 @@
 // The host's end of one supervisor: starting processes in the guest, reading their output and ending them.
-import { constants } from "node:os";
+
 import { type Deferred, deferred, within } from "../protocol/deadline.ts";
+import { ERRNO, nameOf, SIGNALS } from "../protocol/linux.ts";
 import type { Exit, Spawn, Stream, SupervisorRequest, TerminalSize } from "../protocol/messages.ts";
 import type { Connection } from "./connection.ts";
 
@@ -54,7 +55,7 @@ export class Supervisor {
     process.started = this.#connection.request({ type: "spawn", process: process.number }, spawn).then(
       (answer) => {
         if (typeof answer === "number" && Number.isInteger(answer) && answer > 0) return answer;
-        const errno = Object.entries(constants.errno).find(([, number]) => -number === answer)?.[0] ?? "EIO";
+        const errno = nameOf(ERRNO, -Number(answer)) ?? "EIO";
         return void this.#end(process.number, { code: 126, signal: 0, held: false, errno });
       },
       () => void this.#lose(process.number),
@@ -113,7 +114,7 @@ export class Supervisor {
   }
 
   #lose(number: number): void {
-    this.#end(number, { code: 0, signal: constants.signals.SIGKILL, held: false, lost: true });
+    this.#end(number, { code: 0, signal: SIGNALS.SIGKILL, held: false, lost: true });
   }
 
   #end(number: number, ending: Ending): void {

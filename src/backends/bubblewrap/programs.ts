@@ -52,9 +52,11 @@ export function findBubblewrap(): string {
 /** The package's install script moves the binary; where scripts are turned off, it is still in the platform's package. */
 export function findBun(): string {
   const manifest = createRequire(import.meta.url).resolve("bun/package.json");
-  const platform = `@oven/bun-linux-${process.arch === "arm64" ? "aarch64" : "x64"}`;
+  // The build needs it on every system.
+  const [system, file] = process.platform === "win32" ? ["windows", "bun.exe"] : [process.platform, "bun"];
+  const platform = `@oven/bun-${system}-${process.arch === "arm64" ? "aarch64" : "x64"}`;
   const beside = (createRequire(manifest).resolve.paths(platform) ?? []).flatMap((folder) =>
-    ["", "-musl"].map((variant) => `${folder}/${platform}${variant}/bin/bun`),
+    ["", "-musl"].map((variant) => `${folder}/${platform}${variant}/bin/${file}`),
   );
   const isBinary = (path: string): boolean => (statSync(path, { throwIfNoEntry: false })?.size ?? 0) > 1_000_000;
   const found = [`${dirname(manifest)}/bin/bun.exe`, ...beside].find(isBinary);

@@ -1,5 +1,6 @@
 // The certificate authorities that the host trusts, which its spaces then trust too.
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { delimiter } from "node:path";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { Env } from "./parent-proxy.ts";
 
@@ -14,7 +15,8 @@ const HASHED_NAME = /^[\da-f]{8}\.\d+$/;
 /** From a file, or from a folder as OpenSSL keeps one. */
 function certificatesIn(path: string): string[] {
   try {
-    if (!existsSync(`${path}/.`)) return readFileSync(path, "latin1").replaceAll("\r", "").match(CERTIFICATE) ?? [];
+    if (!statSync(path).isDirectory())
+      return readFileSync(path, "latin1").replaceAll("\r", "").match(CERTIFICATE) ?? [];
     return readdirSync(path).flatMap((name) => (HASHED_NAME.test(name) ? certificatesIn(`${path}/${name}`) : []));
   } catch {
     return []; // As in OpenSSL and Node, a setting that leads nowhere adds nothing.
@@ -26,7 +28,7 @@ let last: { key: string; trust: Trust } | undefined;
 /** SSL_CERT_FILE replaces the system's authorities, and the other settings add to them. */
 export function hostTrust(env: Env): Trust {
   const base = env.SSL_CERT_FILE || SYSTEM_BUNDLES.find(existsSync);
-  const paths = [base, ...ADDITIONS.map((name) => env[name]), ...(env.SSL_CERT_DIR?.split(":") ?? [])];
+  const paths = [base, ...ADDITIONS.map((name) => env[name]), ...(env.SSL_CERT_DIR?.split(delimiter) ?? [])];
   const key = JSON.stringify(paths);
   if (last?.key === key) return last.trust;
   const found = [...new Set(paths)].flatMap((path) => (path ? certificatesIn(path) : []));

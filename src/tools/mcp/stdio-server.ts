@@ -1,38 +1,20 @@
 // A server that is a child process. The SDK's transport would keep the host alive, leave the child's own children
 // behind, hide the exit code, and start the server twice to learn its revision.
-import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { existsSync } from "node:fs";
-import type { Socket } from "node:net";
 import { type Client, type JSONRPCMessage, ProtocolError, type Transport } from "@modelcontextprotocol/client";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import { unmark } from "../exact-json.ts";
 import type { StdioOptions } from "./options.ts";
+import { type ProcessTree, startTree } from "./process-tree.ts";
 import type { Secrets } from "./secrets.ts";
 import { type Handshake, MAX_MESSAGE_BYTES, type Server, TOO_LARGE } from "./server.ts";
-
-/** Ends the server's process group when its own input ends, which happens even if the host is killed outright. */
-const REAPER = 'read _; sleep 0.5; kill -TERM "-$0" || exit; sleep 2; kill -KILL "-$0"';
-
-function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): boolean {
-  try {
-    return pid !== undefined && process.kill(-pid, signal);
-  } catch {
-    return false; // Nobody is left in it.
-  }
-}
-
-function detach(child: ChildProcess): void {
-  child.unref();
-  // A broken pipe says nothing that the exit will not.
-  for (const pipe of child.stdio) (pipe as Socket | null)?.on("error", () => {}).unref?.();
-}
 
 export class StdioServer implements Server {
   fault: string | undefined;
   readonly #options: StdioOptions;
   readonly #secrets: Secrets;
-  #child: ChildProcessWithoutNullStreams | undefined;
-  #reaper: ChildProcess | undefined;
+  #tree: ProcessTree | undefined;
   #ended: Promise<void> | undefined;
   #transport: Transport | undefined;
   #unfinishedLine = "";
@@ -60,35 +42,23 @@ export class StdioServer implements Server {
   }
 
   async close(): Promise<void> {
-    this.#child?.ref();
-    this.#stop();
+    this.#tree?.child.ref();
+    this.#tree?.stop();
     await this.#transport?.close();
     await this.#ended;
   }
 
   #start(): void {
     const { command, args = [], env, cwd } = this.#options;
-    const child = spawn(command, args, { cwd, env: { ...getDefaultEnvironment(), ...env }, detached: true });
-    this.#child = child;
+    this.#tree = startTree(command, args, { cwd, env: { ...getDefaultEnvironment(), ...env } });
+    const { child } = this.#tree;
     this.#ended = this.#watch(child);
     if (child.pid === undefined) return;
-    this.#reaper = spawn("/bin/sh", ["-c", REAPER, String(child.pid)], {
-      stdio: ["pipe", "ignore", "ignore"],
-      env: { PATH: `/usr/bin:/bin:${process.env.PATH}` },
-      detached: true,
-    }).on("error", () => signalGroup(child, "SIGKILL"));
     child.stdout.setEncoding("utf8").on("data", (text: string) => this.#read(text));
-    child.stdout.on("end", () => this.#stop());
+    child.stdout.on("end", () => this.#tree?.stop());
     child.stderr.setEncoding("utf8").on("data", (text: string) => {
       this.#stderr = (this.#stderr + text).slice(-65_536);
     });
-    detach(child);
-    detach(this.#reaper);
-  }
-
-  #stop(): void {
-    this.#child?.stdin?.destroy();
-    this.#reaper?.stdin?.destroy();
   }
 
   async #watch(child: ChildProcess): Promise<void> {
@@ -99,7 +69,6 @@ export class StdioServer implements Server {
         resolve(`could not start (${code}). Check its ${part}`);
       });
       child.on("exit", (code, signal) => {
-        if (!signalGroup(child, "SIGTERM") && this.#reaper) signalGroup(this.#reaper, "SIGKILL");
         const finish = (): void => resolve(signal ? `was ended by ${signal}` : `exited with code ${code}`);
         // Its last output may still be on the way, but a process that it left behind could hold the pipes for ever.
         const timer = setTimeout(finish, 100);
@@ -109,7 +78,7 @@ export class StdioServer implements Server {
         });
       });
     });
-    this.#stop();
+    this.#tree?.stop();
     child.stdout?.destroy();
     child.stderr?.destroy();
     this.fault ??= `The MCP server ${how}.${this.lastWords}`;
@@ -120,7 +89,7 @@ export class StdioServer implements Server {
   #attach(): Transport {
     const transport: Transport = {
       start: async () => {},
-      send: async (message) => void this.#child?.stdin.write(`${unmark(JSON.stringify(message))}\n`),
+      send: async (message) => void this.#tree?.child.stdin.write(`${unmark(JSON.stringify(message))}\n`),
       close: async () => {
         if (this.#transport !== transport) return;
         this.#transport = undefined;
@@ -147,7 +116,7 @@ export class StdioServer implements Server {
     if (this.#unfinishedLine.length <= MAX_MESSAGE_BYTES) return;
     this.#unfinishedLine = "";
     this.fault = TOO_LARGE;
-    this.#child?.stdout.destroy();
+    this.#tree?.child.stdout.destroy();
     void this.#transport?.close();
   }
 }

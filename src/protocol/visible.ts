@@ -1,5 +1,5 @@
 /** Controls, bidi and other invisible characters, unusual blanks, and accents piled high enough to cover a line. */
-const UNSEEN = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|(?! )\p{Z}|(?<=\p{M}{3})\p{M}/gu;
+export const UNSEEN = /[\p{C}\p{Default_Ignorable_Code_Point}\u2800]|(?! )\p{Z}|(?<=\p{M}{3})\p{M}/gu;
 
 export const visible = (text: string): string =>
   text.replace(UNSEEN, (character) => {

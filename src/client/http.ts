@@ -172,7 +172,7 @@ export class Http {
     try {
       // To follow a redirect, fetch would keep a copy of all that it uploads.
       const init = { ...request, signal: controller.signal, redirect: "error", window: null, duplex: "half" } as const;
-      const response = await (this.#options.fetch ?? fetch)(url, init);
+      const response = await (this.#options.fetch ?? fetch)(url, init as RequestInit);
       this.#hasAnswered = true;
       if (response.ok) return await read(response);
       const { status, headers } = response;

@@ -113,6 +113,16 @@ export function catalogRoutes(service: SpaceService): Route[] {
       async (call) => (await skillsOf(call)).save(call.body),
     ),
     route(
+      {
+        method: "GET",
+        path: "/v1/skills/:name",
+        name: "loadSharedSkill",
+        summary: "Get a skill of this key",
+        response: skillSchema,
+      },
+      async (call) => (await skillsOf(call)).load(call.param("name")),
+    ),
+    route(
       { method: "DELETE", path: "/v1/skills/:name", name: "deleteSharedSkill", summary: "Delete a skill of this key" },
       async (call) => (await skillsOf(call)).delete(call.param("name")),
     ),

@@ -2,6 +2,7 @@
 import { type Program, programSchema } from "../../../protocol/browse.ts";
 import { parkedIn } from "../../../spaces/durable/parked.ts";
 import { runNotFound } from "../../../spaces/runs.ts";
+import type { Space } from "../../../spaces/space.ts";
 import { findProgram, listPrograms, type ProgramRow } from "../../../store/programs.ts";
 import type { Store } from "../../../store/store.ts";
 import { wellFormed } from "../../../toolkit/shorten.ts";
@@ -21,6 +22,13 @@ const shortened = ({ code, ...rest }: Program): Program => ({
   code: code.length > LISTED_CODE ? `${wellFormed(code.slice(0, LISTED_CODE))}…` : code,
 });
 
+/** A tool's own question cannot outlive a restart, so the store has its run as running. */
+async function noteQuestions(space: Space, rows: ProgramRow[]): Promise<void> {
+  const running = rows.filter(({ status }) => status === "running");
+  const asking = new Set(running.length > 0 ? (await space.approvals()).map(({ runId }) => runId) : []);
+  for (const row of running) if (asking.has(row.id)) row.status = "waiting";
+}
+
 export const programRoutes = (under: SpaceRoute, store: Store): Route[] => [
   under(
     {
@@ -31,8 +39,9 @@ export const programRoutes = (under: SpaceRoute, store: Store): Route[] => [
       query: pageQuery,
       response: pageSchema(programSchema),
     },
-    async ({ id }, { query: { limit, cursor } }) => {
-      const rows = await listPrograms(store.db, id, limit + 1, placeOf(cursor));
+    async (space, { query: { limit, cursor } }) => {
+      const rows = await listPrograms(store.db, space.id, limit + 1, placeOf(cursor));
+      await noteQuestions(space, rows);
       return pageOf(rows.map(programIn).map(shortened), limit, (last) =>
         cursorAt({ createdAt: last.startedAt, id: last.id }),
       );
@@ -46,13 +55,14 @@ export const programRoutes = (under: SpaceRoute, store: Store): Route[] => [
       summary: "Get a run's program: up to 16 KiB, or all of it while the run waits",
       response: programSchema,
     },
-    async ({ id }, { param }) => {
-      const row = await findProgram(store.db, id, param("run"));
+    async (space, { param }) => {
+      const row = await findProgram(store.db, space.id, param("run"));
       if (!row) throw runNotFound(param("run"));
+      await noteQuestions(space, [row]);
       const program = programIn(row);
       // Whoever approves must see what padding has pushed past the cut. The record for a replay has it.
       if (row.status !== "waiting" || !program.code.endsWith("…")) return program;
-      const waiting = await store.findRun(id, row.id);
+      const waiting = await store.findRun(space.id, row.id);
       return waiting?.sealed ? { ...program, code: parkedIn(waiting, store).job.code } : program;
     },
   ),

@@ -1,0 +1,6 @@
+/** Always as plain bytes: a blob's URL has the dashboard's origin, where HTML or SVG would run. */
+export function download(name: string, content: BlobPart): void {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,0 +1,49 @@
+// Text that someone else wrote. It only ever becomes text nodes, and only a part of it at a time.
+import type { ComponentChildren } from "preact";
+import { UNSEEN, visible } from "../../protocol/visible.ts";
+import { download } from "../download.ts";
+import { usePart } from "../hooks.ts";
+import { Pager } from "./layout.tsx";
+
+export const PART_LENGTH = 20_000;
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one.
+const TERMINAL_CODES = /\x1b\[[\d;?]*[A-Za-z]/g;
+
+export const withoutColours = (text: string): string => text.replace(TERMINAL_CODES, "");
+
+/** A name, on one line. */
+export const label = (text: string, most = 200): string =>
+  visible(text.slice(0, most)) + (text.length > most ? "…" : "");
+
+/** Each character that cannot be seen, or that reorders others, becomes a mark that no text can imitate. */
+export function marked(text: string): ComponentChildren[] {
+  const pieces: ComponentChildren[] = [];
+  let from = 0;
+  for (const { 0: character, index } of text.matchAll(UNSEEN)) {
+    if (character === "\n" || character === "\t") continue;
+    const code = (character.codePointAt(0) as number).toString(16).toUpperCase().padStart(4, "0");
+    pieces.push(text.slice(from, index), <mark title="A character that cannot be seen">U+{code}</mark>);
+    from = index + character.length;
+  }
+  return [...pieces, text.slice(from)];
+}
+
+type TextProps = { text: string; name?: string; show?(part: string): ComponentChildren };
+
+export function Text({ text, name = "text.txt", show = withoutColours }: TextProps) {
+  const [part, turns] = usePart(text, PART_LENGTH);
+  return (
+    <>
+      <pre>{show(part)}</pre>
+      {part.length < text.length && (
+        <div class="parts row">
+          <button type="button" onClick={() => download(name, text)}>
+            Download all
+          </button>
+          <Pager turns={turns} />
+        </div>
+      )}
+    </>
+  );
+}

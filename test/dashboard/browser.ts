@@ -1,0 +1,48 @@
+// The system's Chromium, on the dashboard of a real server.
+import { execFileSync } from "node:child_process";
+import { chromium } from "playwright-core";
+import { expect, onTestFinished } from "vitest";
+
+export function launch() {
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  return chromium.launch({ executablePath, args: ["--disable-gpu"] });
+}
+
+/** A page that is closed when the test ends. `urls` has that of each request that it has begun. */
+export async function newPage(browser, options = {}) {
+  const context = await browser.newContext({ viewport: { width: 1280, height: 760 }, ...options });
+  const page = await context.newPage();
+  const [requests, errors] = [[], []];
+  context.on("request", (request) => requests.push(request.url()));
+  page.on("pageerror", (error) => errors.push(error));
+  onTestFinished(async () => {
+    await context.close();
+    expect(errors).toEqual([]);
+  });
+  return Object.assign(page, { urls: requests });
+}
+
+/** Signed in, at that place. */
+export async function visit(browser, server, place, options = {}) {
+  const page = await newPage(browser, options);
+  await page.goto(`${server.url}/#/${place}`);
+  await page.getByLabel("API key").fill(options.key ?? server.key);
+  await page.keyboard.press("Enter");
+  await page.getByRole("navigation", { name: "Sections" }).waitFor();
+  return page;
+}
+
+export const go = (page, place) => page.evaluate((hash) => location.assign(hash), `#/${place}`);
+
+/** Waits until the text is on the page. */
+export const see = (page, text) => page.getByText(text).first().waitFor();
+
+/** Presses Tab until the element has the focus, and then the key. */
+export async function reach(page, target, key) {
+  await target.waitFor();
+  for (let presses = 0; !(await target.evaluate((element) => element === document.activeElement)); presses++) {
+    if (presses > 80) throw new Error(`Tab does not reach ${target}.`);
+    await page.keyboard.press("Tab");
+  }
+  if (key) await page.keyboard.press(key);
+}

@@ -84,7 +84,8 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
     if (bypassCSP) {
       await page.evaluate(() => document.body.append(Object.assign(document.createElement("iframe"), { id: "open" })));
       await page.locator("#open").evaluate(smuggle, RUNS);
-      expect([await hasRun(page), connections > 0]).toEqual([true, true]);
+      expect(await hasRun(page)).toBe(true);
+      await expect.poll(() => connections).toBeGreaterThan(0);
     } else expect([connections, page.url()]).toEqual([0, `${server.url}/#/spaces/${space.id}/runs/${shown.id}`]);
     await page.close();
   }

@@ -11,6 +11,7 @@ import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
 import { comparison as network } from "./comparisons/network.ts";
 import { comparison as pii } from "./comparisons/pii.ts";
 import { comparison as search } from "./comparisons/search.ts";
+import { comparison as browse } from "./comparisons/server/browse.ts";
 import { comparison as serverCrashes } from "./comparisons/server/crashes.ts";
 import { comparison as server } from "./comparisons/server/latency.ts";
 import { load as serverLoad, spaces as serverSpaces } from "./comparisons/server/load.ts";
@@ -39,6 +40,7 @@ const comparisons = [
   serverLoad,
   serverSpaces,
   serverCrashes,
+  browse,
 ];
 
 try {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
-import { go, launch, newPage, see, visit } from "./dashboard/browser.ts";
+import { eventually, go, launch, newPage, see, visit } from "./dashboard/browser.ts";
 import { spaceOn, startServer } from "./server/support.ts";
 
 let browser, server, elsewhere, url, connections, TEXT, HTML, SVG;
@@ -45,7 +45,7 @@ beforeEach(() => {
 afterAll(() => Promise.all([browser?.close(), server?.close(), elsewhere.close()]));
 
 const hasRun = (page) => page.evaluate(() => window.ran === true);
-const isLoaded = (image) => expect.poll(() => image.evaluate(({ naturalWidth }) => naturalWidth)).toBe(50);
+const isLoaded = (image) => eventually(() => image.evaluate(({ naturalWidth }) => naturalWidth)).toBe(50);
 
 test("a guest's text, HTML, SVG and files neither run nor load anything", async () => {
   const files = { [TEXT]: TEXT, "page.html": HTML, "picture.svg": SVG };
@@ -85,7 +85,7 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
       await page.evaluate(() => document.body.append(Object.assign(document.createElement("iframe"), { id: "open" })));
       await page.locator("#open").evaluate(smuggle, RUNS);
       expect(await hasRun(page)).toBe(true);
-      await expect.poll(() => connections).toBeGreaterThan(0);
+      await eventually(() => connections).toBeGreaterThan(0);
     } else expect([connections, page.url()]).toEqual([0, `${server.url}/#/spaces/${space.id}/runs/${shown.id}`]);
     await page.close();
   }
@@ -93,7 +93,7 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
   for (const path of ["text", "html", "svg"]) {
     const control = await newPage(browser);
     await control.goto(`${url}/${path}`);
-    await expect.poll(() => hasRun(control)).toBe(true);
+    await eventually(() => hasRun(control)).toBe(true);
     await control.close();
   }
 }, 60_000);

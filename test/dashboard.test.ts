@@ -1,7 +1,7 @@
 // With SCREENSHOT=docs/dashboard.png, the first test also writes the README's picture.
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { go, launch, newPage, reach, see, visit } from "./dashboard/browser.ts";
+import { eventually, go, launch, newPage, reach, see, visit } from "./dashboard/browser.ts";
 import { ANALYSIS, TOOLS } from "./dashboard/shop.mjs";
 import { KEY, keysOf, spaceOn, startServer } from "./server/support.ts";
 
@@ -42,7 +42,7 @@ test("by keyboard alone: sign in, run code, see a plot, approve a call; and noth
   await reach(page, page.getByRole("radio", { name: "TypeScript" }), "ArrowRight");
   await type(page, ANALYSIS);
   await see(page, "south is behind its target");
-  await expect.poll(() => page.locator("img.picture").evaluate((image) => image.naturalWidth)).toBeGreaterThan(300);
+  await eventually(() => page.locator("img.picture").evaluate((image) => image.naturalWidth)).toBeGreaterThan(300);
 
   await type(page, 'shop.refund(order=7, note="late")');
   await see(page, "Waiting for a decision");
@@ -68,13 +68,13 @@ test("by keyboard alone: sign in, run code, see a plot, approve a call; and noth
   expect(takeRefunds()).toEqual([]);
   await reach(page, button(page, "Approve"), "Enter");
   await see(page, "Nothing waits for you");
-  await expect.poll(() => existsSync(`${server.folder}/refunds`)).toBe(true);
+  await eventually(() => existsSync(`${server.folder}/refunds`)).toBe(true);
 
   await reach(page, link("overview"), "Enter");
   await see(page, "shop.list_orders");
   const chart = page.getByRole("slider", { name: "Runs over time" });
   await reach(page, chart, "Home");
-  await expect.poll(() => chart.getAttribute("aria-valuenow")).toBe("0");
+  await eventually(() => chart.getAttribute("aria-valuenow")).toBe("0");
   expect(takeRefunds()).toEqual(["7"]);
 
   expect(page.urls.filter((url) => !url.startsWith(`${server.url}/`))).toEqual([]);
@@ -106,9 +106,12 @@ test("the inbox shows what is hidden in arguments and code, decides a batch, and
   expect((await get(`${space.path}/runs`)).items).toMatchObject([{ id, status: "waiting" }]);
   await page.getByLabel("Number of boxes").fill("2");
   await button(page, "Answer").click();
-  await expect
-    .poll(async () => (await get(`${space.path}/runs/${id}`)).result)
-    .toEqual(["refunded 1", expect.stringContaining("Too old."), "refunded 3", { speed: "express", boxes: 2 }]);
+  await eventually(async () => (await get(`${space.path}/runs/${id}`)).result).toEqual([
+    "refunded 1",
+    expect.stringContaining("Too old."),
+    "refunded 3",
+    { speed: "express", boxes: 2 },
+  ]);
   expect(takeRefunds()).toEqual(["1", "3"]);
 });
 
@@ -141,7 +144,7 @@ test("looking around wakes no space and leaves no search in history", async () =
   await see(page, "def refund(");
   await go(page, "spaces");
   await page.getByLabel("Filter by name=value").fill("user=sleeper");
-  await expect.poll(() => page.locator("tbody a").allTextContents()).toEqual([space.id]);
+  await eventually(() => page.locator("tbody a").allTextContents()).toEqual([space.id]);
   await page.getByText(space.id).click();
   await page.getByText("echo one").click();
   await page.getByText("one", { exact: true }).waitFor();
@@ -157,7 +160,14 @@ test("looking around wakes no space and leaves no search in history", async () =
   await page.getByText("kept", { exact: true }).waitFor();
   await server.call("POST", `${space.path}/tools/search`, { query: "pay money back" });
   expect((await get(space.path)).state).toBe("awake");
-  await expect.poll(searches).toBe(before + 1);
+  await eventually(searches).toBe(before + 1);
+
+  page.on("dialog", (dialog) => dialog.accept());
+  await button(page, "Sleep").click();
+  await page.locator(".status", { hasText: "asleep" }).waitFor();
+  await button(page, "Delete").click();
+  await page.getByRole("heading", { name: "Spaces", exact: true }).waitFor();
+  expect((await get(space.path)).code).toBe("space_not_found");
 });
 
 test("a failing tool is flagged, and an offered skill can be saved", async () => {

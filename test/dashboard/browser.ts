@@ -34,6 +34,8 @@ export async function visit(browser, server, place, options = {}) {
 
 export const go = (page, place) => page.evaluate((hash) => location.assign(hash), `#/${place}`);
 
+export const eventually = (read) => expect.poll(read, { timeout: 20_000 });
+
 /** Waits until the text is on the page. */
 export const see = (page, text) => page.getByText(text).first().waitFor();
 

@@ -70,9 +70,12 @@ export function SpacePage({ id, tab = "runs", path }: { id: string; tab: string 
   const { act, error, isBusy } = useAction();
   const space = load.value;
   const wake = () => act(() => post(pathOf("spaces", id, "fs", "stat"), { path: "/workspace" }));
-  const sleep = () =>
-    confirm("Put this space to sleep? Its processes end and its variables are lost. Its files stay.") &&
-    act(() => post(pathOf("spaces", id, "sleep")));
+  function sleep(): void {
+    if (!confirm("Put this space to sleep? Its processes end and its variables are lost. Its files stay.")) return;
+    // Its files would be read again, which would wake it.
+    goTo("spaces", id);
+    void act(() => post(pathOf("spaces", id, "sleep")));
+  }
   const remove = () =>
     confirm("Delete this space with its files? This cannot be undone.") &&
     act(() =>

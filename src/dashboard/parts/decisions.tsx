@@ -1,6 +1,6 @@
 // Calls that wait, each with its exact arguments. A decision names only calls that are on the page.
 import { type ComponentChildren, Fragment } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import type { Approval, Verdict } from "../../protocol/approvals.ts";
 import { decide, get, type Paged, pathOf } from "../api.ts";
 import { asJson } from "../format.ts";
@@ -8,9 +8,11 @@ import { LIVE, useAction, useLoad } from "../hooks.ts";
 import { Code } from "./code.tsx";
 import { Card, focusHeading, Loaded, Notice, Problem } from "./layout.tsx";
 import { answerIn, QuestionFields } from "./question.tsx";
-import { label, PART_LENGTH } from "./text.tsx";
+import { label, marked, PART_LENGTH, Text } from "./text.tsx";
 
 export const MOST_SHOWN = 50;
+/** Each token is an element, and a page has many calls. */
+const MOST_HIGHLIGHTED = 1000;
 
 function byRun(approvals: Approval[]): Approval[][] {
   const runs = new Map<string, Approval[]>();
@@ -28,10 +30,16 @@ const ignoreRepeat = (event: MouseEvent): void => {
   event.stopPropagation();
 };
 
-type CallProps = { approval: Approval; isChosen: boolean; onChoose(): void; onDecide(verdict: Verdict): void };
+type CallProps = {
+  approval: Approval;
+  isChosen: boolean;
+  isBusy: boolean;
+  onChoose(): void;
+  onDecide(verdict: Verdict): void;
+};
 
-function WaitingCall({ approval: { tool, input, question }, isChosen, onChoose, onDecide }: CallProps) {
-  const json = asJson(input);
+function WaitingCall({ approval: { id, tool, input, question }, isChosen, isBusy, onChoose, onDecide }: CallProps) {
+  const json = useMemo(() => asJson(input), [id]);
   function approve(event: SubmitEvent): void {
     event.preventDefault();
     const content = question?.schema && answerIn(event.currentTarget as HTMLFormElement, question.schema);
@@ -46,10 +54,10 @@ function WaitingCall({ approval: { tool, input, question }, isChosen, onChoose, 
           <code>{label(tool)}</code>
         </label>
         <div class="row" onClickCapture={ignoreRepeat}>
-          <button type="button" onClick={() => onDecide({ approved: false })}>
+          <button type="button" aria-disabled={isBusy} onClick={() => onDecide({ approved: false })}>
             Deny
           </button>
-          <button type="submit" class="primary">
+          <button type="submit" class="primary" aria-disabled={isBusy}>
             {question ? "Answer" : "Approve"}
           </button>
         </div>
@@ -57,7 +65,13 @@ function WaitingCall({ approval: { tool, input, question }, isChosen, onChoose, 
       {json.length > PART_LENGTH && (
         <Notice>These arguments are long. Only one part of them is shown at a time.</Notice>
       )}
-      {input === undefined ? <p class="none">No arguments.</p> : <Code code={json} language="json" />}
+      {input === undefined && <p class="none">No arguments.</p>}
+      {input !== undefined &&
+        (json.length > MOST_HIGHLIGHTED ? (
+          <Text text={json} name="arguments.json" show={marked} />
+        ) : (
+          <Code code={json} language="json" />
+        ))}
       {question && <QuestionFields question={question} />}
     </form>
   );
@@ -72,7 +86,7 @@ type InboxProps = {
 export function Inbox({ approvals, around, empty }: InboxProps) {
   const [chosenIds, setChosen] = useState<string[]>([]);
   const [reason, setReason] = useState("");
-  const { act, error } = useAction();
+  const { act, error, isBusy } = useAction();
   // What arrives goes last, so that nothing moves under a pointer that is about to approve.
   const order = useRef<string[]>([]);
   const byId = new Map(approvals.map((one) => [one.id, one]));
@@ -82,7 +96,7 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
   const chosen = plain.filter(({ id }) => chosenIds.includes(id));
 
   async function settle(some: Approval[], given: Verdict): Promise<void> {
-    if (some.length === 0) return;
+    if (some.length === 0 || isBusy) return;
     const verdict = given.approved || !reason ? given : { ...given, reason };
     const decideRun = (calls: Approval[]): Promise<void> => {
       const { spaceId, runId } = calls[0] as Approval;
@@ -101,6 +115,7 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
       <WaitingCall
         key={one.id}
         approval={one}
+        isBusy={isBusy}
         isChosen={chosen.includes(one)}
         onChoose={() => toggle(one.id)}
         onDecide={(verdict) => settle([one], verdict)}
@@ -126,7 +141,7 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
           <div class="row">
             <button
               type="button"
-              aria-disabled={chosen.length === 0}
+              aria-disabled={isBusy || chosen.length === 0}
               onClick={() => settle(chosen, { approved: false })}
             >
               Deny {chosen.length} selected
@@ -134,7 +149,7 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
             <button
               type="button"
               class="primary"
-              aria-disabled={chosen.length === 0}
+              aria-disabled={isBusy || chosen.length === 0}
               onClick={() => settle(chosen, { approved: true })}
             >
               Approve {chosen.length} selected
@@ -157,14 +172,12 @@ export function Decisions({ spaceId, runId }: { spaceId: string; runId: string }
     [spaceId],
     LIVE,
   );
-  return (
-    <Loaded load={load}>
-      {({ items }) => (
-        <Inbox
-          approvals={items.filter((one) => one.runId === runId).slice(0, MOST_SHOWN)}
-          around={(_, calls) => <Card title="Waiting for a decision">{calls}</Card>}
-        />
-      )}
-    </Loaded>
+  const waiting = load.value?.items.filter((one) => one.runId === runId) ?? [];
+  const note = waiting.length > MOST_SHOWN && `The first ${MOST_SHOWN}. More follow once these are decided.`;
+  const around = (_: Approval, calls: ComponentChildren) => (
+    <Card title="Waiting for a decision" note={note}>
+      {calls}
+    </Card>
   );
+  return <Loaded load={load}>{() => <Inbox approvals={waiting.slice(0, MOST_SHOWN)} around={around} />}</Loaded>;
 }

@@ -2,7 +2,7 @@
 import { errorText, type Run } from "../../protocol/run.ts";
 import { get, pathOf } from "../api.ts";
 import { asJson, duration } from "../format.ts";
-import { type Load, useLoad } from "../hooks.ts";
+import { LIVE, type Load, useLoad } from "../hooks.ts";
 import { Code } from "./code.tsx";
 import { Decisions } from "./decisions.tsx";
 import { Card, Notice, Status } from "./layout.tsx";
@@ -14,7 +14,7 @@ export const useRun = (spaceId: string, runId: string): Load<Run> =>
   useLoad(
     () => get<Run>(pathOf("spaces", spaceId, "runs", runId)),
     [spaceId, runId],
-    (run) => (run && isOver(run) ? undefined : 1000),
+    (run) => (!run ? 2 * LIVE : isOver(run) ? undefined : LIVE / 2),
   );
 
 const Stream = ({ name, text, tone = "" }: { name: string; text: string; tone?: string }) =>

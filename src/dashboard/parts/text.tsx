@@ -6,6 +6,8 @@ import { usePart } from "../hooks.ts";
 import { Pager } from "./layout.tsx";
 
 export const PART_LENGTH = 20_000;
+/** Further ones are written as escapes, which need no elements. */
+const MOST_MARKS = 200;
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one.
 const TERMINAL_CODES = /\x1b\[[\d;?]*[A-Za-z]/g;
@@ -22,6 +24,7 @@ export function marked(text: string): ComponentChildren[] {
   let from = 0;
   for (const { 0: character, index } of text.matchAll(UNSEEN)) {
     if (character === "\n" || character === "\t") continue;
+    if (pieces.length >= 2 * MOST_MARKS) return [...pieces, text.slice(from).replace(/[^\n\t]+/g, visible)];
     const code = (character.codePointAt(0) as number).toString(16).toUpperCase().padStart(4, "0");
     pieces.push(text.slice(from, index), <mark title="A character that cannot be seen">U+{code}</mark>);
     from = index + character.length;

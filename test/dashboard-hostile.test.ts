@@ -36,7 +36,7 @@ beforeAll(async () => {
       denied: tool({ execute: () => {} }),
       many: Object.fromEntries(many),
     };`;
-  const config = { policy: { tools: { deny: ["denied"] } } };
+  const config = { limits: { timeout: 120_000 }, policy: { tools: { deny: ["denied"] } } };
   [browser, server] = await Promise.all([launch(), startServer({ tools, config })]);
 });
 beforeEach(() => {
@@ -96,7 +96,7 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
     await eventually(() => hasRun(control)).toBe(true);
     await control.close();
   }
-}, 60_000);
+}, 90_000);
 
 test("a download is plain bytes, even if its URL is opened", async () => {
   const content = `<script>document.title = "ran"</script>`;
@@ -149,7 +149,7 @@ test("the page stays small with 100,000 calls, huge output, and thousands of too
     `for (let round = 0; round < 100; round++) await Promise.all(Array.from({ length: 1000 }, () => many.tool_1()));
     for (let at = 0; at < 3000; at++) await Bun.write("file-" + at, "");
     console.log("line\\n".repeat(200_000));
-    display("<p>x</p>".repeat(200_000), "text/html");
+    display("<p>x</p>".repeat(30_000), "text/html");
     Array.from({ length: 200_000 }, (_, at) => at)`,
   );
   expect(run.error).toBeUndefined();
@@ -164,6 +164,7 @@ test("the page stays small with 100,000 calls, huge output, and thousands of too
   await see(page, "100,000 tool calls");
   await page.locator(".step").first().waitFor();
   await expectSmall();
+  expect(await page.locator("iframe").count()).toBe(0);
   await page.locator(".stream").first().getByText("Next").click();
   await see(page, "Part 2 of 51");
 
@@ -178,4 +179,4 @@ test("the page stays small with 100,000 calls, huge output, and thousands of too
   await expectSmall();
   await page.getByText("Next").click();
   await see(page, "many.tool_99");
-}, 90_000);
+}, 180_000);

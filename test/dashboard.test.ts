@@ -177,7 +177,9 @@ test("a failing tool is flagged, and an offered skill can be saved", async () =>
     await space.run("await shop.track_parcel()");
   }
   const page = await visit(browser, server, "overview");
-  await page.locator(".notice", { hasText: /shop.track_parcel failed in 6 of 6 calls.*did not answer/ }).waitFor();
+  await page
+    .locator(".notice", { hasText: /shop.track_parcel failed in 6 of its last 6 calls.*did not answer/ })
+    .waitFor();
   await page.locator(".offer summary").first().click();
   await page.getByLabel("Name of the skill").first().fill("orders");
   await button(page, "Save as a skill").first().click();

@@ -16,7 +16,11 @@ function Figures({ stats: { runs, searches, tokens, skills } }: { stats: Stats }
   const figures = [
     ["Runs", compact(runs.total), `${percent(completed)} completed`],
     ["Median run", duration(runs.latency.p50), `p90 ${duration(runs.latency.p90)} · p99 ${duration(runs.latency.p99)}`],
-    ["Tokens kept out", compact(tokens.keptOut), `${percent(tokens.keptOutRate)} of what tools returned`],
+    [
+      "Tokens kept out",
+      compact(tokens.keptOut),
+      tokens.shown > 0 ? `${percent(tokens.keptOutRate)} of what tools returned` : "The toolkit showed nothing",
+    ],
     [
       "Search hit rate",
       percent(searches.hitRate),
@@ -79,8 +83,8 @@ function Report({ stats }: { stats: Stats }) {
     values: series.map(value),
   });
   const outcomes = [
-    of("Without failure", "busy", ({ runs, failed }) => runs - failed),
-    of("Failed", "bad", ({ failed }) => failed),
+    of("Completed", "busy", ({ runs, failed }) => runs - failed),
+    of("Not completed", "bad", ({ failed }) => failed),
   ];
   const tokens = [
     of("Shown to the model", "busy", ({ shown }) => shown),
@@ -97,7 +101,7 @@ function Report({ stats }: { stats: Stats }) {
         <Card title="Runs">
           <Columns title="Runs over time" times={times} series={outcomes} />
         </Card>
-        <Card title="Tokens" note="Estimated">
+        <Card title="Tokens" note="Estimated from sizes">
           <Columns title="Tokens over time" times={times} series={tokens} />
         </Card>
       </div>
@@ -139,7 +143,7 @@ export function Overview() {
       title="Overview"
       about={
         value &&
-        `${plural(value.spaces, "space")}, ${count(value.awake)} awake, and ${count(value.warm)} warm and ready.`
+        `${plural(value.spaces, "space")}, ${count(value.awake)} awake. Ready in the pool: ${count(value.warm)}.`
       }
       actions={<Choice label="Period" options={PERIODS} value={period} onChange={setPeriod} />}
     >

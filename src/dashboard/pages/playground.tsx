@@ -10,7 +10,7 @@ import { Code, Editor } from "../parts/code.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Card, Choice, Empty, Loaded, Page, Problem, Status } from "../parts/layout.tsx";
 import { RunReport, useRun } from "../parts/run-report.tsx";
-import { label, PART_LENGTH, withoutColours } from "../parts/text.tsx";
+import { label, PART_LENGTH, readable } from "../parts/text.tsx";
 import { linkTo } from "../route.ts";
 import { type Mode, SAMPLES } from "../samples.ts";
 
@@ -60,7 +60,7 @@ function Streamed({ text }: { text: string }) {
   return (
     <Card title="Output" note={<Status of="running" />}>
       <div class="stream">
-        <pre ref={box}>{withoutColours(text)}</pre>
+        <pre ref={box}>{readable(text)}</pre>
       </div>
     </Card>
   );

@@ -1,6 +1,7 @@
 // HTML that a guest made. Three things contain it: it is sanitized, its frame runs no script, and the page's policy holds there too.
 import purifier from "dompurify";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { readable } from "./text.tsx";
 
 /** Links and media go too, since a browser may connect to an address ahead of any policy. */
 const RULES = {
@@ -22,7 +23,7 @@ export function HtmlFrame({ html }: { html: string }) {
     const inner = frame.current?.contentDocument;
     if (!frame.current || !inner?.body) return;
     inner.head.replaceChildren(Object.assign(inner.createElement("style"), { textContent: STYLE }));
-    inner.body.replaceChildren(purifier.sanitize(html, RULES) ?? "");
+    inner.body.replaceChildren(purifier.sanitize(readable(html), RULES) ?? "");
     frame.current.style.height = `${inner.documentElement.offsetHeight}px`;
   }
   useLayoutEffect(fill, [html]);

@@ -64,7 +64,8 @@ export function Suggestions() {
             <a class="mono" href={linkTo("catalog", name)}>
               {label(name)}
             </a>{" "}
-            failed in {count(failures)} of {plural(calls, "call")}, most often with: <q>{label(commonestError, 300)}</q>
+            failed in {count(failures)} of its last {plural(calls, "call")}, most often with:{" "}
+            <q>{label(commonestError, 300)}</q>
           </p>
         </Notice>
       ))}

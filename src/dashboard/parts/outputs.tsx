@@ -11,13 +11,16 @@ import { Pager } from "./layout.tsx";
 const IMAGE_TYPE = /^image\/(?:png|jpeg|gif|webp|svg\+xml)$/;
 /** Laying out more markup than this would hold up the page. */
 const MOST_MARKUP = 256 * 1024;
-const AT_A_TIME = 10;
+const MOST_TAGS = 5000;
+const AT_A_TIME = 6;
 
 const bytesOf = ({ mimeType, data }: RunOutput) =>
   (isTextType(mimeType) ? new TextEncoder().encode(data) : fromBase64(data)) as Uint8Array<ArrayBuffer>;
 
-export const isDrawn = ({ mimeType, data }: RunOutput): boolean =>
-  (IMAGE_TYPE.test(mimeType) || mimeType === "text/html") && !(isTextType(mimeType) && data.length > MOST_MARKUP);
+export function isDrawn({ mimeType, data }: RunOutput): boolean {
+  if (isTextType(mimeType) && data.length > MOST_MARKUP) return false;
+  return mimeType === "text/html" ? data.split("<").length <= MOST_TAGS : IMAGE_TYPE.test(mimeType);
+}
 
 /** As an image, SVG runs no script and loads nothing. A data URL has no origin, even in a tab of its own. */
 export function Picture({ mimeType, data }: RunOutput) {

@@ -1,5 +1,6 @@
 // Text that someone else wrote. It only ever becomes text nodes, and only a part of it at a time.
 import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
 import { UNSEEN, visible } from "../../protocol/visible.ts";
 import { download } from "../download.ts";
 import { usePart } from "../hooks.ts";
@@ -12,7 +13,8 @@ const MOST_MARKS = 200;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours begin with one.
 const TERMINAL_CODES = /\x1b\[[\d;?]*[A-Za-z]/g;
 
-export const withoutColours = (text: string): string => text.replace(TERMINAL_CODES, "");
+/** Without colours, and without piles of accents, which cover other lines and are slow to lay out. */
+export const readable = (text: string): string => text.replace(TERMINAL_CODES, "").replace(/(\p{M}{8})\p{M}+/gu, "$1…");
 
 /** A name, on one line. */
 export const label = (text: string, most = 200): string =>
@@ -34,11 +36,16 @@ export function marked(text: string): ComponentChildren[] {
 
 type TextProps = { text: string; name?: string; show?(part: string): ComponentChildren };
 
-export function Text({ text, name = "text.txt", show = withoutColours }: TextProps) {
+export function Text({ text, name = "text.txt", show = readable }: TextProps) {
   const [part, turns] = usePart(text, PART_LENGTH);
   return (
     <>
-      <pre>{show(part)}</pre>
+      {useMemo(
+        () => (
+          <pre>{show(part)}</pre>
+        ),
+        [part, show],
+      )}
       {part.length < text.length && (
         <div class="parts row">
           <button type="button" onClick={() => download(name, text)}>

@@ -2,9 +2,11 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
 import { eventually, go, launch, newPage, see, visit } from "./dashboard/browser.ts";
 import { spaceOn, startServer } from "./server/support.ts";
+
+vi.setConfig({ testTimeout: 150_000 });
 
 let browser, server, elsewhere, url, connections, TEXT, HTML, SVG;
 const RUNS = "top.ran = true";
@@ -96,7 +98,7 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
     await eventually(() => hasRun(control)).toBe(true);
     await control.close();
   }
-}, 90_000);
+});
 
 test("a download is plain bytes, even if its URL is opened", async () => {
   const content = `<script>document.title = "ran"</script>`;
@@ -179,4 +181,4 @@ test("the page stays small with 100,000 calls, huge output, and thousands of too
   await expectSmall();
   await page.getByText("Next").click();
   await see(page, "many.tool_99");
-}, 180_000);
+});

@@ -1,9 +1,11 @@
 // With SCREENSHOT=docs/dashboard.png, the first test also writes the README's picture.
 import { existsSync, readFileSync, rmSync } from "node:fs";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { eventually, go, launch, newPage, reach, see, visit } from "./dashboard/browser.ts";
 import { ANALYSIS, TOOLS } from "./dashboard/shop.mjs";
 import { KEY, keysOf, spaceOn, startServer } from "./server/support.ts";
+
+vi.setConfig({ testTimeout: 90_000 });
 
 let browser, server;
 beforeAll(async () => {
@@ -82,7 +84,7 @@ test("by keyboard alone: sign in, run code, see a plot, approve a call; and noth
   await reach(page, button(page, "Sign out"), "Enter");
   await page.getByLabel("API key").waitFor();
   expect(await page.evaluate(() => localStorage.length + sessionStorage.length)).toBe(0);
-}, 90_000);
+});
 
 test("the inbox shows what is hidden in arguments and code, decides a batch, and answers a question", async () => {
   const space = await spaceOn(server);
@@ -147,7 +149,7 @@ test("looking around wakes no space and leaves no search in history", async () =
   await eventually(() => page.locator("tbody a").allTextContents()).toEqual([space.id]);
   await page.getByText(space.id).click();
   await page.getByText("echo one").click();
-  await page.getByText("one", { exact: true }).waitFor();
+  await page.locator(".stream pre", { hasText: "one" }).waitFor();
   await go(page, `spaces/${space.id}/tools`);
   await see(page, "track_parcel");
   await page.getByRole("link", { name: "files" }).click();

@@ -40,6 +40,7 @@ export type { FileEntry, Match } from "./spaces/files.ts";
 export type { Contexts, Files, Space, SpaceProcess, Spaces, SpaceTools } from "./spaces/interface.ts";
 export type { ProcessInfo } from "./spaces/process.ts";
 export type { DeclarationLanguage, SearchOptions } from "./spaces/space-tools.ts";
+export { configureTelemetry, type TelemetryOptions } from "./telemetry/api.ts";
 export type { Answer, Toolkit, ToolkitTool } from "./toolkit/toolkit.ts";
 export { type McpOptions, mcp } from "./tools/mcp/mcp.ts";
 export { type OpenApiOptions, openapi } from "./tools/openapi/openapi.ts";

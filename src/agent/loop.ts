@@ -12,6 +12,7 @@ import type { Settings, ToolChoice, TurnOptions } from "./options.ts";
 import { loadAi } from "./peer.ts";
 import { protocolMode } from "./protocol-mode.ts";
 import { fitEvent } from "./set-aside.ts";
+import { traceTurn } from "./spans.ts";
 import { toolsMode } from "./tools-mode.ts";
 import { type AgentResponse, type Choice, type Listeners, type Mode, Turn } from "./turn.ts";
 
@@ -45,7 +46,16 @@ export class Loop {
   }
 
   /** A `reminder` is said in place of a prompt that the model has had. After an error, the prompt continues either. */
-  async respond(
+  respond(prompt: string, options: TurnOptions & Listeners, reminder?: string): Promise<AgentResponse> {
+    return traceTurn(this.#settings, () => this.#respond(prompt, options, reminder));
+  }
+
+  /** Decides what a run waits for, or else goes on from where the last turn stopped. */
+  resume(decisions: Decisions | undefined, listeners: Listeners): Promise<AgentResponse> {
+    return traceTurn(this.#settings, () => this.#resume(decisions, listeners));
+  }
+
+  async #respond(
     prompt: string,
     { toolChoice, files = [], ...listeners }: TurnOptions & Listeners,
     reminder?: string,
@@ -70,8 +80,7 @@ export class Loop {
     });
   }
 
-  /** Decides what a run waits for, or else goes on from where the last turn stopped. */
-  async resume(decisions: Decisions | undefined, listeners: Listeners): Promise<AgentResponse> {
+  async #resume(decisions: Decisions | undefined, listeners: Listeners): Promise<AgentResponse> {
     const request = JSON.stringify(decisions ?? null);
     const broken = this.#broken;
     if (broken && (!decisions || broken.request === request))

@@ -4,6 +4,7 @@ import { messageOf } from "../protocol/errors.ts";
 import type { Ai, LanguageModelMiddleware, ModelMessage, Step } from "./ai-types.ts";
 import { placeImages } from "./images.ts";
 import type { Settings } from "./options.ts";
+import { traceStep } from "./spans.ts";
 import type { Choice, Listeners, Mode } from "./turn.ts";
 
 export type Reply = Pick<Step, "content" | "text" | "usage" | "finishReason" | "rawFinishReason"> & {
@@ -94,9 +95,14 @@ function generateStep(request: Request): Promise<Step | undefined> {
   );
 }
 
-export async function askModel(request: Request): Promise<Reply> {
+async function takeStep(request: Request): Promise<Step> {
   const step = await (request.onChunk ? streamStep(request) : generateStep(request));
   if (!step || step.finishReason === "error") throw new Error("The model's reply ended in an error. Try again.");
+  return step;
+}
+
+export async function askModel(request: Request): Promise<Reply> {
+  const step = await traceStep(request.settings, Boolean(request.onChunk), () => takeStep(request));
   const { content, text, usage, finishReason, rawFinishReason } = step;
   // Providers refuse reasoning that nothing follows.
   const isEmpty = !text.trim() && step.toolCalls.length === 0;

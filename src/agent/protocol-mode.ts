@@ -4,14 +4,14 @@ import { messageOf } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import type { Run } from "../protocol/run.ts";
-import { shellEvent } from "../spaces/apply.ts";
+import { type Action, failure, shellEvent } from "../spaces/apply.ts";
 import type { Space } from "../spaces/interface.ts";
 import { readOperations } from "../spaces/operations-text.ts";
 import { countShown } from "../toolkit/toolkit.ts";
 import { eventsIn, fitEvent } from "./set-aside.ts";
+import { traceTool } from "./spans.ts";
 import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
 
-type Action = Exclude<Operation, { type: "message" }>;
 type Outcome = { event: SpaceEvent; run?: Run };
 
 const INSTRUCTIONS = `You use this sandbox through a protocol. Every reply of yours is one JSON list of operations, and nothing else:
@@ -28,11 +28,7 @@ To run code, create a file and run it with python3 or bun. Run that way, a progr
 
 const eventsMessage = (events: SpaceEvent[]) => ({ role: "user" as const, content: JSON.stringify(events) });
 
-function notRun(action: Action, error: string): SpaceEvent {
-  const { type } = action;
-  if (type === "shell") return { type, success: false, exitCode: null, stdout: "", stderr: "", error };
-  return { type, path: action.path, success: false, error };
-}
+const hasFailed = (event: SpaceEvent): boolean => "success" in event && !event.success;
 
 /** Words that are no attempt at operations. They are the answer, unless the model has yet to try the protocol. */
 function isAnswer(text: string, turn: Turn): boolean {
@@ -43,7 +39,7 @@ function isAnswer(text: string, turn: Turn): boolean {
 export function protocolMode(space: Space): Mode {
   async function perform(actions: Action[], turn: Turn): Promise<Outcome[]> {
     const runs: Run[] = [];
-    const refuse = (reason: string): SpaceEvent[] => actions.map((action) => notRun(action, reason));
+    const refuse = (reason: string): SpaceEvent[] => actions.map((action) => failure(action, reason));
     const reason = reasonToStop(turn, undefined);
     const options = { signal: turn.listeners.signal, onRun: (run: Run) => void runs.push(run) };
     const events = reason
@@ -58,7 +54,7 @@ export function protocolMode(space: Space): Mode {
   async function record(turn: Turn, id: string, { event: whole, run }: Outcome): Promise<SpaceEvent> {
     // An approval's input is for a person, and has its personal data in the clear.
     const event = await fitEvent(space, whole.type === "shell" ? { ...whole, approvals: undefined } : whole);
-    const isError = "success" in event && !event.success;
+    const isError = hasFailed(event);
     const text = JSON.stringify(event);
     await countShown(space, text, { runId: run?.id });
     turn.add({ type: "tool-result", id, name: event.type, text, isError, images: [], run });
@@ -77,7 +73,14 @@ export function protocolMode(space: Space): Mode {
       }
     }
     if (actions.length === 0) return [];
-    const outcomes = await perform(actions, turn);
+    const outcomes = await traceTool(
+      ["apply", batch],
+      () => perform(actions, turn),
+      (all) => ({
+        isError: all.some(({ event }) => hasFailed(event)),
+        run: all.findLast(({ run }) => run)?.run,
+      }),
+    );
     const events: SpaceEvent[] = [];
     for (const [at, outcome] of outcomes.entries()) events.push(await record(turn, `${batch}-${at}`, outcome));
     return [{ message: eventsMessage(events), waiting: outcomes.map(({ run }) => run).find(ifWaiting) }];
@@ -107,7 +110,8 @@ export function protocolMode(space: Space): Mode {
     },
 
     async resume(message, runId, decisions, turn) {
-      const run = await space.resume(runId, decisions, { signal: turn.listeners.signal });
+      const work = (): Promise<Run> => space.resume(runId, decisions, { signal: turn.listeners.signal });
+      const run = await traceTool(["apply", runId], work, (run) => ({ isError: run.status !== "completed", run }));
       turn.announce({ type: "tool-call", id: runId, name: "shell", input: { resumed: runId } });
       const event = await record(turn, runId, { event: shellEvent(run), run });
       const events = eventsIn(String(message.content))?.map((old) => ("id" in old && old.id === runId ? event : old));

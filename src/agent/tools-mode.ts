@@ -5,17 +5,13 @@ import type { Run } from "../protocol/run.ts";
 import { type Answer, CODE_EXEC } from "../toolkit/toolkit.ts";
 import type { Ai } from "./ai-types.ts";
 import type { Settings } from "./options.ts";
+import { outputOf } from "./sdks/ai-output.ts";
+import { traceTool } from "./spans.ts";
 import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
 
 const CUT_SHORT = "This was not run, because the reply reached its length limit. Write less at a time.";
 
 const failure = (text: string): Answer => ({ text: `Error: ${text}`, isError: true, images: [] });
-
-function outputOf({ text, isError, images }: Answer): ToolResultPart["output"] {
-  if (images.length === 0) return { type: isError ? "error-text" : "text", value: text };
-  const parts = images.map(({ mimeType, data }) => ({ type: "image-data" as const, mediaType: mimeType, data }));
-  return { type: "content", value: [{ type: "text", text }, ...parts] };
-}
 
 function record(turn: Turn, toolCallId: string, toolName: string, answer: Answer): Result {
   turn.add({ type: "tool-result", id: toolCallId, name: toolName, ...answer });
@@ -63,6 +59,10 @@ export function toolsMode(ai: Ai, settings: Settings): Mode {
     return toolkit.call(toolName, input, { signal: turn.listeners.signal });
   }
 
+  /** A model may name any tool. */
+  const traced = (name: string, callId: string, work: () => Promise<Answer>): Promise<Answer> =>
+    traceTool([Object.hasOwn(tools, name) ? name : undefined, callId], work, (given) => given);
+
   return {
     instructions: isFreeform ? toolkit.briefing.pythonInstructions : toolkit.instructions,
     tools,
@@ -80,7 +80,8 @@ export function toolsMode(ai: Ai, settings: Settings): Mode {
         if (call.type !== "tool-call" || call.providerExecuted) continue;
         turn.add({ type: "tool-call", id: call.toolCallId, name: call.toolName, input: call.input });
         const skipped = finishReason === "length" ? CUT_SHORT : reasonToStop(turn, waiting);
-        const given = skipped ? failure(skipped) : await answer(call, turn).catch((error) => failure(messageOf(error)));
+        const work = (): Promise<Answer> => answer(call, turn).catch((error) => failure(messageOf(error)));
+        const given = skipped ? failure(skipped) : await traced(call.toolName, call.toolCallId, work);
         results.push(record(turn, call.toolCallId, call.toolName, given));
         waiting ??= ifWaiting(given.run);
       }
@@ -89,7 +90,8 @@ export function toolsMode(ai: Ai, settings: Settings): Mode {
 
     async resume(message, runId, decisions, turn) {
       const { toolCallId, toolName } = message.content[0] as ToolResultPart;
-      const given = await toolkit.resume(runId, decisions, { signal: turn.listeners.signal });
+      const { signal } = turn.listeners;
+      const given = await traced(toolName, toolCallId, () => toolkit.resume(runId, decisions, { signal }));
       turn.announce({ type: "tool-call", id: toolCallId, name: toolName, input: { resumed: runId } });
       return record(turn, toolCallId, toolName, given);
     },

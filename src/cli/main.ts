@@ -54,11 +54,14 @@ withBackendFlags(program.command("doctor"))
   .action(async (options) => (await import("./doctor.ts")).doctor(options));
 
 let preparing: Promise<void> | undefined;
+let sendLastSpans: (() => Promise<void>) | undefined;
 program.hook("preAction", async (_, command) => {
   const { backend = "auto", image, runtime } = command.opts();
   const mayBeBubblewrap = !image && !runtime && ["auto", "bubblewrap"].includes(backend);
   if (mayBeBubblewrap && ["run", "apply", "mcp"].includes(command.name()))
     preparing = (await import("./head-start.ts")).headStart();
+  if (process.env.OTEL_EXPORTER_OTLP_ENDPOINT || process.env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT)
+    sendLastSpans = (await import("./export-spans.ts")).exportSpans();
 });
 
 // The reader has gone, as with `| head`.
@@ -72,5 +75,6 @@ try {
 }
 // Python writes into a folder that is removed at exit.
 await preparing;
+await sendLastSpans?.();
 // A tools module may hold connections open; exit once the output has left.
 process.stdout.write("", () => process.stderr.write("", () => process.exit()));

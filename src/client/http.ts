@@ -6,6 +6,7 @@ import { type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import { parse } from "../protocol/parse.ts";
 import { fromWire } from "../protocol/values.ts";
+import { traceFields } from "../telemetry/api.ts";
 import { wellFormed } from "../toolkit/shorten.ts";
 
 export type Query = Record<string, string | number | boolean | undefined>;
@@ -117,7 +118,11 @@ export class Http {
 
   async send<Value>(method: string, path: string, call: Call, read: Read<Value>): Promise<Value> {
     const body = call.json === undefined ? call.body : JSON.stringify(call.json);
-    const headers: Record<string, string> = { authorization: `Bearer ${this.#options.apiKey}`, ...call.headers };
+    const headers: Record<string, string> = {
+      ...traceFields(),
+      authorization: `Bearer ${this.#options.apiKey}`,
+      ...call.headers,
+    };
     if (typeof body === "string") headers["content-type"] = "application/json";
     const search = new URLSearchParams();
     for (const [name, value] of Object.entries(call.query ?? {})) if (value !== undefined) search.set(name, `${value}`);

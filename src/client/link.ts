@@ -4,6 +4,7 @@ import { messageOf } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
 import { HEARTBEAT } from "../protocol/streams.ts";
 import { toWire } from "../protocol/values.ts";
+import { joinTrace, NO_CONTEXT } from "../telemetry/api.ts";
 import type { Api } from "./http.ts";
 import { type Held, Tasks } from "./tasks.ts";
 
@@ -106,7 +107,8 @@ export class Link {
   }
 
   #take(message: ToCaller): void {
-    if (this.#held.size > 0) void this.during(() => this.#tasks.take(message));
+    if (this.#held.size > 0)
+      void this.during(() => joinTrace(message.trace, () => this.#tasks.take(message), NO_CONTEXT));
   }
 
   #rest(milliseconds: number): Promise<void> {

@@ -13,6 +13,7 @@ import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { ToolTest } from "../tools/tool-rules.ts";
 import type { Approvals, Restored } from "./approvals.ts";
+import { CallTrace } from "./call-trace.ts";
 import type { History } from "./history.ts";
 import { asWritten } from "./history-shelves.ts";
 import type { Journal } from "./journal.ts";
@@ -77,14 +78,22 @@ class Call {
   #entry!: Entry;
   #input: unknown;
   #migrated: CallArguments | undefined;
+  #trace: CallTrace | undefined;
 
   constructor(gate: Gate, request: CallRequest) {
     this.#gate = gate;
     this.#request = request;
   }
 
-  // No step waits unless it has to: promises would be a third of the time that a quick call takes.
   start(): void {
+    const { name, ledger } = this.#request;
+    this.#trace = ledger.trace && new CallTrace(ledger.trace, this.#gate.catalog.peek(name)?.name);
+    if (this.#trace) this.#trace.within(() => this.#admit());
+    else this.#admit();
+  }
+
+  // No step waits unless it has to: promises would be a third of the time that a quick call takes.
+  #admit(): void {
     const { catalog } = this.#gate;
     const { name, ledger } = this.#request;
     try {
@@ -122,7 +131,11 @@ class Call {
     this.#input = input;
     const rule =
       this.#request.restored !== undefined || this.#gate.asks?.(this.#entry) || this.#entry.tool.needsApproval;
-    if (rule) this.#after(this.#approve(rule), () => this.#execute());
+    // After a wait, it may go on in another trace.
+    if (rule)
+      this.#after(this.#approve(rule), () =>
+        this.#trace ? this.#trace.within(() => this.#execute()) : this.#execute(),
+      );
     else this.#execute();
   }
 
@@ -155,6 +168,7 @@ class Call {
       ...(!question && { restored, onApproval }),
     });
     setAside();
+    this.#trace?.waitsFor(answer);
     const verdict = await answer;
     // If the store still said that it waits, it could be approved and run again after a crash.
     await ledger.root.journal?.changed();
@@ -215,7 +229,7 @@ class Call {
       );
       return;
     }
-    this.#record({ type: "call", tool: open.record.tool, ok: true, duration: open.record.duration, bytes });
+    this.#record({ type: "call", tool: open.record.tool, ok: true, duration: open.record.duration, bytes }, sent);
     // A learned type shows keys, so it is learned from what the code got.
     this.#entry.observe(sent instanceof Sealed ? output : sent);
   }
@@ -274,8 +288,10 @@ class Call {
     return seen;
   }
 
-  #record(event: CallEvent): void {
-    this.#gate.history.record(event, this.#request.ledger.rootId, this.#request.sent.json);
+  #record(event: CallEvent, result?: unknown): void {
+    const { ledger, sent } = this.#request;
+    this.#gate.history.record(event, ledger.rootId, sent.json);
+    this.#trace?.end({ tool: this.#entry?.name, id: this.#open?.id, json: sent.json, result, error: event.error });
   }
 }
 

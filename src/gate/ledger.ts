@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { SpaceError } from "../protocol/errors.ts";
 import type { ToolCallRecord } from "../protocol/run.ts";
+import type { TracePlace } from "./call-trace.ts";
 import type { Journal } from "./journal.ts";
 import type { Replay } from "./replay.ts";
 
@@ -10,13 +11,13 @@ export type OpenCall = { id: string; record: ToolCallRecord; started: number; fa
 /** The calls of one run. It outlives the run, since the run's background processes may go on calling. */
 export class Ledger {
   readonly runId: string;
-  /** The run that the user started: this one, or the one whose `execute_code` led to it. */
-  readonly rootId: string;
   /** An allowance that its calls use up besides its own. */
   shared: { left: number } | undefined;
   /** Set on a run that may have to be replayed, and on one that is a replay. */
   journal: Journal | undefined;
   replay: Replay | undefined;
+  /** Set if the process has an OpenTelemetry SDK. */
+  trace: TracePlace | undefined;
   readonly #limit: number;
   readonly #parent: Ledger | undefined;
   readonly #open = new Set<OpenCall>();
@@ -29,7 +30,6 @@ export class Ledger {
   /** The calls of a run that another started count as that one's too. */
   constructor(runId: string, limit: number, parent?: Ledger) {
     this.runId = runId;
-    this.rootId = parent?.rootId ?? runId;
     this.#limit = limit;
     this.#parent = parent;
   }
@@ -47,8 +47,13 @@ export class Ledger {
     return this.#open.size > 0;
   }
 
+  /** The run that the user started: this one, or the one whose `execute_code` led to it. */
   get root(): Ledger {
     return this.#parent?.root ?? this;
+  }
+
+  get rootId(): string {
+    return this.root.runId;
   }
 
   get openCalls(): number {
@@ -60,7 +65,7 @@ export class Ledger {
     return 2 * this.#count - this.#open.size;
   }
 
-  /** Copies of the calls so far that have their answers. */
+  /** Copies of the calls so far that have their answers. Its own open calls would not tell of a nested run's. */
   get answered(): ToolCallRecord[] {
     return (this.#records ?? []).filter(({ duration }) => duration > 0).map((record) => ({ ...record }));
   }

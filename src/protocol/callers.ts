@@ -71,8 +71,8 @@ export const checkedSchema = z.object({
 });
 export type Checked = z.infer<typeof checkedSchema>;
 
-/** `id` is that of the task. */
-export type ToCaller = { id: number } & (
+/** `id` is that of the task, and `trace` holds its `traceparent`. */
+export type ToCaller = { id: number; trace?: Record<string, string> } & (
   | (Task & { handle: string })
   | { type: "abort"; reason: string }
   | { type: "verdict"; ask: number; verdict: Verdict }

@@ -7,6 +7,7 @@ import { getRequestListener } from "@hono/node-server";
 import { Hono } from "hono";
 import { ownPorts } from "../gate/network/own-ports.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
+import { joinRequest } from "../telemetry/api.ts";
 import { type App, bearerOf, type Exchange } from "./context.ts";
 import { mountDashboard } from "./dashboard.ts";
 import { mountE2b } from "./e2b/index.ts";
@@ -121,7 +122,7 @@ export async function startServer(service: SpaceService, options: ServerOptions)
       }
       if (!server.listening) service.requireRunning();
       if (exchanges.size > MAX_EXCHANGES) throw new SpaceError("server_busy", "Too many requests are open. Try again.");
-      return app.fetch(request, exchange);
+      return joinRequest(incoming.headers, () => app.fetch(request, exchange));
     } catch (error) {
       return problemResponse(error, exchange);
     }

@@ -6,7 +6,7 @@ import type { ApplyOptions, ShellOptions } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Files } from "./files.ts";
 
-type Action = Exclude<Operation, { type: "message" }>;
+export type Action = Exclude<Operation, { type: "message" }>;
 
 export type Target = ApplyOptions & {
   files: Files;
@@ -19,7 +19,7 @@ export type Target = ApplyOptions & {
 
 const CHANGES_FILES = new Set(["createFile", "editFile", "deleteFile"]);
 
-function failure(action: Action, error: string): SpaceEvent {
+export function failure(action: Action, error: string): SpaceEvent {
   if (action.type === "shell") return { type: "shell", success: false, exitCode: null, stdout: "", stderr: "", error };
   return { type: action.type, path: action.path, success: false, error };
 }

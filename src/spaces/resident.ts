@@ -100,7 +100,7 @@ export class Resident {
     this.keeper = keeper;
     this.lifetime = lifetime;
     this.#home = home;
-    this.runs = new Runs(gate, limits, keeper, () => lifetime.touch());
+    this.runs = new Runs(id, gate, limits, keeper, () => lifetime.touch());
     this.files = new FileService(lifetime, limits, () => home.onUse("files"));
     this.runner = new Runner({ gate, runs: this.runs, lifetime, keeper, onUse: home.onUse });
     this.processes = new Processes(this.runner, this.runs);

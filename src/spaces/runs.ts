@@ -1,6 +1,7 @@
 // The runs of one space: those in progress, those that wait for approval, and what is kept of those that have ended.
 import type { Phase } from "../gate/approvals.ts";
 import type { Gate } from "../gate/call-tool.ts";
+import { CallTraces } from "../gate/call-trace.ts";
 import { Ledger } from "../gate/ledger.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import type { RequestEvent } from "../protocol/history.ts";
@@ -12,9 +13,11 @@ import type {
   SpawnOptions,
 } from "../protocol/options.ts";
 import type { Run } from "../protocol/run.ts";
+import { isTracing } from "../telemetry/activity.ts";
 import { ActiveRun, type Stop } from "./active-run.ts";
 import type { Keeper } from "./durable/keeper.ts";
 import { keepingAlive } from "./keep-alive.ts";
+import { RunTrace } from "./run-trace.ts";
 
 /** What to run, as plain data. */
 export type Job = { language: KernelLanguage | "bash"; code: string } & Pick<
@@ -37,7 +40,7 @@ export type Start = {
 
 type Listener = (run: Run | Promise<Run>) => void;
 /** With those who wait for its next `Run`. `parked` is what they get, if it lives on without its process. */
-type Active = { run: ActiveRun; listeners: Listener[]; parked?: Run };
+type Active = { run: ActiveRun; listeners: Listener[]; parked?: Run; trace?: RunTrace };
 
 const REMEMBERED_RUNS = 1000;
 const ORPHANS = "background";
@@ -60,6 +63,7 @@ const withoutOutput = ({
 });
 
 export class Runs {
+  readonly #spaceId: string;
   readonly #gate: Gate;
   readonly #limits: ResolvedLimits;
   readonly #keeper: Keeper | undefined;
@@ -74,7 +78,8 @@ export class Runs {
   readonly #notices = new Set<string>();
   readonly #onEnd: () => void;
 
-  constructor(gate: Gate, limits: ResolvedLimits, keeper: Keeper | undefined, onEnd: () => void) {
+  constructor(spaceId: string, gate: Gate, limits: ResolvedLimits, keeper: Keeper | undefined, onEnd: () => void) {
+    this.#spaceId = spaceId;
     this.#gate = gate;
     this.#limits = limits;
     this.#keeper = keeper;
@@ -123,6 +128,7 @@ export class Runs {
     if (known) return known;
     this.#orphans ??= new Ledger(ORPHANS, this.#limits.toolCalls);
     this.#orphans.takeRecords();
+    if (isTracing()) this.#orphans.trace ??= { calls: new CallTraces(this.#gate) };
     return this.#orphans;
   }
 
@@ -137,6 +143,11 @@ export class Runs {
     );
     const active: Active = { run, listeners: [] };
     this.#active.set(run.id, active);
+    if (isTracing()) {
+      const facts = { ...job, spaceId: this.#spaceId, runId: run.id, isReplay: id !== undefined };
+      active.trace = new RunTrace(this.#gate, facts, parent?.trace);
+      run.ledger.trace = active.trace;
+    }
     if (parent) void run.enter(this.find(parent.rootId)?.phase ?? "running");
     else {
       this.#background.left = this.#limits.toolCalls;
@@ -154,7 +165,9 @@ export class Runs {
     const end = (ended: Run | undefined): void => {
       this.#active.delete(run.id);
       if (onEnd) active.listeners.unshift(onEnd);
-      const result = active.parked ?? (ended && this.#conclude(active, run.amend?.(ended) ?? ended, job));
+      const last = active.parked ?? (ended && (run.amend?.(ended) ?? ended));
+      active.trace?.end(last);
+      const result = active.parked ?? (last && this.#conclude(active, last, job));
       for (const listener of active.listeners) listener(result ?? executing);
       this.#onEnd();
     };
@@ -181,6 +194,7 @@ export class Runs {
     this.#gate.approvals.decide(runId, decisions);
     if (stopped) return stopped;
     active?.run.listen(options);
+    active?.trace?.resume();
     if (active) return this.#next(active);
     return runId === ORPHANS ? withoutOutput({ id: runId, status: "completed", exitCode: 0, duration: 0 }) : undefined;
   }
@@ -198,8 +212,9 @@ export class Runs {
     if (phase !== "waiting") return;
     const saving = this.#keeper?.save(runId);
     await saving?.catch(() => {}); // Its listeners hear of that below.
-    const { run, listeners = [] } = this.#active.get(runId) ?? {};
+    const { run, trace, listeners = [] } = this.#active.get(runId) ?? {};
     if (run?.phase !== phase || run.stop || this.#gate.approvals.onApproval) return;
+    trace?.pause();
     const waiting = run.soFar(this.#gate.approvals.list(runId));
     for (const listener of listeners.splice(0)) listener(saving?.then(() => waiting) ?? waiting);
   }
@@ -218,6 +233,7 @@ export class Runs {
   stopAll(stop: Stop, keepsWaiting = false): Promise<unknown> {
     const all = [...this.#active.values()];
     if (keepsWaiting) for (const active of all) active.parked ??= this.#keeper?.park(active.run.id);
+    for (const { parked, trace } of all) if (parked) trace?.pause(true);
     for (const { run } of all) run.halt(stop);
     this.#gate.approvals.denyAll(stop.error.message);
     for (const ledger of [this.#orphans, ...Array.from(this.#ended.values(), ({ ledger }) => ledger)])

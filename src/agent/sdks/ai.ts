@@ -2,6 +2,7 @@
 import type { ImagePart, LanguageModel, ModelMessage, Tool, ToolContent, ToolResultPart } from "ai";
 import { parse } from "../../protocol/parse.ts";
 import type { Answer, ToolkitTool } from "../../toolkit/toolkit.ts";
+import { outputOf } from "./ai-output.ts";
 import { type CodeToolsOptions, callTool, commonOptions, type HasToolkit, IMAGES_FOLLOW, toolsOf } from "./common.ts";
 
 export type { CodeToolsOptions };
@@ -21,14 +22,7 @@ function schemaOf({ inputSchema }: ToolkitTool): Tool<unknown>["inputSchema"] {
 const UNSENT = { type: "text", text: "[This provider gets images only with `prepareStep: showImages`.]" };
 
 export function toModelOutput({ output }: { output: CodeOutput }): ToolResultPart["output"] {
-  const { text, isError, images } = output;
-  if (images.length === 0) return { type: isError ? "error-text" : "text", value: text };
-  const parts = images.map(({ mimeType, data }) =>
-    Object.defineProperty({ type: "image-data" as const, data, mediaType: mimeType }, "toJSON", {
-      value: () => UNSENT,
-    }),
-  );
-  return { type: "content", value: [{ type: "text", text }, ...parts] };
+  return outputOf(output, (part) => Object.defineProperty(part, "toJSON", { value: () => UNSENT }));
 }
 
 export function codeTools(space: HasToolkit, given: CodeToolsOptions = {}): Record<string, Tool<unknown, CodeOutput>> {

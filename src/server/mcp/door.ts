@@ -2,6 +2,7 @@
 import { CLIENT_CAPABILITIES_META_KEY, type ClientCapabilities, Server, type Tool } from "@modelcontextprotocol/server";
 import { VERSION as version } from "../../package-files.ts";
 import type { Space } from "../../spaces/space.ts";
+import { joinTrace } from "../../telemetry/api.ts";
 import type { Toolkit } from "../../toolkit/toolkit.ts";
 import { Calls, type Client } from "./calls.ts";
 
@@ -53,7 +54,7 @@ export class McpDoor {
         era === "modern"
           ? Object(context.mcpReq.envelope)[CLIENT_CAPABILITIES_META_KEY]
           : server.getClientCapabilities();
-      return this.#calls.answer(request, context, { era, capabilities });
+      return joinTrace(context.mcpReq._meta, () => this.#calls.answer(request, context, { era, capabilities }));
     });
     return server;
   };

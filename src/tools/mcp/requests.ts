@@ -2,6 +2,7 @@
 // malformed tool, and throw away the result of a tool that has already run.
 import type { Client, RequestOptions, StandardSchemaV1, Tool } from "@modelcontextprotocol/client";
 import { isRecord } from "../../protocol/record.ts";
+import { traceFields } from "../../telemetry/api.ts";
 import type { Definition } from "./listings.ts";
 import type { Call } from "./questions.ts";
 import { unavailable } from "./server.ts";
@@ -51,7 +52,9 @@ async function callAsTask(client: Client, call: Fields, options: RequestOptions)
   }
 }
 
-export function callTool(client: Client, definition: Definition, params: CallParams, call: Call): Promise<Fields> {
+export function callTool(client: Client, definition: Definition, given: CallParams, call: Call): Promise<Fields> {
+  const trace = traceFields();
+  const params = trace ? { ...given, _meta: trace } : given;
   const { name, inputSchema, execution } = definition;
   const signal = call.context.abortSignal;
   // Only the transport sees `relatedRequestId`.

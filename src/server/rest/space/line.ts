@@ -5,6 +5,7 @@ import { messageOf, SpaceError } from "../../../protocol/errors.ts";
 import { newId } from "../../../protocol/ids.ts";
 import { HEARTBEAT } from "../../../protocol/streams.ts";
 import { toWire } from "../../../protocol/values.ts";
+import { traceFields } from "../../../telemetry/api.ts";
 import { ToolFailure } from "../../../tools/source.ts";
 import type { ToolContext } from "../../../tools/tool.ts";
 
@@ -70,7 +71,7 @@ export class Line {
       // A caller that was given up may be just coming back.
       if (!this.isBusy && this.check() > this.#patience - PATIENCE.lost) this.#expect(PATIENCE.lost);
       const id = this.#count + 1;
-      this.#post({ ...task, id });
+      this.#post({ ...task, id, trace: traceFields() });
       const abort = (): void => {
         end(abortSignal.reason);
         if (id > this.#sent) this.#drop(id);

@@ -1,6 +1,6 @@
 // Installs what is missing, saying so, and builds. Usage: setup.mjs [test | engines | bench]
 import { spawnSync } from "node:child_process";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -59,11 +59,23 @@ function installNodePackages(folder, ...options) {
   run(["npm", "ci", "--include=dev", "--no-audit", "--no-fund", ...options], folder);
 }
 
+/** To install Debian's package would start a service that listens on every address, so it is only unpacked. */
+function unpackPrometheus(folder = "node_modules/.cache/prometheus") {
+  if ((has("promtool") && has("prometheus")) || existsSync(`${folder}/usr/bin/promtool`)) return;
+  if (!has("apt-get")) fail("Install Prometheus, with promtool, then run this again.");
+  console.error(`Unpacking Prometheus into ${folder}`);
+  mkdirSync(folder, { recursive: true });
+  const update = `${process.getuid() === 0 ? "" : "sudo "}apt-get -qq update`;
+  const download = "apt-get -qq -o APT::Sandbox::User=root download prometheus";
+  run(["sh", "-ec", `${download} || { ${update}; ${download}; }; dpkg-deb -x *.deb .; rm *.deb`], folder);
+}
+
 // Elsewhere, spaces run on Docker, whose image has all that they need.
 if (process.platform === "linux") installSystemPackages();
 else if (purpose) fail("The tests and the benchmark need Linux. Run them in a Linux virtual machine or WSL2.");
 // Without scripts, `npm ci` does not build, which is done below in any case.
 installNodePackages(".", "--ignore-scripts");
+if (purpose === "test") unpackPrometheus();
 if (purpose === "bench") installNodePackages("bench", "--loglevel=error");
 console.error("Building");
 run([process.execPath, "scripts/build.mjs"]);

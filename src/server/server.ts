@@ -14,6 +14,7 @@ import { mountE2b } from "./e2b/index.ts";
 import type { Caller } from "./keyring.ts";
 import { log } from "./log.ts";
 import type { McpRoute } from "./mcp-route.ts";
+import { mountMetrics } from "./metrics/index.ts";
 import type { Origins } from "./origins.ts";
 import { problemResponse } from "./problems.ts";
 import { mountRest } from "./rest/mount.ts";
@@ -101,6 +102,7 @@ export async function startServer(service: SpaceService, options: ServerOptions)
   app.onError((error, c) => problemResponse(error, c.env));
   mountE2b(app, service);
   mountMcp(app, service);
+  mountMetrics(app, service);
   mountDashboard(app);
   mountRest(app, service);
 

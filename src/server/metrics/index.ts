@@ -1,0 +1,47 @@
+// GET /metrics: an API key's own figures, or with the metrics key, everyone's. That key opens nothing else, so a
+// scraper's configuration need not hold one that runs code.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { parkedIn } from "../../spaces/durable/parked.ts";
+import { hashKey, listKeys } from "../../store/api-keys.ts";
+import { type App, bearerOf } from "../context.ts";
+import type { SpaceService } from "../service.ts";
+import { CONTENT_TYPE } from "./exposition.ts";
+import { type Figures, writeMetrics } from "./families.ts";
+
+/** No space is brought into memory for it. */
+async function figuresOf({ fleet, store }: SpaceService, tenant: string): Promise<Figures> {
+  const totals = await fleet.chronicle.totals(tenant);
+  const waiting = await store.runsThatAre("waiting", { tenant });
+  const present = [...fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
+  const elsewhere = waiting
+    .filter((row) => row.sealed && !fleet.present.has(row.space_id))
+    .flatMap((row) => parkedIn(row, store).approvals)
+    .filter(({ expiresAt }) => expiresAt > Date.now());
+  const here = await Promise.all(present.map(({ space }) => space.approvals()));
+  return {
+    ...totals,
+    tenant,
+    spaces: await store.countSpaces(tenant),
+    awake: present.filter(({ info }) => info.state === "awake").length,
+    pending: here.flat().length + elsewhere.length,
+  };
+}
+
+export function mountMetrics(app: App, service: SpaceService): void {
+  const metricsKey = process.env.AGENT_SPACES_METRICS_KEY?.trim();
+  app.get("/metrics", async ({ env }) => {
+    const key = bearerOf(env);
+    // By their hashes, so the time that this takes says nothing of the key.
+    const isOperator = key && metricsKey && hashKey(key) === hashKey(metricsKey);
+    const tenants = isOperator
+      ? (await listKeys(service.store.db)).filter(({ revokedAt }) => revokedAt === null).map(({ id }) => id)
+      : [(await service.authenticate(key, env)).tenant];
+    const figures: Figures[] = [];
+    for (const tenant of tenants) {
+      figures.push(await figuresOf(service, tenant));
+      await nextTurn(); // SQLite never yields, and runs must go on meanwhile.
+    }
+    const headers = { "content-type": CONTENT_TYPE, "cache-control": "no-store" };
+    return new Response(writeMetrics(figures, service.fleet.pool.warm), { headers });
+  });
+}

@@ -12,6 +12,7 @@ const SYSTEM_PACKAGES = {
   python3: "/usr/bin/python3",
   ...(purpose === "test" && { curl: "/usr/bin/curl", git: "/usr/bin/git", jq: "jq", openssl: "openssl" }),
   ...(purpose === "test" && { chromium: "chromium" }),
+  ...((purpose === "test" || purpose === "bench") && { postgresql: "pg_ctlcluster" }),
   ...(purpose === "engines" && { postgresql: "pg_ctlcluster", systemd: "systemd-analyze" }),
   ...(purpose === "bench" && { curl: "/usr/bin/curl", socat: "socat", ripgrep: "rg" }),
 };

@@ -352,7 +352,9 @@ describe.each(["legacy", "auto"])("an MCP client in the mode %s", (mode) => {
 
 describe("the command", () => {
   test.each([
-    [() => ["--database", "postgres://ann:hunter2@localhost/db"], "cannot use a postgres database"],
+    [() => ["--database", "mysql://ann:hunter2@localhost/db"], "cannot use a mysql database"],
+    [(home) => ["--database", `postgres://ann:hunter2@/db?host=${home}`], "/db cannot be used: connect ENOENT"],
+    [() => ["--lease", "5000"], "are for replicas"],
     [() => ["--port", String(server.port)], "Name another --port"],
     [() => ["--data", server.data], "is in use"],
     [() => ["--allow-origin", "*"], "takes an origin"],

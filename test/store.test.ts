@@ -3,7 +3,16 @@ import { createKey, listKeys, revokeKey } from "../src/store/api-keys.ts";
 import { openDatabase } from "../src/store/database.ts";
 import { onEachDatabase } from "./store/databases.ts";
 
-const space = (id, more) => ({ id, tenant: "t", created_at: 1, expires_at: null, disk: id, sealed: "", ...more });
+const space = (id, more) => ({
+  id,
+  tenant: "t",
+  created_at: 1,
+  expires_at: null,
+  disk: id,
+  awake: 0,
+  sealed: "",
+  ...more,
+});
 const run = (id, more) => ({
   ...{ id, space_id: "s", started_at: 1, ended_at: null, program: "{}", status: "running", body: "{}", sealed: null },
   ...more,

@@ -3,6 +3,9 @@ import { existsSync, lstatSync, mkdirSync, readlinkSync, rmSync, symlinkSync } f
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { SpaceError } from "../protocol/errors.ts";
+import { refuseIfPaired } from "../store/pairing.ts";
+
+const DATABASE_VARIABLE = "AGENT_SPACES_DATABASE_URL";
 
 export type DataFlags = { data?: string; database?: string };
 
@@ -10,7 +13,8 @@ const invalid = (problem: string, fix: string): SpaceError => new SpaceError("in
 
 function sqliteFile(url: string): string {
   const [, scheme = "sqlite", path = ""] = /^(?:([a-z][a-z\d+]*):(?:\/\/)?)?(.*)$/is.exec(url) ?? [];
-  const fix = "Give an SQLite file, as sqlite:PATH, or leave --database out.";
+  const fix = "Give a URL such as postgres://USER@HOST/NAME or sqlite:PATH, or leave --database out.";
+  if (/\b(?:host|password|dbname)=/.test(url)) throw invalid("--database is not a URL.", fix);
   // The URL stays out of the message, since it may hold a password.
   if (!/^(?:sqlite3?|file)$/i.test(scheme)) throw invalid(`This release cannot use a ${scheme} database.`, fix);
   if (path === "" || path === ":memory:") throw invalid("--database names no file.", fix);
@@ -41,10 +45,13 @@ function pair(folder: string, file: string | undefined): void {
   symlinkSync(file, place);
 }
 
-/** By default not below the working folder, which people mount into spaces. */
-export function dataFolder({ data, database }: DataFlags): string {
+/** By default not below the working folder, which people mount into spaces. `url` is PostgreSQL's. */
+export function dataOf(flags: DataFlags): { folder: string; url?: string } {
+  const { data, database = process.env[DATABASE_VARIABLE]?.trim() || undefined } = flags;
   if (data === "") throw invalid("--data is empty.", "Name a folder.");
   const folder = resolve(data ?? `${process.env.XDG_DATA_HOME || `${homedir()}/.local/share`}/agent-spaces`);
+  if (database !== undefined && /^postgres(?:ql)?:\/\//i.test(database)) return { folder, url: database };
+  refuseIfPaired(folder);
   pair(folder, database === undefined ? undefined : sqliteFile(database));
-  return folder;
+  return { folder };
 }

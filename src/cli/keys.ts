@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { SpaceError } from "../protocol/errors.ts";
 import { createKey, type KeyInfo, listKeys, revokeKey } from "../store/api-keys.ts";
 import { type Database, openDatabase } from "../store/database.ts";
-import { type DataFlags, dataFolder } from "./data-folder.ts";
+import { type DataFlags, dataOf } from "./data-folder.ts";
 
 type Flags = DataFlags & { json?: boolean };
 
@@ -12,10 +12,10 @@ async function withDatabase<Value>(
   use: (db: Database) => Promise<Value>,
   mayMake = false,
 ): Promise<Value> {
-  const folder = dataFolder(flags);
-  if (!mayMake && !existsSync(`${folder}/agent-spaces.db`))
+  const { folder, url } = dataOf(flags);
+  if (!url && !mayMake && !existsSync(`${folder}/agent-spaces.db`))
     throw new SpaceError("invalid_options", `${folder} has no keys.`, "Name the server's folder with --data.");
-  const db = await openDatabase(folder);
+  const db = await openDatabase(folder, url);
   return use(db).finally(() => db.destroy());
 }
 
@@ -52,7 +52,9 @@ export async function create(
     throw new SpaceError("invalid_options", "A key's name is one line of up to 100 characters.");
   const quotas = { spaces: flags.maxSpaces, requestsPerMinute: flags.requestsPerMinute };
   const made = await withDatabase(flags, (db) => createKey(db, name, quotas), true);
-  if (!flags.json) process.stderr.write(`Made ${made.id} in ${dataFolder(flags)}. The key is shown only now.\n`);
+  const { folder, url } = dataOf(flags);
+  if (!flags.json)
+    process.stderr.write(`Made ${made.id} in ${url ? "PostgreSQL" : folder}. The key is shown only now.\n`);
   print(flags, made, made.key);
 }
 

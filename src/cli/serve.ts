@@ -5,12 +5,14 @@ import { SpaceError } from "../protocol/errors.ts";
 import { dashboardUrl } from "../server/dashboard.ts";
 import { flushLog, log } from "../server/log.ts";
 import { Origins } from "../server/origins.ts";
+import { addressOf } from "../server/replicas/address.ts";
 import { startServer } from "../server/server.ts";
 import { SpaceService } from "../server/service.ts";
 import { readOptions, settingsOf } from "../spaces/settings.ts";
 import { KEY_VARIABLE, settleOwnKey } from "../store/api-keys.ts";
+import type { Sharing } from "../store/store.ts";
 import { backendOf } from "./backend-flags.ts";
-import { type DataFlags, dataFolder } from "./data-folder.ts";
+import { type DataFlags, dataOf } from "./data-folder.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 
 type Flags = SpaceFlags &
@@ -25,12 +27,14 @@ type Flags = SpaceFlags &
     maxSpaces?: number;
     sleepAfter?: number;
     grace: number;
+    advertise?: string;
+    lease?: number;
   };
 
 /** A configuration that no space could start with fails here, and not at each request. */
 async function checkConfiguration({ options, fleet, store }: SpaceService): Promise<void> {
   const { sandbox, mounts } = settingsOf(readOptions(options).lasting);
-  const secret = [store.folder, `${store.folder}/agent-spaces.db`].map((path) => realpathSync(path));
+  const secret = [store.folder, `${store.folder}/agent-spaces.db`].filter(existsSync).map((path) => realpathSync(path));
   for (const source of mounts
     .map((mount) => mount.source)
     .filter(existsSync)
@@ -43,6 +47,17 @@ async function checkConfiguration({ options, fleet, store }: SpaceService): Prom
       );
   }
   await fleet.backend.plan({ ...sandbox, initialFiles: options.files });
+}
+
+function sharingOf({ advertise, lease }: Flags, database: string | undefined): Sharing | undefined {
+  if (advertise !== undefined) addressOf("http://localhost", advertise);
+  if (database !== undefined) return { database, lease };
+  if (advertise === undefined && lease === undefined) return undefined;
+  throw new SpaceError(
+    "invalid_options",
+    "--advertise and --lease are for replicas.",
+    "Name their PostgreSQL with --database.",
+  );
 }
 
 /** The first signal begins the stop, and a second ends the grace. */
@@ -72,7 +87,8 @@ export async function serve(flags: Flags): Promise<void> {
     grace,
   } = flags;
   const origins = new Origins(allowHost, allowOrigin);
-  const data = dataFolder(flags);
+  const { folder: data, url: database } = dataOf(flags);
+  const sharing = sharingOf(flags, database);
   const signals = awaitSignals();
   // A tool's stray promise must not end everyone's spaces, and nor must a log that nobody reads any more.
   process.on("unhandledRejection", (error) => log("error", "unhandled", { error: Object(error).stack }));
@@ -82,6 +98,7 @@ export async function serve(flags: Flags): Promise<void> {
     const service = await SpaceService.open(options, {
       ...backendOf(flags),
       data,
+      sharing,
       allowPackages,
       python,
       pool,
@@ -90,11 +107,17 @@ export async function serve(flags: Flags): Promise<void> {
     });
     try {
       await checkConfiguration(service);
-      const key = await settleOwnKey(service.store.db, process.env[KEY_VARIABLE]?.trim() || undefined);
+      const { db, lease } = service.store;
+      const key = await settleOwnKey(db, process.env[KEY_VARIABLE]?.trim() || undefined, Boolean(lease?.others.size));
       if (key) process.stdout.write(`API key, shown only now: ${key}\n`);
       const server = await startServer(service, { host, port, origins });
+      const address = lease && addressOf(server.url, flags.advertise);
+      if (address)
+        await lease
+          .advertise(address)
+          .catch((error) => server.stop(AbortSignal.abort()).then(() => Promise.reject(error)));
       process.stdout.write(`Listening on ${server.url}\nThe dashboard is at ${dashboardUrl(server.url)}\n`);
-      log("info", "started", { url: server.url, data });
+      log("info", "started", { url: server.url, data, replica: lease?.id, address });
       log("info", "stopping", { signal: await signals.first });
       await server.stop(signals.graceOf(grace));
     } finally {

@@ -31,6 +31,8 @@ export type Gate = {
   approvals: Approvals;
   shield: Shield;
   history: History;
+  /** Throws if the space may have passed to another replica. */
+  requireOwned?(): void;
 };
 
 export type CallRequest = {
@@ -200,6 +202,7 @@ class Call {
   #execute(): void {
     const entry = this.#entry;
     try {
+      this.#gate.requireOwned?.();
       const output = entry.isBuiltIn
         ? entry.tool.execute(this.#input as never, this.#context(), this.#request.space())
         : (entry.tool as Tool<unknown>).execute(this.#input, this.#context());

@@ -8,6 +8,8 @@ export type Exchange = HttpBindings & {
   caller?: Caller;
   /** For the log. */
   fault?: unknown;
+  /** The replica that it was passed on to. */
+  replica?: string;
   /** It has no work to finish, so a server that is stopping does not wait for it. */
   onlyListens?: boolean;
 };

@@ -1,6 +1,6 @@
 // The keys that are in use, in memory. Another process may add or revoke one at any time.
 import { SpaceError } from "../protocol/errors.ts";
-import { hashKey, keyInfo, keyRows, type Quotas } from "../store/api-keys.ts";
+import { countRequest, hashKey, keyInfo, keyRows, OWN_KEY, type Quotas } from "../store/api-keys.ts";
 import type { Database } from "../store/database.ts";
 import type { Tables } from "../store/schema.ts";
 
@@ -29,15 +29,21 @@ export class Caller {
     this.quotas = quotas;
   }
 
-  /** A minute's requests may come at once, and the allowance grows back evenly. */
-  countRequest(): void {
+  /** A minute's requests may come at once, and the allowance grows back evenly. Replicas count in their database. */
+  async countRequest(shared: Database | undefined): Promise<void> {
     const perMinute = this.quotas.requestsPerMinute;
     if (perMinute === undefined) return;
+    const wait = shared ? await countRequest(shared, this.tenant, perMinute) : this.#countHere(perMinute);
+    if (wait > 0) throw new RateLimited(perMinute, Math.ceil(wait / 1000));
+  }
+
+  #countHere(perMinute: number): number {
     const now = performance.now();
     this.#allowance = Math.min(perMinute, this.#allowance + ((now - this.#countedAt) * perMinute) / MINUTE);
     this.#countedAt = now;
-    if (this.#allowance < 1) throw new RateLimited(perMinute, Math.ceil(((1 - this.#allowance) * 60) / perMinute));
+    if (this.#allowance < 1) return ((1 - this.#allowance) * MINUTE) / perMinute;
     this.#allowance--;
+    return 0;
   }
 }
 
@@ -46,11 +52,16 @@ export class Keyring {
   readonly #byHash = new Map<string, Caller>();
   readonly #byTenant = new Map<string, Caller>();
   readonly #timer: NodeJS.Timeout;
+  #isClosed = false;
 
   constructor(db: Database, onRevoked: (caller: Caller) => void) {
     this.#db = db;
     // After a failure, the next check tries again.
-    this.#timer = setInterval(() => this.#dropRevoked(onRevoked).catch(() => {}), CHECK_INTERVAL).unref();
+    const check = async (): Promise<void> => {
+      await this.#dropRevoked(onRevoked).catch(() => {});
+      if (!this.#isClosed) this.#timer.refresh();
+    };
+    this.#timer = setTimeout(check, CHECK_INTERVAL).unref();
   }
 
   /** By its hash, so the time that this takes says nothing of any key. */
@@ -64,7 +75,8 @@ export class Keyring {
   }
 
   close(): void {
-    clearInterval(this.#timer);
+    this.#isClosed = true;
+    clearTimeout(this.#timer);
   }
 
   async #load(column: keyof Tables["api_keys"], value: string): Promise<Caller | undefined> {
@@ -77,11 +89,18 @@ export class Keyring {
   }
 
   async #dropRevoked(onRevoked: (caller: Caller) => void): Promise<void> {
-    const revoked = this.#db.selectFrom("api_keys").select("hash").where("revoked_at", "is not", null);
-    for (const { hash } of await revoked.execute()) {
-      const caller = this.#byHash.get(hash);
-      if (!caller) continue;
-      this.#byHash.delete(hash);
+    const known = [...this.#byHash];
+    const rows = await this.#db
+      .selectFrom("api_keys")
+      .select(["id", "hash", "revoked_at"])
+      .where((is) => is.or([is("revoked_at", "is not", null), is("id", "=", OWN_KEY)]))
+      .execute();
+    const changed = new Map(rows.map((row) => [row.id, row]));
+    for (const [hash, caller] of known) {
+      const row = changed.get(caller.tenant);
+      // Another replica may have started with a new value for the server's own key.
+      if (!row || (row.revoked_at === null && row.hash === hash)) continue;
+      for (const [other, its] of this.#byHash) if (its === caller) this.#byHash.delete(other);
       this.#byTenant.delete(caller.tenant);
       onRevoked(caller);
     }

@@ -12,10 +12,9 @@ import type { RequestContext } from "./context.ts";
 import type { Caller } from "./keyring.ts";
 import { describe } from "./mcp/describe.ts";
 import { ANSWER_TIME, McpDoor } from "./mcp/door.ts";
+import { MCP_LABEL as LABEL } from "./mcp/label.ts";
 import type { SpaceService } from "./service.ts";
 
-/** By this its space is found again after a restart. */
-const LABEL = { "agent-spaces": "mcp" };
 /** Clients seldom end theirs, so the one that was used longest ago makes room. */
 const MAX_SESSIONS = 256;
 

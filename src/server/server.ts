@@ -31,7 +31,7 @@ const STALL_TIME = 60_000;
 const MAX_EXCHANGES = 8192;
 const LAST_WORDS_TIME = 1000;
 
-function logExchange({ incoming, outgoing, caller, fault }: Exchange, startedAt: number): void {
+function logExchange({ incoming, outgoing, caller, fault, replica }: Exchange, startedAt: number): void {
   const isForeseen = fault === undefined || fault instanceof SpaceError;
   log(outgoing.statusCode === 500 ? "error" : "info", "request", {
     method: incoming.method,
@@ -40,6 +40,7 @@ function logExchange({ incoming, outgoing, caller, fault }: Exchange, startedAt:
     status: outgoing.headersSent ? outgoing.statusCode : undefined,
     duration: Math.round((performance.now() - startedAt) * 10) / 10,
     key: caller?.tenant,
+    replica,
     cutOff: !outgoing.writableFinished || incoming.socket.destroyed || undefined,
     // Its message may quote the request.
     code: fault instanceof SpaceError ? fault.code : undefined,
@@ -97,7 +98,7 @@ function mountMcp(app: App, service: SpaceService): void {
 }
 
 export async function startServer(service: SpaceService, options: ServerOptions): Promise<RunningServer> {
-  const { exchanges } = service;
+  const { exchanges, replicas } = service;
   const app: App = new Hono();
   app.onError((error, c) => problemResponse(error, c.env));
   mountE2b(app, service);
@@ -124,7 +125,8 @@ export async function startServer(service: SpaceService, options: ServerOptions)
       }
       if (!server.listening) service.requireRunning();
       if (exchanges.size > MAX_EXCHANGES) throw new SpaceError("server_busy", "Too many requests are open. Try again.");
-      return joinRequest(incoming.headers, () => app.fetch(request, exchange));
+      const answerHere = () => joinRequest(incoming.headers, () => app.fetch(request, exchange));
+      return replicas ? replicas.route(request, exchange, answerHere) : answerHere();
     } catch (error) {
       return problemResponse(error, exchange);
     }
@@ -140,6 +142,7 @@ export async function startServer(service: SpaceService, options: ServerOptions)
     },
     getRequestListener((request, exchange) => answer(request, exchange as Exchange)),
   ).setTimeout(STALL_TIME);
+  replicas?.mount(app, server);
   const { address, port } = await listen(server, options);
   ownPorts.add(port);
 
@@ -147,12 +150,13 @@ export async function startServer(service: SpaceService, options: ServerOptions)
     const open = [...exchanges];
     const areAnswered = (): boolean => open.every((exchange) => exchange.onlyListens || !exchanges.has(exchange));
     service.beginStopping();
-    await until(areAnswered, deadline);
+    await until(() => areAnswered() && !replicas?.isBusy, deadline);
     server.close();
     await service.close();
     // Those who wait for a run now hear that it was interrupted.
     await until(areAnswered, AbortSignal.timeout(LAST_WORDS_TIME));
     server.closeAllConnections();
+    replicas?.close();
   }
   return { url: `http://${address.includes(":") ? `[${address}]` : address}:${port}`, stop };
 }

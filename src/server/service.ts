@@ -8,7 +8,8 @@ import { Fleet, type Revive } from "../spaces/fleet.ts";
 import type { SpaceOptions } from "../spaces/settings.ts";
 import type { Space } from "../spaces/space.ts";
 import { createIn, listIn, Spaces } from "../spaces/spaces.ts";
-import type { Store } from "../store/store.ts";
+import { quotaExceeded } from "../store/api-keys.ts";
+import type { Sharing, Store } from "../store/store.ts";
 import type { Tools } from "../tools/tool.ts";
 import { Blueprints, type DoorData, type DoorTools, type Kept } from "./blueprints.ts";
 import type { Exchange } from "./context.ts";
@@ -16,9 +17,10 @@ import { type Caller, Keyring } from "./keyring.ts";
 import { atMost, leaveOut, refuse } from "./narrow/excess.ts";
 import { withOwnToolsOnly } from "./narrow/tools.ts";
 import { defaultMaxSpaces } from "./open-files.ts";
+import type { Replicas } from "./replicas/replicas.ts";
 import { metadataSchema, type SpaceRequest } from "./space-request.ts";
 
-export type ServiceOptions = SpacesOptions & { data: string; allowPackages?: boolean };
+export type ServiceOptions = SpacesOptions & { data: string; allowPackages?: boolean; sharing?: Sharing };
 
 /** Says when a space has left memory, however that came about. */
 class WatchedFleet extends Fleet {
@@ -40,6 +42,8 @@ export class SpaceService {
   /** The requests that are being answered. */
   readonly exchanges = new Set<Exchange>();
   store!: Store;
+  /** Only on PostgreSQL. */
+  replicas: Replicas | undefined;
   #keyring!: Keyring;
   readonly #blueprints: Blueprints;
   /** By tenant, the spaces that are being made. */
@@ -50,15 +54,18 @@ export class SpaceService {
     const service = new SpaceService(withOwnToolsOnly(options), given);
     service.store = (await service.fleet.grounds()).store as Store;
     service.#keyring = new Keyring(service.store.db, (caller) => service.#expel(caller));
+    const { lease, owners } = service.store;
+    if (lease && owners)
+      service.replicas = new (await import("./replicas/replicas.ts")).Replicas(service, lease, owners);
     return service;
   }
 
-  private constructor(options: SpaceOptions, { allowPackages = false, ...fleetOptions }: ServiceOptions) {
+  private constructor(options: SpaceOptions, { allowPackages = false, sharing, ...fleetOptions }: ServiceOptions) {
     this.options = options;
     this.limits = resolveLimits(options.limits);
     const revive: Revive = ({ tenant, request }) => this.#blueprints.optionsFor(tenant, request as Kept, leaveOut);
     const maxSpaces = fleetOptions.maxSpaces ?? defaultMaxSpaces(fleetOptions.pool);
-    const fleet = new WatchedFleet({ ...fleetOptions, maxSpaces }, revive);
+    const fleet = new WatchedFleet({ ...fleetOptions, maxSpaces }, revive, sharing);
     fleet.onLeft = (kept) =>
       this.#blueprints.release(kept, () => [...fleet.present.values()].some(({ request }) => request === kept));
     this.fleet = fleet;
@@ -74,18 +81,24 @@ export class SpaceService {
     this.#blueprints.doors.set(name, tools);
   }
 
+  /** Whose a key is, without counting a request. */
+  async recognize(key: string | undefined): Promise<Caller | undefined> {
+    return key ? this.#keyring.byKey(key) : undefined;
+  }
+
   /** Throws `unauthorized` or `rate_limited`. */
   async authenticate(key: string | undefined, exchange: Exchange): Promise<Caller> {
-    const caller = key ? await this.#keyring.byKey(key) : undefined;
+    const caller = await this.recognize(key);
     if (caller) return this.admit(caller, exchange);
     const problem = key ? "The API key is wrong, or was revoked." : "The request has no API key.";
     throw new SpaceError("unauthorized", `${problem} Send one as "Authorization: Bearer KEY".`);
   }
 
-  /** Counts the request, and cuts it off if the key is revoked meanwhile. */
-  admit(caller: Caller, exchange: Exchange): Caller {
+  /** Counts the request once, and cuts it off if the key is revoked meanwhile. */
+  async admit(caller: Caller, exchange: Exchange): Promise<Caller> {
+    if (exchange.caller === caller) return caller;
     exchange.caller = caller;
-    caller.countRequest();
+    await caller.countRequest(this.replicas && this.store.db);
     return caller;
   }
 
@@ -162,7 +175,10 @@ export class SpaceService {
 
   /** The key's approvals, snapshots and figures. */
   viewOf(caller: Caller): Pick<Spaces, "approvals" | "snapshots" | "deleteSnapshot" | "stats"> {
-    return new Spaces(this.fleet, caller.tenant);
+    const { replicas } = this;
+    const view = new Spaces(this.fleet, caller.tenant);
+    if (replicas) view.approvals = () => replicas.approvals(caller.tenant);
+    return view;
   }
 
   /** A run's own `timeout` may pass its space's, but not the server's. Throws `forbidden`. */
@@ -174,6 +190,7 @@ export class SpaceService {
   requireRunning(): void {
     if (this.stopping.aborted)
       throw new SpaceError("server_busy", "The server is stopping. Try again once it is back.");
+    this.store.lease?.require();
   }
 
   beginStopping(): void {
@@ -200,7 +217,7 @@ export class SpaceService {
     this.#making.set(tenant, ahead + 1);
     try {
       if (ahead + (await this.store.countSpaces(tenant)) < quotas.spaces) return await make();
-      throw new SpaceError("quota_exceeded", `This key may have ${quotas.spaces} spaces. Delete one that is done.`);
+      throw quotaExceeded(quotas.spaces);
     } finally {
       this.#making.set(tenant, (this.#making.get(tenant) as number) - 1);
     }

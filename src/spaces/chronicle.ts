@@ -45,7 +45,7 @@ export class Chronicle {
     const summary = await summarize(await this.#current(), tenant, { period, maxAge: this.#retention.maxAge });
     const { store } = await this.#fleet.grounds();
     const present = [...this.#fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
-    const awake = present.filter(({ info }) => info.state === "awake").length;
+    const awake = (await store?.countAwake(tenant)) ?? present.filter(({ info }) => info.state === "awake").length;
     const spaces = (await store?.countSpaces(tenant)) ?? present.length;
     return { spaces, awake, warm: this.#fleet.pool.warm, ...summary };
   }

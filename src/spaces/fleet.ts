@@ -5,10 +5,12 @@ import { chooseBackend } from "../backends/choose.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { type SpacesOptions, spacesOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
-import type { SpaceRow, Store } from "../store/store.ts";
+import type { Sharing, SpaceRow, Store } from "../store/store.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import { Chronicle } from "./chronicle.ts";
+import { Disks } from "./durable/disks.ts";
 import { recoverRuns } from "./durable/recover.ts";
+import type { Replica } from "./durable/replica.ts";
 import { openStored } from "./durable/stored-space.ts";
 import { startupPart } from "./environment.ts";
 import { Guest } from "./guest.ts";
@@ -19,7 +21,7 @@ import { Snapshots } from "./snapshots.ts";
 import type { Space } from "./space.ts";
 import { type Papers, Tenancy } from "./tenancy.ts";
 
-export type Grounds = { store: Store | undefined; snapshots: Snapshots };
+export type Grounds = { store?: Store; disks?: Disks; snapshots: Snapshots };
 
 /** A door's way to make a restored space's options anew, from the request that it stored with it. */
 export type Revive = (space: { id: string; tenant: string; request: unknown }) => SpaceOptions | Promise<SpaceOptions>;
@@ -39,16 +41,19 @@ export class Fleet {
   readonly #maxSpaces: number;
   readonly #data: string | undefined;
   readonly #revive: Revive | undefined;
+  readonly #sharing: Sharing | undefined;
   readonly #guests = new Set<Guest>();
   #startingGuests = 0;
   /** Spaces that are being made, restored or removed, by their ids where those are known. */
   readonly #changing = new Map<unknown, Promise<unknown>>();
   #grounds: Promise<Grounds> | undefined;
   #store: Store | undefined;
+  #disks: Disks | undefined;
+  #replica: Replica | undefined;
   #sweeper: NodeJS.Timeout | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(options: SpacesOptions = {}, revive?: Revive) {
+  constructor(options: SpacesOptions = {}, revive?: Revive, sharing?: Sharing) {
     const checked = parse(spacesOptions, options, "options");
     const { pool = DEFAULT_POOL, data, maxSpaces, sleepAfter } = checked;
     this.backend = chooseBackend(checked);
@@ -58,6 +63,7 @@ export class Fleet {
     this.#maxSpaces = maxSpaces ?? DEFAULT_MAX_SPACES;
     this.#data = data;
     this.#revive = revive;
+    this.#sharing = sharing;
     if (pool > 0) setImmediate(() => void this.#prime()).unref();
   }
 
@@ -77,8 +83,7 @@ export class Fleet {
       await start(tenancy);
       if (this.#closed) await tenancy.close();
       await this.grounds();
-      this.present.set(tenancy.space.id, tenancy);
-      return tenancy.space;
+      return (await this.#place(tenancy)).space;
     };
     return this.#track(papers, admit());
   }
@@ -87,6 +92,7 @@ export class Fleet {
   async find(tenant: string, id: string, functions: Functions = {}): Promise<Tenancy | undefined> {
     const { store } = await this.grounds();
     while (this.#changing.has(id)) await this.#changing.get(id)?.catch(() => {}); // Its own caller hears of that.
+    store?.lease?.require();
     const present = this.present.get(id);
     if (!present) return store && this.#track(id, this.#restore(store, tenant, id, functions));
     if (present.tenant !== tenant) return undefined;
@@ -108,7 +114,8 @@ export class Fleet {
     }
     this.#startingGuests++;
     try {
-      const plan = await this.backend.plan({ ...settings.sandbox, initialFiles, disk: this.#disk(disk) });
+      const plan = await this.backend.plan({ ...settings.sandbox, initialFiles, disk: this.#disks?.placeOf(disk) });
+      this.#store?.lease?.require();
       const startupEnv = startupPart(settings.env);
       const guest = await (disk ? Guest.start(plan, startupEnv, []) : this.pool.take(plan, startupEnv, catalog.names));
       this.#guests.add(guest);
@@ -132,6 +139,22 @@ export class Fleet {
     this.present.delete(id);
   }
 
+  /** Whether it is in memory, or on its way in or out. */
+  has(id: string): boolean {
+    return this.present.has(id) || this.#changing.has(id);
+  }
+
+  /** Puts a space to sleep, and lets any replica take it. */
+  async handOver(id: string): Promise<void> {
+    while (this.#changing.has(id)) await this.#changing.get(id)?.catch(() => {}); // Its own caller hears of that.
+    const handOver = async (): Promise<void> => {
+      await this.present.get(id)?.suspend();
+      await this.#store?.writer.flush();
+      await this.#store?.owners?.release({ table: "spaces", id });
+    };
+    return this.leave(id, handOver());
+  }
+
   /** Nobody can restore a space while it is being removed. */
   leave(id: string, removing: Promise<void>): Promise<void> {
     return this.#track(id, removing);
@@ -142,7 +165,7 @@ export class Fleet {
     if (!this.#store) return;
     await this.#store.removeSpace(id);
     await rm(this.skillsOf(id) as string, { recursive: true, force: true });
-    if (disk) await this.backend.removeDisks(this.#disks, { only: disk });
+    if (disk) await this.#disks?.remove(disk);
   }
 
   close(): Promise<void> {
@@ -157,6 +180,7 @@ export class Fleet {
       ]);
       await Promise.allSettled(this.#changing.values());
       clearInterval(this.#sweeper);
+      await this.#replica?.close();
       grounds?.snapshots.close();
       await grounds?.store?.close();
     };
@@ -164,12 +188,16 @@ export class Fleet {
     return this.#closed;
   }
 
-  get #disks(): string {
-    return `${this.#store?.folder}/disks`;
-  }
-
-  #disk(name?: string): SandboxSpec["disk"] {
-    return this.#store && { folder: this.#disks, name };
+  /** A replica may have lost its lease while the space was on its way. */
+  async #place(tenancy: Tenancy): Promise<Tenancy> {
+    try {
+      tenancy.requireOwned();
+    } catch (error) {
+      await tenancy.suspend().catch(() => {}); // The loss is the cause.
+      throw error;
+    }
+    this.present.set(tenancy.space.id, tenancy);
+    return tenancy;
   }
 
   #track<Value>(key: unknown, change: Promise<Value>): Promise<Value> {
@@ -179,47 +207,50 @@ export class Fleet {
   }
 
   async #restore(store: Store, tenant: string, id: string, given: Functions): Promise<Tenancy | undefined> {
-    const row = await store.findSpace(id);
-    if (row?.tenant !== tenant || (row.expires_at ?? Infinity) <= Date.now()) return undefined;
+    const found = await store.findSpace(id);
+    const row = found?.tenant === tenant && (this.#replica ? await this.#replica.takeOver(id) : found);
+    if (!row || (row.expires_at ?? Infinity) <= Date.now()) return undefined;
     const stored = openStored(store, row);
     const revived = this.#revive && readOptions(await this.#revive({ id, tenant, request: stored.request }));
     const lasting = revived ? { ...revived.lasting, metadata: stored.lasting.metadata } : stored.lasting;
     const functions = { ...revived?.functions, ...given };
     const papers = { ...stored, lasting, tenant, functions, row, personalData: await store.personalData(id) };
-    const tenancy = await Tenancy.open(this, await this.grounds(), papers);
-    this.present.set(id, tenancy);
-    return tenancy;
+    return this.#place(await Tenancy.open(this, await this.grounds(), papers));
   }
 
   async #openGrounds(): Promise<Grounds> {
     this.chronicle.start();
-    if (this.#data === undefined) return { store: undefined, snapshots: new Snapshots(undefined) };
-    const store = await (await import("../store/store.ts")).Store.open(this.#data);
-    const snapshots = new Snapshots(store);
+    if (this.#data === undefined) return { snapshots: new Snapshots(undefined) };
+    const store = await (await import("../store/store.ts")).Store.open(this.#data, this.#sharing);
+    const grounds = { store, snapshots: new Snapshots(store), disks: new Disks(store, this.backend) };
     this.#store = store;
+    this.#disks = grounds.disks;
     try {
-      await recoverRuns(store);
-      await Promise.all([snapshots.sweep(), this.backend.removeDisks(this.#disks, { except: await store.disks() })]);
-      await this.#sweep(store);
+      if (store.lease) this.#replica = new (await import("./durable/replica.ts")).Replica(this, grounds);
+      else {
+        await recoverRuns(store);
+        await Promise.all([grounds.snapshots.sweep(), grounds.disks.sweep()]);
+        await this.#sweep(store);
+      }
     } catch (error) {
       await store.close();
       throw error;
     }
     this.#sweeper = setInterval(() => this.#sweep(store).catch(() => {}), SWEEP_INTERVAL).unref(); // The next one tries again.
-    return { store, snapshots };
+    return grounds;
   }
 
   /** Those that are present have timers of their own. */
   async #sweep(store: Store): Promise<void> {
     for (const row of await store.expiredSpaces())
-      if (!this.present.has(row.id) && !this.#changing.has(row.id)) await this.leave(row.id, this.erase(row));
+      if (!this.has(row.id) && (!row.owner || row.owner === store.lease?.id)) await this.leave(row.id, this.erase(row));
   }
 
   /** A space that is being made will fill the pool with its own kind. A failure is reported to the next one. */
   async #prime(): Promise<void> {
     try {
       await this.grounds();
-      const plan = await this.backend.plan({ mounts: [], limits: {}, disk: this.#disk() });
+      const plan = await this.backend.plan({ mounts: [], limits: {}, disk: this.#disks?.placeOf() });
       if (this.#changing.size === 0 && this.#guests.size === 0) this.pool.prime(plan);
     } catch {}
   }

@@ -1,6 +1,6 @@
 // Copies of spaces' files. A guest packs and unpacks them, and to the host they are only bytes.
 import { createReadStream, createWriteStream, mkdtempSync, rmSync } from "node:fs";
-import { mkdir, readdir, rm } from "node:fs/promises";
+import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { pipeline } from "node:stream/promises";
 import { SpaceError } from "../protocol/errors.ts";
@@ -9,6 +9,8 @@ import type { SnapshotInfo } from "../protocol/queries.ts";
 import type { Store } from "../store/store.ts";
 
 export type Archive = AsyncIterable<Uint8Array>;
+
+const ABANDONED_AFTER = 60 * 60_000;
 
 export class Snapshots {
   readonly #store: Store | undefined;
@@ -67,13 +69,21 @@ export class Snapshots {
   async sweep(): Promise<void> {
     const rows = (await this.#store?.db.selectFrom("snapshots").select("id").execute()) ?? [];
     const kept = new Set(rows.map(({ id }) => id));
-    for (const name of await readdir(this.#folder).catch(() => [])) if (!kept.has(name)) await rm(this.#pathOf(name));
+    for (const name of await readdir(this.#folder).catch(() => []))
+      if (!kept.has(name) && !(await this.#mayBeAnothers(name))) await rm(this.#pathOf(name), { force: true });
   }
 
   readonly close = (): void => {
     process.off("exit", this.close);
     if (this.#temporary) rmSync(this.#temporary, { recursive: true, force: true });
   };
+
+  /** Another replica may be writing it. */
+  async #mayBeAnothers(name: string): Promise<boolean> {
+    if (!this.#store?.lease) return false;
+    const found = await stat(this.#pathOf(name)).catch(() => undefined);
+    return !found || Date.now() - found.mtimeMs < ABANDONED_AFTER;
+  }
 
   get #folder(): string {
     if (this.#store) return `${this.#store.folder}/snapshots`;

@@ -4,12 +4,13 @@ import { newId } from "../protocol/ids.ts";
 import type { ForkOptions } from "../protocol/options.ts";
 import type { SpaceInfo } from "../protocol/queries.ts";
 import { Skills } from "../skills/skills.ts";
-import type { SpaceRow } from "../store/store.ts";
+import type { SpaceRow, Store } from "../store/store.ts";
 import { STOPPED } from "./active-run.ts";
 import { pack, readOnlyFiles, unpack } from "./archive.ts";
 import { Keeper } from "./durable/keeper.ts";
 import { type Stored, sealStored } from "./durable/stored-space.ts";
 import type { Fleet, Grounds } from "./fleet.ts";
+import type { Guest } from "./guest.ts";
 import { Resident } from "./resident.ts";
 import { catalogOf, type Functions, type Start, settingsOf, shieldOf } from "./settings.ts";
 import type { Archive } from "./snapshots.ts";
@@ -27,9 +28,9 @@ export type Papers = Stored & {
 const LONGEST_TIMER = 2 ** 31 - 1;
 
 export const infoOf = (
-  row: Pick<SpaceRow, "id" | "created_at" | "expires_at">,
+  row: Omit<SpaceRow, "sealed">,
   metadata: object = {},
-  isAwake = false,
+  isAwake = row.owner !== null && row.awake === 1,
 ): SpaceInfo => ({
   id: row.id,
   state: isAwake ? "awake" : "asleep",
@@ -47,6 +48,7 @@ export class Tenancy {
   readonly #row: Omit<SpaceRow, "sealed">;
   #inside!: Resident;
   #expiry: NodeJS.Timeout | undefined;
+  #noted = Promise.resolve();
   #closed: Promise<void> | undefined;
 
   /** A space with no machine yet: `start` gives a new one its first, and a restored one wakes on use. */
@@ -67,6 +69,8 @@ export class Tenancy {
       created_at: Date.now(),
       expires_at: null,
       disk: "",
+      owner: grounds.store?.lease?.id ?? null,
+      awake: 1,
     };
   }
 
@@ -78,14 +82,17 @@ export class Tenancy {
     return this.#papers.request;
   }
 
+  /** Throws on a replica whose lease has lapsed since it took the space. */
+  readonly requireOwned = (): void => this.#grounds.store?.lease?.require(this.#row.owner ?? "");
+
   /** Leaves nothing behind if it fails. One that is not an original is a fork, with its parent's packages and guards. */
   async start({ files = {}, expiresAfter }: Start, archive: Archive | undefined, isOriginal: boolean): Promise<void> {
     const inside = this.#inside;
     const { settings, gate } = inside;
-    const { store } = this.#grounds;
+    const { store, disks } = this.#grounds;
     try {
       const guest = await this.#fleet.startGuest(settings, gate.catalog, { initialFiles: files });
-      if (store) this.#row.disk = guest.sandbox.claimDisk();
+      if (disks) this.#row.disk = disks.nameFor(guest.sandbox.claimDisk());
       const { network } = await inside.start(guest);
       const { packages } = settings;
       if (archive) await unpack(inside.files, archive, isOriginal ? settings.policy.files : undefined);
@@ -99,8 +106,10 @@ export class Tenancy {
       await store?.addSpace({ ...this.#row, sealed: sealStored(store, this.#stored) }, settings.metadata);
       if (this.#papers.personalData) await inside.keeper?.flush();
       this.#watchExpiry();
+      if (store?.lease) void guest.ended.then(() => this.#noteAwake(false));
     } catch (error) {
-      await this.close();
+      // Its row may be there, with only the answer lost.
+      await this.close().catch(() => void store?.persist(() => this.#fleet.erase(this.#row)));
       throw error;
     }
   }
@@ -123,7 +132,7 @@ export class Tenancy {
   }
 
   sleep(): Promise<void> {
-    if (this.#grounds.store) return this.#inside.lifetime.sleep();
+    if (this.#grounds.store) return this.#inside.lifetime.sleep().then(() => this.#noted);
     throw new SpaceError(
       "invalid_options",
       "This space's files are in memory, so it cannot sleep. Use createSpaces({ data }).",
@@ -170,7 +179,8 @@ export class Tenancy {
       "space_closed",
       "Its Spaces was closed. Open the data folder again, and get the space by its id.",
     );
-    this.#closed ??= this.#inside.end(closed, {
+    const moved = new SpaceError("server_busy", "The space is passing to another replica. Try again.");
+    this.#closed ??= this.#inside.end(this.#grounds.store.lease ? moved : closed, {
       status: "interrupted",
       error: { name: "InterruptedError", message: STOPPED },
     });
@@ -205,7 +215,7 @@ export class Tenancy {
       chronicle: this.#fleet.chronicle,
       tenant: this.tenant,
       keeperFor: (gate) => store && new Keeper(store, { tenant: this.tenant, spaceId: id }, gate, { waiting, logged }),
-      wake: () => this.#fleet.startGuest(settings, inside.gate.catalog, { disk: this.#row.disk }),
+      wake: () => this.#wake(),
       onUse: (kind) => this.#fleet.noteUse(kind),
       onEnd: () => {
         clearTimeout(this.#expiry);
@@ -213,9 +223,28 @@ export class Tenancy {
       },
     });
     if (row) inside.runner.noteSleep(["typescript", "python"]);
+    if (store?.lease) inside.gate.requireOwned = this.requireOwned;
     this.#inside = inside;
     this.space = new Space(inside, this);
     this.#watchExpiry();
+  }
+
+  async #wake(): Promise<Guest> {
+    const { settings, gate } = this.#inside;
+    const guest = await this.#fleet.startGuest(settings, gate.catalog, { disk: this.#row.disk });
+    if (this.#grounds.store?.lease) {
+      this.#noteAwake(true);
+      void guest.ended.then(() => this.#noteAwake(false));
+    }
+    return guest;
+  }
+
+  /** In order, and a later try writes what is true by then. Nothing but lists depends on it. */
+  #noteAwake(isAwake: boolean): void {
+    const store = this.#grounds.store as Store;
+    const write = (): Promise<void> => store.noteAwake(this.#row, this.#row.awake === 1);
+    this.#row.awake = Number(isAwake);
+    if (!this.#closed) this.#noted = this.#noted.then(() => store.persist(write)).catch(() => {});
   }
 
   #watchExpiry(): void {

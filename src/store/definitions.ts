@@ -1,7 +1,8 @@
 // Makes tables and indexes.
 import { type Kysely, PostgresAdapter, sql } from "kysely";
 
-type ColumnType = "text" | "bigint" | "text?" | "bigint?" | "key" | "serial";
+/** A "replica" names one for as long as that has its lease, and can name no other. */
+type ColumnType = "text" | "bigint" | "text?" | "bigint?" | "key" | "serial" | "replica";
 
 export const isPostgres = <Tables>(db: Kysely<Tables>): boolean => db.getExecutor().adapter instanceof PostgresAdapter;
 
@@ -17,12 +18,18 @@ export async function createTable<Tables>(
   for (const [column, type] of Object.entries(columns)) {
     if (type === "serial") table = table.addColumn(column, serial);
     else if (type === "key") table = table.addColumn(column, text, (made) => made.primaryKey());
+    else if (type === "replica")
+      table = table.addColumn(column, text, (made) => made.references("replicas.id").onDelete("set null"));
     else
       table = table.addColumn(column, type.startsWith("text") ? text : "bigint", (made) =>
         type.endsWith("?") ? made : made.notNull(),
       );
   }
   await table.execute();
+  for (const [column, type] of Object.entries(columns)) {
+    const index = db.schema.createIndex(`${name}_by_${column}`).on(name).column(column);
+    if (type === "replica") await index.where(column, "is not", null).execute();
+  }
 }
 
 export function createIndex<Tables>(

@@ -2,10 +2,13 @@
 import { Kysely, PostgresDialect, type PostgresPool } from "kysely";
 import pg from "pg";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
+import { Expelled } from "./lease.ts";
 import type { Tables } from "./schema.ts";
 
 const CONNECT_TIME = 5000;
 const QUERY_TIME = 30_000;
+/** A replica that freezes inside a transaction holds up the others no longer than this. */
+const BEGIN = "begin; set local idle_in_transaction_session_timeout = 5000";
 const NUMBERS: number[] = [pg.types.builtins.INT8, pg.types.builtins.NUMERIC];
 /** The classes of error that are the server's state and not the query's fault: connection, rights, room, shutdown. */
 const SERVER_FAULT = /^(?:08|25|28|3D|42501|5[3578])/;
@@ -25,6 +28,8 @@ export function placeOf(url: string): string {
 const storable = (value: unknown): unknown => (typeof value === "string" ? value.replaceAll("\0", "\ufffd") : value);
 
 function explained(error: unknown, url: string): unknown {
+  // Every foreign key names a replica.
+  if (error instanceof pg.DatabaseError && error.code === "23503") return new Expelled();
   if (error instanceof pg.DatabaseError && !SERVER_FAULT.test(error.code ?? "")) return error;
   // Node tries each address of a name, and gives their errors together.
   const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error).replace(/\.$/, "");
@@ -40,7 +45,7 @@ function explainingPool(pool: pg.Pool, url: string): PostgresPool {
       // The end of the connection rolls back, and a second error would hide the cause.
       if (fault && text === "rollback") return { rows: [] };
       try {
-        return await client.query(text, values.map(storable));
+        return await client.query(text === "begin" ? BEGIN : text, values.map(storable));
       } catch (error) {
         const thrown = explained(error, url);
         if (thrown !== error) fault = thrown;
@@ -53,12 +58,12 @@ function explainingPool(pool: pg.Pool, url: string): PostgresPool {
 }
 
 /** It connects at its first query, and again whenever it must. */
-export function postgres(url: string): Kysely<Tables> {
+export function postgres(url: string, queryTime = QUERY_TIME): Kysely<Tables> {
   const pool = new pg.Pool({
     connectionString: url,
     fallback_application_name: "agent-spaces",
-    connectionTimeoutMillis: CONNECT_TIME,
-    query_timeout: QUERY_TIME,
+    connectionTimeoutMillis: Math.min(CONNECT_TIME, queryTime),
+    query_timeout: queryTime,
     keepAlive: true,
     allowExitOnIdle: true,
     types: { getTypeParser: (type: number) => (NUMBERS.includes(type) ? Number : pg.types.getTypeParser(type)) },

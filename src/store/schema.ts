@@ -1,11 +1,18 @@
 // The tables, and the steps that make them. A released step never changes: add one after it.
 import type { Generated, Kysely } from "kysely";
+import { newId } from "../protocol/ids.ts";
 import { createIndex, createTable } from "./definitions.ts";
 import { createHistoryTables, type HistoryTables } from "./history-tables.ts";
 
 /** Times are milliseconds since 1970. A `sealed` column is encrypted JSON, and a `body` is plain JSON. */
 export type Tables = HistoryTables & {
   schema_version: { version: number };
+  /** One row. On PostgreSQL, the data folder has its `id` too, and `key_print` tells the key that seals. */
+  installation: { id: string; key_print: string | null };
+  /** `expires_at` is by the database's clock, and `batch` is the number of its last write. None on SQLite. */
+  replicas: { id: string; address: string | null; expires_at: number; batch: number };
+  /** What lives in one replica's memory, other than a space. */
+  claims: { id: string; owner: string | null };
   spaces: {
     id: string;
     tenant: string;
@@ -13,6 +20,9 @@ export type Tables = HistoryTables & {
     expires_at: number | null;
     /** The name of its files on disk. */
     disk: string;
+    owner: string | null;
+    /** 1 if its owner has it awake. */
+    awake: number;
     sealed: string;
   };
   /** A row for each entry of a space's metadata, with both texts as keyed hashes. */
@@ -33,18 +43,37 @@ export type Tables = HistoryTables & {
   snapshots: { id: string; tenant: string; space_id: string; created_at: number; bytes: number };
   /** A key's id is its tenant. */
   api_keys: { id: string; hash: string; name: string; created_at: number; revoked_at: number | null; quotas: string };
-  idempotency: { tenant: string; key: string; request_hash: string; created_at: number; sealed: string | null };
+  /** When a key will have all of its requests again, in microseconds. Only replicas count here. */
+  allowances: { id: string; full_at: number };
+  /** `owner` is the replica that is carrying the request out. */
+  idempotency: {
+    tenant: string;
+    key: string;
+    request_hash: string;
+    created_at: number;
+    owner: string | null;
+    sealed: string | null;
+  };
 };
 
 /** A database's version is the number of these that it has had. */
 export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
   async (db) => {
+    await createTable(db, "installation", { id: "key", key_print: "text?" });
+    await db
+      .insertInto("installation")
+      .values({ id: newId("installation"), key_print: null })
+      .execute();
+    await createTable(db, "replicas", { id: "key", address: "text?", expires_at: "bigint", batch: "bigint" });
+    await createTable(db, "claims", { id: "key", owner: "replica" });
     await createTable(db, "spaces", {
       id: "key",
       tenant: "text",
       created_at: "bigint",
       expires_at: "bigint?",
       disk: "text",
+      owner: "replica",
+      awake: "bigint",
       sealed: "text",
     });
     await createIndex(db, "spaces", ["tenant", "created_at", "id"]);
@@ -84,11 +113,13 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
       quotas: "text",
     });
     await createIndex(db, "api_keys", ["hash"], true);
+    await createTable(db, "allowances", { id: "key", full_at: "bigint" });
     await createTable(db, "idempotency", {
       tenant: "text",
       key: "text",
       request_hash: "text",
       created_at: "bigint",
+      owner: "replica",
       sealed: "text?",
     });
     await createIndex(db, "idempotency", ["tenant", "key"], true);

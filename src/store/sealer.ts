@@ -4,12 +4,13 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { SpaceError } from "../protocol/errors.ts";
 import { decodeValue, encodeValue } from "../protocol/values.ts";
 
-const KEY_VARIABLE = "AGENT_SPACES_DATA_KEY";
+export const KEY_VARIABLE = "AGENT_SPACES_DATA_KEY";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-function keyIn(file: string): string {
+function keyIn(file: string, mayMake: boolean): string {
   if (!existsSync(file)) {
+    if (!mayMake) return "";
     writeFileSync(`${file}.new`, `${randomBytes(32).toString("base64url")}\n`, { mode: 0o600, flush: true });
     renameSync(`${file}.new`, file);
   }
@@ -20,10 +21,10 @@ export class Sealer {
   readonly #key: Buffer;
   readonly #file: string;
 
-  constructor(folder: string) {
+  constructor(folder: string, mayMakeKey = true) {
     this.#file = `${folder}/data.key`;
     this.#key = createHash("sha256")
-      .update((process.env[KEY_VARIABLE] || keyIn(this.#file)).trim())
+      .update((process.env[KEY_VARIABLE] || keyIn(this.#file, mayMakeKey)).trim())
       .digest();
   }
 
@@ -38,6 +39,11 @@ export class Sealer {
   /** Lets a text be looked up without being stored. */
   fingerprint(text: string): string {
     return createHmac("sha256", this.#key).update(JSON.stringify(text)).digest("base64");
+  }
+
+  /** For a header. No fingerprint gives it away, since those are of JSON. */
+  password(purpose: string): string {
+    return createHmac("sha256", this.#key).update(`password for ${purpose}`).digest("hex");
   }
 
   open<Value>(sealed: string): Value {

@@ -1,52 +1,113 @@
-// A data folder that this process has to itself, and the queries on its spaces.
-import { mkdirSync } from "node:fs";
+// A data folder with its database, and the queries on its spaces. On SQLite this process has both to itself.
+// On PostgreSQL it is one replica, and changes only the spaces that it owns.
 import { resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { SelectQueryBuilder } from "kysely";
+import { SpaceError } from "../protocol/errors.ts";
 import type { HistoryEvent } from "../protocol/history.ts";
 import type { HistoryQuery, Page, SpaceQuery } from "../protocol/queries.ts";
 import { decodeValue } from "../protocol/values.ts";
-import { type Database, openDatabase } from "./database.ts";
+import { quotaExceeded, quotasOf } from "./api-keys.ts";
+import { type Database, openDatabase, takeTurn } from "./database.ts";
+import { Lease } from "./lease.ts";
+import { Owners } from "./owners.ts";
+import { pair, refuseIfPaired } from "./pairing.ts";
 import type { Tables } from "./schema.ts";
 import { Sealer } from "./sealer.ts";
-import { lockFolder } from "./sqlite.ts";
 import { Writer } from "./writer.ts";
 
 export type SpaceRow = Tables["spaces"];
 export type RunRow = Tables["runs"];
+
+/** A PostgreSQL database, and the milliseconds of a replica's lease. */
+export type Sharing = { database: string; lease?: number };
+
+const DEFAULT_LEASE = 10_000;
+const RETRIES = 120;
+const RETRY_TIME = 1000;
+
+export const ownedElsewhere = (): SpaceError =>
+  new SpaceError("server_busy", "The space has just passed to another replica. Try again.");
+
+async function countOf(spaces: SelectQueryBuilder<Tables, "spaces", object>): Promise<number> {
+  return Number((await spaces.select(({ fn }) => fn.countAll().as("count")).executeTakeFirstOrThrow()).count);
+}
 
 export class Store {
   readonly folder: string;
   readonly db: Database;
   readonly sealer: Sealer;
   readonly writer: Writer;
-  readonly #unlock: () => void;
+  /** Only a replica has these two. */
+  readonly lease: Lease | undefined;
+  readonly owners: Owners | undefined;
+  #release: () => unknown = () => {};
+  #isClosed = false;
 
-  static async open(given: string, url?: string): Promise<Store> {
+  static async open(given: string, sharing?: Sharing): Promise<Store> {
     const folder = resolve(given);
-    const db = await openDatabase(folder, url);
+    if (!sharing) refuseIfPaired(folder);
+    const db = await openDatabase(folder, sharing?.database);
     try {
-      mkdirSync(folder, { recursive: true, mode: 0o700 });
-      return new Store(folder, db);
+      return await (sharing ? Store.#share(folder, db, sharing) : Store.#lock(folder, db));
     } catch (error) {
       await db.destroy();
       throw error;
     }
   }
 
-  private constructor(folder: string, db: Database) {
-    this.#unlock = lockFolder(folder);
-    this.folder = folder;
-    this.db = db;
+  static async #lock(folder: string, db: Database): Promise<Store> {
+    const unlock = (await import("./sqlite.ts")).lockFolder(folder);
     try {
-      this.sealer = new Sealer(folder);
+      const store = new Store(folder, db, new Sealer(folder));
+      store.#release = unlock;
+      return store;
     } catch (error) {
-      this.#unlock();
+      unlock();
       throw error;
     }
-    this.writer = new Writer(db);
+  }
+
+  static async #share(folder: string, db: Database, { database, lease: length = DEFAULT_LEASE }: Sharing) {
+    const sealer = await pair(db, folder);
+    const { postgres } = await import("./postgres.ts");
+    const lease: Lease = new Lease(postgres(database, length / 2), length, () => store.writer.settle());
+    const store = new Store(folder, db, sealer, lease);
+    store.#release = () => lease.end();
+    await lease.begin().catch((error) => lease.end().then(() => Promise.reject(error)));
+    return store;
+  }
+
+  private constructor(folder: string, db: Database, sealer: Sealer, lease?: Lease) {
+    this.folder = folder;
+    this.db = db;
+    this.sealer = sealer;
+    this.lease = lease;
+    this.owners = lease && new Owners(db, lease);
+    this.writer = new Writer(db, lease);
+  }
+
+  /** For a change that may be made twice. It gives the first try's outcome, and after a failure tries on for a while. */
+  persist<Value>(change: () => Promise<Value>): Promise<Value> {
+    const retry = async (): Promise<void> => {
+      for (let tries = 0, isDone = false; tries < RETRIES && !isDone; tries++) {
+        await sleep(RETRY_TIME, undefined, { ref: false });
+        isDone =
+          this.#isClosed ||
+          (await change().then(
+            () => true,
+            () => false,
+          ));
+      }
+    };
+    const first = change();
+    first.catch(retry);
+    return first;
   }
 
   async addSpace(row: SpaceRow, metadata: Record<string, string>): Promise<void> {
     await this.db.transaction().execute(async (db) => {
+      if (this.lease) await this.#requireRoom(db, row.tenant);
       await db.insertInto("spaces").values(row).execute();
       for (const [name, value] of Object.entries(metadata)) {
         await db
@@ -62,14 +123,24 @@ export class Store {
   }
 
   async updateSpace(id: string, changes: Partial<SpaceRow>): Promise<void> {
-    await this.db.updateTable("spaces").set(changes).where("id", "=", id).execute();
+    const update = this.db.updateTable("spaces").set(changes).where("id", "=", id);
+    if (!this.lease) await update.execute();
+    else if (!(await update.where("owner", "=", this.lease.id).returning("id").executeTakeFirst()))
+      throw ownedElsewhere();
+  }
+
+  /** For the lists of other replicas. */
+  async noteAwake({ id, owner }: Pick<SpaceRow, "id" | "owner">, isAwake: boolean): Promise<void> {
+    const update = this.db.updateTable("spaces").set({ awake: Number(isAwake) });
+    await update.where("id", "=", id).where("owner", "=", owner).execute();
   }
 
   /** Its history stays. */
   async removeSpace(id: string): Promise<void> {
     await this.writer.flush();
     await this.db.transaction().execute(async (db) => {
-      await db.deleteFrom("spaces").where("id", "=", id).execute();
+      const removed = await db.deleteFrom("spaces").where("id", "=", id).returning("owner").executeTakeFirst();
+      if (removed?.owner && removed.owner !== this.lease?.id) throw ownedElsewhere();
       for (const table of ["labels", "runs", "personal_data"] as const)
         await db.deleteFrom(table).where("space_id", "=", id).execute();
     });
@@ -88,9 +159,13 @@ export class Store {
     return (limit === undefined ? query : query.limit(limit)).execute();
   }
 
-  async countSpaces(tenant: string): Promise<number> {
-    const counted = this.#spacesOf(tenant).select(({ fn }) => fn.countAll().as("count"));
-    return Number((await counted.executeTakeFirstOrThrow()).count);
+  countSpaces(tenant: string, db = this.db): Promise<number> {
+    return countOf(this.#spacesOf(tenant, db));
+  }
+
+  /** On all replicas. Nothing on SQLite, where this process knows. */
+  countAwake(tenant: string): Promise<number> | undefined {
+    return this.lease && countOf(this.#spacesOf(tenant).where("owner", "is not", null).where("awake", "=", 1));
   }
 
   expiredSpaces(): Promise<SpaceRow[]> {
@@ -114,14 +189,14 @@ export class Store {
   runsThatAre(
     status: "running" | "waiting",
     of: { tenant?: string; spaceId?: string } = {},
-  ): Promise<(RunRow & { tenant: string })[]> {
+  ): Promise<(RunRow & Pick<SpaceRow, "tenant" | "owner">)[]> {
     let query = this.db
       .selectFrom("runs")
       .innerJoin("spaces", "spaces.id", "runs.space_id")
       .where("status", "=", status);
     if (of.tenant !== undefined) query = query.where("tenant", "=", of.tenant);
     if (of.spaceId !== undefined) query = query.where("space_id", "=", of.spaceId);
-    return query.selectAll("runs").select("tenant").orderBy("started_at").execute();
+    return query.selectAll("runs").select(["tenant", "owner"]).orderBy("started_at").execute();
   }
 
   /** Oldest first: those that follow `after`, or else the latest. */
@@ -151,16 +226,25 @@ export class Store {
   }
 
   async close(): Promise<void> {
+    this.#isClosed = true;
     try {
       await this.writer.close();
     } finally {
       await this.db.destroy();
-      this.#unlock();
+      await this.#release();
     }
   }
 
-  #spacesOf(tenant: string) {
-    return this.db
+  /** A server has counted before it began the space, but not what other replicas were making meanwhile. */
+  async #requireRoom(db: Database, tenant: string): Promise<void> {
+    const { spaces } = await quotasOf(db, tenant);
+    if (spaces === undefined) return;
+    await takeTurn(db, `agent-spaces quota ${tenant}`);
+    if ((await this.countSpaces(tenant, db)) >= spaces) throw quotaExceeded(spaces);
+  }
+
+  #spacesOf(tenant: string, db = this.db) {
+    return db
       .selectFrom("spaces")
       .where("tenant", "=", tenant)
       .where((is) => is.or([is("expires_at", "is", null), is("expires_at", ">", Date.now())]));

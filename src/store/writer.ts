@@ -4,6 +4,7 @@ import { type Deferred, deferred } from "../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Database } from "./database.ts";
 import { appendEvents, type EventRow } from "./history-append.ts";
+import { Expelled, type Lease } from "./lease.ts";
 import type { Tables } from "./schema.ts";
 
 export type Rows = {
@@ -83,10 +84,12 @@ export class Writer {
   /** Whether the last write failed. */
   isFailing = false;
   readonly #db: Database;
+  readonly #lease: Lease | undefined;
   readonly #inserts: Inserts = new Map();
   readonly #sources = new Set<Source>();
   /** Those of a write that failed, until one succeeds. */
   #rows = noRows();
+  #batch = 1;
   #next: Deferred<void> | undefined;
   #writing: Promise<unknown> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
@@ -94,8 +97,9 @@ export class Writer {
   #promptWrites = PROMPT_WRITES;
   #isClosed = false;
 
-  constructor(db: Database) {
+  constructor(db: Database, lease?: Lease) {
     this.#db = db;
+    this.#lease = lease;
   }
 
   /** Written within moments. */
@@ -124,6 +128,19 @@ export class Writer {
       this.#writing = this.#writing.then(() => this.#write()).then(next.resolve, next.reject);
     });
     return next.promise;
+  }
+
+  /** Writes what is left from a lease that has lapsed, unless the spaces are already another replica's. */
+  async settle(): Promise<void> {
+    try {
+      await this.flush();
+    } catch (error) {
+      if (!(error instanceof Expelled)) throw error;
+      for (const source of this.#sources) source(noRows());
+      this.#sources.clear();
+      this.#rows = noRows();
+      await this.flush();
+    }
   }
 
   /** Its last write. */
@@ -157,7 +174,10 @@ export class Writer {
 
   async #commit(): Promise<void> {
     if (Object.values(this.#rows).every(({ length }) => length === 0)) return;
-    await this.#db.transaction().execute((db) => insert(db, this.#inserts, this.#rows));
+    await this.#db.transaction().execute(async (db) => {
+      if (!this.#lease || (await this.#lease.admit(db, this.#batch))) await insert(db, this.#inserts, this.#rows);
+    });
+    this.#batch++;
     this.#rows = noRows();
   }
 }

@@ -12,7 +12,7 @@ export const KEY = "test-key-0123456789abcdef";
 
 /**
  * `config` is the content of its agent-spaces.json, and `tools` the source of its tools module, in which `tool` and
- * `fs` are imported. The server runs in `folder`. End it with `close()`.
+ * `fs` are imported. The server runs in `folder`. Replicas share a `data` and a `database`. End it with `close()`.
  */
 export async function startServer(given = {}) {
   const folder = mkdtempSync(`${tmpdir()}/spaces-server-`);
@@ -22,7 +22,8 @@ export async function startServer(given = {}) {
 
   const server = {
     folder,
-    data: `${folder}/data`,
+    data: given.data ?? `${folder}/data`,
+    database: given.database,
     key: KEY,
     url: "",
     port: 0,
@@ -50,7 +51,7 @@ export async function startServer(given = {}) {
       ];
       const child = spawn(process.execPath, [CLI, "serve", ...flags.map(String)], {
         cwd: folder,
-        env: { ...process.env, AGENT_SPACES_API_KEY: KEY, ...env },
+        env: { ...process.env, AGENT_SPACES_API_KEY: KEY, AGENT_SPACES_DATABASE_URL: options.database, ...env },
         stdio: ["ignore", "pipe", "pipe"],
       });
       Object.assign(server, { child, stdout: "", stderr: "" });
@@ -119,6 +120,7 @@ export async function keysOf(server, ...args) {
     "--data",
     server.data,
     "--json",
+    ...(server.database ? ["--database", server.database] : []),
   ]);
   return JSON.parse(stdout);
 }

@@ -22,7 +22,7 @@ export function onEachDatabase(suite) {
 
     async function newStore() {
       const { data, database } = await newPlace();
-      const store = await Store.open(data, database);
+      const store = await Store.open(data, database && { database });
       onTestFinished(() => store.close());
       return store;
     }

@@ -2,10 +2,10 @@ import { type Command, InvalidArgumentError } from "commander";
 import { spaceCommand, wholeNumber } from "./flags.ts";
 
 const upTo =
-  (most: number) =>
+  (most: number, least = 0) =>
   (text: string): number => {
-    if (/^\d+$/.test(text) && Number(text) <= most) return Number(text);
-    throw new InvalidArgumentError(`Give a whole number from 0 to ${most}.`);
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least} to ${most}.`);
   };
 
 const each = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -13,7 +13,10 @@ const each = (value: string, earlier: string[] = []): string[] => [...earlier, v
 export function withDataFlags(command: Command): Command {
   return command
     .option("--data <folder>", "where spaces and keys are kept (default: ~/.local/share/agent-spaces)")
-    .option("--database <url>", "an SQLite file, as sqlite:PATH (default: one in the data folder)");
+    .option(
+      "--database <url>",
+      "postgres://… or sqlite:PATH (default: $AGENT_SPACES_DATABASE_URL, or SQLite in the data folder)",
+    );
 }
 
 export function defineServe(program: Command): void {
@@ -32,6 +35,8 @@ export function defineServe(program: Command): void {
       wholeNumber("spaces"),
     )
     .option("--sleep-after <ms>", "how long an idle space stays awake (default: 300000)", wholeNumber("milliseconds"))
+    .option("--advertise <host[:port]>", "where other replicas reach this one (default: where it listens)")
+    .option("--lease <ms>", "how long a replica that is silent keeps its spaces (default: 10000)", upTo(600_000, 1000))
     .option("--grace <ms>", "how long runs may go on once the server is told to stop", upTo(2 ** 31 - 1), 8000)
     .action(async (options) => (await import("../serve.ts")).serve(options));
 }

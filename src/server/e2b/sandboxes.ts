@@ -86,23 +86,33 @@ export class Sandboxes {
     throw new SpaceError("unauthorized", "The sandbox's token is wrong, or its API key was revoked. Connect again.");
   }
 
-  /** A signed URL does not name its sandbox, so each one's token is tried. */
   async enterSigned(exchange: Exchange, query: Record<string, string>, use: "read" | "write"): Promise<Sandbox> {
-    const { path = "", username = "", signature = "", signature_expiration: expiration } = query;
+    const { signature_expiration: expiration } = query;
     if (expiration !== undefined && !(Number(expiration) * 1000 > Date.now()))
       throw new SpaceError("unauthorized", "The URL's signature has expired. Make a new URL.");
+    const signer = await this.signer(query, use);
+    if (signer) return this.#admit(signer.owner, signer.id, exchange);
+    throw new SpaceError("unauthorized", "The URL's signature is wrong, or its sandbox is gone. Make a new URL.");
+  }
+
+  /** A signed URL does not name its sandbox, so each one's token is tried. */
+  async signer(
+    query: Record<string, string>,
+    use: "read" | "write",
+  ): Promise<{ owner: Caller; id: string } | undefined> {
+    const { path = "", username = "", signature = "", signature_expiration: expiration } = query;
     const start = createHash("sha256").update(`${path}:${use}:${username}:`);
     const end = expiration === undefined ? "" : `:${expiration}`;
     for (const [id, token] of await this.#allAccessTokens()) {
       const digest = token && start.copy().update(`${token}${end}`).digest("base64");
       const owner = digest && isSame(signature, `v1_${digest.replace("=", "")}`) && (await this.#service.ownerOf(id));
-      if (owner) return this.#admit(owner, id, exchange);
+      if (owner) return { owner, id };
     }
-    throw new SpaceError("unauthorized", "The URL's signature is wrong, or its sandbox is gone. Make a new URL.");
+    return undefined;
   }
 
   async #admit(owner: Caller, id: string, exchange: Exchange): Promise<Sandbox> {
-    const sandbox = await this.find(this.#service.admit(owner, exchange), id);
+    const sandbox = await this.find(await this.#service.admit(owner, exchange), id);
     if (isPaused(await sandbox.space.info())) throw notRunning("is paused. Resume it with connect().");
     return sandbox;
   }

@@ -1,12 +1,26 @@
 // A POST with an `Idempotency-Key` is carried out at most once. Its key is committed before it begins.
 import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { ExpressionBuilder } from "kysely";
 import { type Deferred, deferred } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
+import type { Tables } from "../../store/schema.ts";
 import type { Store } from "../../store/store.ts";
 
 const KEPT_FOR = 24 * 60 * 60_000;
 const SWEEP_INTERVAL = 60_000;
 const MAX_KEY_LENGTH = 255;
+/** For a first attempt that is under way on another replica. */
+const POLL_INTERVAL = 50;
+const LONGEST_WAIT = 60_000;
+
+type Row = Tables["idempotency"];
+
+/** That very attempt's row, and not a later one's. */
+const matching =
+  ({ tenant, key, created_at }: Row) =>
+  (is: ExpressionBuilder<Tables, "idempotency">) =>
+    is.and({ tenant, key, created_at });
 
 /** What a repeat is answered from. */
 type Outcome = { note: string } | { status: number; type: string | null; body: string };
@@ -60,32 +74,57 @@ export class Idempotency {
     };
     try {
       await this.#sweep();
-      const earlier = await this.#store.db
-        .selectFrom("idempotency")
-        .selectAll()
-        .where((is) => is.and({ tenant, key }))
-        .executeTakeFirst();
-      if (!earlier) return await this.#first(attempt, hash, release);
-      requireSame(earlier.request_hash, hash);
-      release();
-      return await this.#repeat(attempt, earlier.sealed);
+      for (const since = performance.now(); ; await sleep(POLL_INTERVAL)) {
+        const row = await this.#begin(attempt, hash);
+        if (row.isMine) return await this.#first(attempt, row, release);
+        requireSame(row.request_hash, hash);
+        if (row.owner === null || row.owner === this.#store.lease?.id) {
+          release();
+          return await this.#repeat(attempt, row.sealed);
+        }
+        if (performance.now() - since > LONGEST_WAIT)
+          throw new SpaceError("server_busy", "A request with this Idempotency-Key is still under way. Try again.");
+      }
     } finally {
       release();
     }
   }
 
-  async #first({ tenant, key, carryOut }: Attempt, hash: string, release: () => void): Promise<Response> {
-    const { db, sealer } = this.#store;
-    await db
+  /** Adds the key's row, unless it has one. */
+  async #begin({ tenant, key }: Attempt, hash: string): Promise<Row & { isMine: boolean }> {
+    const { db, lease } = this.#store;
+    const row = { tenant, key, request_hash: hash, created_at: Date.now(), owner: lease?.id ?? null, sealed: null };
+    const insert = db
       .insertInto("idempotency")
-      .values({ tenant, key, request_hash: hash, created_at: Date.now(), sealed: null })
-      .execute();
-    const keep = (outcome: Outcome): Promise<unknown> =>
-      db
-        .updateTable("idempotency")
-        .set({ sealed: sealer.seal(outcome) })
-        .where((is) => is.and({ tenant, key }))
-        .execute();
+      .values(row)
+      .onConflict((conflict) => conflict.doNothing());
+    try {
+      for (;;) {
+        if ((await insert.executeTakeFirstOrThrow()).numInsertedOrUpdatedRows) return { ...row, isMine: true };
+        const earlier = await db
+          .selectFrom("idempotency")
+          .selectAll()
+          .where((is) => is.and({ tenant, key }))
+          .executeTakeFirst();
+        if (earlier) return { ...earlier, isMine: false };
+      }
+    } catch (error) {
+      // The row may be there, with only the answer lost.
+      void this.#store.persist(() => this.#giveBack(row));
+      throw error;
+    }
+  }
+
+  #giveBack(row: Row): Promise<unknown> {
+    return this.#store.db.deleteFrom("idempotency").where(matching(row)).execute();
+  }
+
+  async #first({ carryOut }: Attempt, row: Row, release: () => void): Promise<Response> {
+    const { db, sealer } = this.#store;
+    const keep = (outcome?: Outcome): Promise<unknown> => {
+      const ended = db.updateTable("idempotency").set({ owner: null, sealed: outcome ? sealer.seal(outcome) : null });
+      return this.#store.persist(() => ended.where(matching(row)).execute());
+    };
     const noted = deferred<unknown>();
     let hasNote = false;
     const response = await carryOut((note) => {
@@ -94,15 +133,8 @@ export class Idempotency {
     });
     if (hasNote) await noted.promise;
     // It was turned away before it began, and is asked to come again.
-    else if (response.headers.has("retry-after"))
-      await db
-        .deleteFrom("idempotency")
-        .where((is) => is.and({ tenant, key }))
-        .execute();
-    else {
-      const outcome = await outcomeOf(response);
-      if (outcome) await keep(outcome);
-    }
+    else if (response.headers.has("retry-after")) await this.#store.persist(() => this.#giveBack(row)).catch(() => {});
+    else await keep(await outcomeOf(response));
     return response;
   }
 

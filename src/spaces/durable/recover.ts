@@ -4,8 +4,8 @@ import { interrupted, runIn } from "./parked.ts";
 import { eventRow, stateOf } from "./rows.ts";
 
 /** Ends the runs that were executing when the last host died. Their calls are in history. */
-export async function recoverRuns(store: Store): Promise<void> {
-  for (const { tenant, ...row } of await store.runsThatAre("running")) {
+export async function recoverRuns(store: Store, spaceId?: string): Promise<void> {
+  for (const { tenant, owner: _, ...row } of await store.runsThatAre("running", { spaceId })) {
     const owner = { tenant, spaceId: row.space_id };
     const events = await store.events(row.space_id, { runId: row.id });
     const calls = events.flatMap((event) =>

@@ -26,7 +26,7 @@ export const creationFields = {
 export function spaceRoutes(service: SpaceService): Route[] {
   const feeds = new Feeds(service.stopping);
   const lines = new Lines(service.stopping);
-  const seats = new Seats(service, lines);
+  const seats = new Seats(service, service.replicas?.reach(lines) ?? lines);
   const under = routesUnder(async ({ caller, param }) => {
     const space = await service.find(caller, param("id"));
     await seats.of(caller, space);

@@ -12,8 +12,7 @@ import type { ToolContext, Tools } from "../../../tools/tool.ts";
 import { toolMatcher } from "../../../tools/tool-rules.ts";
 import type { Caller } from "../../keyring.ts";
 import type { SpaceService } from "../../service.ts";
-import { CallerLost } from "./line.ts";
-import type { Lines } from "./lines.ts";
+import { CallerLost, type Line } from "./line.ts";
 import { standIns } from "./stand-ins.ts";
 
 /** The name under which a space keeps its `creationFields`: see `SpaceService.addDoor`. */
@@ -22,6 +21,7 @@ export const REST_DOOR = "rest";
 /** For a task that belongs to no run, whose timeout would end it. */
 const TASK_TIME = 120_000;
 
+type Lines = { of(tenant: string, caller: string): Pick<Line, "request"> };
 type Data = { functions?: Offers };
 
 /** Stand-ins look up their address at each call, so one that was approved late reaches whoever serves the space by then. */

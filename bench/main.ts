@@ -6,6 +6,7 @@ import { comparison as agent } from "./comparisons/agent.ts";
 import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
+import { comparison as learning } from "./comparisons/learning.ts";
 import { comparison as mcp } from "./comparisons/mcp.ts";
 import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
 import { comparison as network } from "./comparisons/network.ts";
@@ -25,6 +26,7 @@ import { rows } from "./rows.ts";
 
 const comparisons = [
   search,
+  learning,
   declarations,
   catalog,
   mcp,

@@ -1,4 +1,5 @@
 // The members of a remote space that are one request a method. The server checks their arguments.
+import type { SkillOffer } from "../protocol/insights.ts";
 import { parse } from "../protocol/parse.ts";
 import { skillInput } from "../protocol/skills.ts";
 import type { Contexts, Skills, SpaceTools } from "../spaces/interface.ts";
@@ -12,6 +13,8 @@ export function toolsOf(api: Api, during: During): SpaceTools {
     during(() => api.json("POST", `/tools/${path}`, { json }));
   return {
     search: (query, options) => whole(ask("search", { query, ...options })),
+    recommend: (options) => whole(ask("recommend", { ...options })),
+    skillOffer: async (tools) => (await ask<{ offer: SkillOffer | null }>("skill-offer", { tools })).offer,
     declarations: async (language, options) =>
       (await ask<{ text: string }>("declarations", { language, ...options })).text,
     identifier: async (name) => (await ask<{ identifier: string }>("identifier", { name })).identifier,

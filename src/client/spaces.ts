@@ -113,6 +113,10 @@ class RemoteSpaces implements Spaces {
     return this.#api.json("GET", "/stats", { query: parse(statsQuery, query, "stats options"), isPlain: true });
   }
 
+  insights(): ReturnType<Spaces["insights"]> {
+    return this.#api.json("GET", "/insights", { isPlain: true });
+  }
+
   /** The spaces stay on the server, and their runs go on. */
   async close(): Promise<void> {
     await this.#lender.close();

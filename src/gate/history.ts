@@ -1,5 +1,5 @@
 // A space's audit trail: what is recorded of each thing that happens.
-import type { CallEvent, Happening, HistoryEvent, SkillEvent } from "../protocol/history.ts";
+import type { CallEvent, Happening, HistoryEvent, RunEvent, SkillEvent } from "../protocol/history.ts";
 import type { HistoryQuery } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
 import { type Entry, readEntry, Shelves } from "./history-shelves.ts";
@@ -14,6 +14,7 @@ const CODE_LENGTH = 16 * 1024;
 const NAME_LENGTH = 200;
 const QUERY_LENGTH = 500;
 const FOUND_TOOLS = 20;
+const RUN_TOOLS = 20;
 /** A call can be a hit for so many of the latest searches that have had none. */
 const OPEN_SEARCHES = 10;
 /** No secret or personal value is longer, so one that a cut would split is whole within this much more. */
@@ -23,6 +24,17 @@ const NO_SHIELD = new Shield();
 function textLength(event: Happening): number {
   if (event.type !== "call" && event.type !== "run") return JSON.stringify(event).length;
   return (event.type === "call" ? event.tool : event.code).length + (event.error?.message.length ?? 0);
+}
+
+/** A run's own event says this, since it outlasts those of its calls where they are many. */
+function calledIn(calls: Run["calls"]): Pick<RunEvent, "tools" | "failedCalls"> {
+  const tools = new Set<string>();
+  let failedCalls = 0;
+  for (const { tool, ok } of calls) {
+    if (!ok) failedCalls++;
+    else if (tools.size < RUN_TOOLS) tools.add(tool);
+  }
+  return calls.length > 0 ? { tools: [...tools], failedCalls } : {};
 }
 
 export class History {
@@ -52,11 +64,20 @@ export class History {
 
   recordRun(
     { language, code }: { language: string; code: string },
-    { id, status, exitCode, duration, error }: Run,
+    { id, status, exitCode, duration, error, calls }: Run,
   ): void {
     const failure = error && { error: { name: this.#name(error.name), message: this.cut(error.message, 1000) } };
     this.record(
-      { type: "run", language, code: this.cut(code, CODE_LENGTH), status, exitCode, duration, ...failure },
+      {
+        type: "run",
+        language,
+        code: this.cut(code, CODE_LENGTH),
+        status,
+        exitCode,
+        duration,
+        ...failure,
+        ...calledIn(calls),
+      },
       id,
     );
   }

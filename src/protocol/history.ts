@@ -5,6 +5,9 @@ export type RunEvent = Pick<Run, "status" | "exitCode" | "duration"> & {
   type: "run";
   language: string;
   code: string;
+  /** The first 20 different tools that it called with success, in order. */
+  tools?: string[];
+  failedCalls?: number;
   error?: { name: string; message: string };
 };
 

@@ -174,7 +174,7 @@ export class SpaceService {
   }
 
   /** The key's approvals, snapshots and figures. */
-  viewOf(caller: Caller): Pick<Spaces, "approvals" | "snapshots" | "deleteSnapshot" | "stats"> {
+  viewOf(caller: Caller): Pick<Spaces, "approvals" | "snapshots" | "deleteSnapshot" | "stats" | "insights"> {
     const { replicas } = this;
     const view = new Spaces(this.fleet, caller.tenant);
     if (replicas) view.approvals = () => replicas.approvals(caller.tenant);

@@ -20,6 +20,7 @@ import type { Keeper } from "./durable/keeper.ts";
 import { ParkedRuns } from "./durable/parked-runs.ts";
 import { FileService } from "./file-service.ts";
 import type { Guest } from "./guest.ts";
+import { learnerOf } from "./learners.ts";
 import { Lifetime } from "./lifetime.ts";
 import { Machine } from "./machine.ts";
 import { Ports } from "./ports.ts";
@@ -126,13 +127,14 @@ export class Resident {
 
   /** Its functions can be given again, as after a restart. */
   equip({ catalog, skills, embed, onApproval }: Equipment): void {
+    const { chronicle, tenant } = this.#home;
     this.gate.catalog = catalog;
     this.gate.approvals.onApproval = onApproval;
     this.reach = {
       catalog,
       skills,
       files: this.files,
-      tools: new SpaceTools(catalog, embed),
+      tools: new SpaceTools(catalog, embed, { spaceId: this.id, learner: () => learnerOf(chronicle, tenant) }),
       run: (...job) => this.run(...job),
     };
     const { history } = this.gate;

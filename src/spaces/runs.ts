@@ -250,7 +250,8 @@ export class Runs {
   #conclude({ run: active, listeners }: Active, run: Run, job: Job): Run | Promise<Run> {
     const { id, ledger } = active;
     this.#gate.history.recordTokens("run", active.tally, id);
-    this.#gate.history.recordRun(job, run);
+    // The calls of a run that another started are that one's.
+    this.#gate.history.recordRun(job, ledger.rootId === id ? run : { ...run, calls: [] });
     // With nobody listening, as after its approval has expired, it is kept whole for `resume`.
     this.#ended.set(id, { ledger, run: listeners.length === 0 && !this.#keeper ? run : withoutOutput(run) });
     if (this.#ended.size > REMEMBERED_RUNS)

@@ -2,11 +2,13 @@ import { z } from "zod";
 import { type Check, failedCheck } from "../backends/backend.ts";
 import type { Approval } from "../protocol/approvals.ts";
 import { SpaceError } from "../protocol/errors.ts";
+import type { Insights } from "../protocol/insights.ts";
 import { parse } from "../protocol/parse.ts";
 import { type Page, type SnapshotInfo, type SpaceInfo, type SpaceQuery, spaceQuery } from "../protocol/queries.ts";
 import type { Stats, StatsQuery } from "../protocol/stats.ts";
 import { openStored } from "./durable/stored-space.ts";
 import type { Fleet } from "./fleet.ts";
+import { learnerOf } from "./learners.ts";
 import { type Functions, functionsSchema, readOptions, type SpaceOptions } from "./settings.ts";
 import type { Space } from "./space.ts";
 import { infoOf, type Tenancy } from "./tenancy.ts";
@@ -65,6 +67,11 @@ export class Spaces {
   /** What history adds up to, with the number of spaces now. */
   stats(query: StatsQuery = {}): Promise<Stats> {
     return this.#fleet.chronicle.stats(this.#tenant, query);
+  }
+
+  /** What history suggests: programs to keep as skills, and tools that keep failing. It quotes code and errors. */
+  async insights(): Promise<Insights> {
+    return (await learnerOf(this.#fleet.chronicle, this.#tenant)).insights();
   }
 
   /** What works on this machine. It starts a real space, since nothing less proves that one can start. */

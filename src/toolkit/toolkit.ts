@@ -20,6 +20,7 @@ import {
 } from "./definitions.ts";
 import { describeSkill, findTools, summarizeSkill, type ToolFinder } from "./describe-found.ts";
 import { type Answer, describeRun } from "./describe-run.ts";
+import { skillOfferer } from "./offer-skill.ts";
 import { type Save, saveIn, shortenText, wellFormed } from "./shorten.ts";
 
 export type { Answer, Briefing, ToolkitTool };
@@ -78,6 +79,7 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
   const names = (Object.keys(DEFINITIONS) as ToolName[]).filter(
     (name) => !name.includes("skill") || !briefing.withheld.includes(name),
   );
+  const withOffer = skillOfferer(space);
   /** That of the model's last program. */
   let spoken: KernelLanguage = "typescript";
 
@@ -99,7 +101,8 @@ export function createToolkit(space: ToolkitSpace, briefing: Briefing): Toolkit 
   const handlers: { [Name in ToolName]: (input: Input<Name>, options: CallOptions) => Promise<Told> } = {
     async execute_code({ code, language = languageOfFence(code) ?? "typescript" }, options) {
       if (language !== "bash") spoken = language;
-      return describe(await space.run(code, { language, ...options }));
+      const answer = await describe(await space.run(code, { language, ...options }));
+      return names.includes("save_skill") ? withOffer(answer) : answer;
     },
     search_tools: async ({ keyword, detail_level = "full" }) =>
       say(await findTools(space.tools, keyword, detail_level, spoken)),

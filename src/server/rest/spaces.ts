@@ -1,5 +1,6 @@
 // The routes on a key's spaces as a whole.
 import { z } from "zod";
+import { insightsSchema } from "../../protocol/insights.ts";
 import { shownSchema } from "../../protocol/queries.ts";
 import { statsSchema } from "../../protocol/stats.ts";
 import type { SpaceService } from "../service.ts";
@@ -115,5 +116,15 @@ export const spacesRoutes = (service: SpaceService): Route[] => [
       response: statsSchema,
     },
     ({ caller, query }) => service.viewOf(caller).stats(query),
+  ),
+  route(
+    {
+      method: "GET",
+      path: "/v1/insights",
+      name: "getInsights",
+      summary: "List the programs worth keeping as skills, and the tools that keep failing",
+      response: insightsSchema,
+    },
+    ({ caller }) => service.viewOf(caller).insights(),
   ),
 ];

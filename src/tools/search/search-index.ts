@@ -3,6 +3,7 @@ import { type Embed, embedOnce, similarities } from "./embeddings.ts";
 import { WordIndex } from "./word-index.ts";
 
 export type { Embed };
+export type Lift = (scores: Float64Array, query: string) => void;
 
 /** How much of a query is read, and how much of a tool's text an embedding model is given. */
 const LONGEST_TEXT = 2000;
@@ -10,7 +11,7 @@ const LONGEST_TEXT = 2000;
 const spellingOf = (name: string): string => name.toLowerCase().replace(/[\s._-]/g, "");
 const lastPartOf = (identifier: string): string => identifier.slice(identifier.lastIndexOf(".") + 1);
 
-function highestOf(scores: Float64Array): number {
+export function highestOf(scores: Float64Array): number {
   let highest = 0;
   for (let at = 0; at < scores.length; at++) if ((scores[at] ?? 0) > highest) highest = scores[at] ?? 0;
   return highest;
@@ -36,8 +37,8 @@ export class SearchIndex {
     });
   }
 
-  /** Positions in `tools`, best first, and in catalog order among equals. */
-  async search(query: string, limit: number, embed?: Embed): Promise<number[]> {
+  /** Positions in `tools`, best first, and in catalog order among equals. `lift` may change the scores. */
+  async search(query: string, limit: number, embed?: Embed, lift?: Lift): Promise<number[]> {
     const text = query.slice(0, LONGEST_TEXT).trim();
     const count = Math.floor(Math.min(limit, this.#tools.length));
     if (!(count > 0)) return [];
@@ -45,6 +46,7 @@ export class SearchIndex {
     const cosines = embed && (await similarities(embed, text, await this.#vectorsFrom(embed)));
     const scores = this.#words.score(text);
     if (cosines) fuse(scores, cosines);
+    lift?.(scores, text);
     this.#liftNamed(scores, text);
     return bestOf(scores, count);
   }

@@ -1,5 +1,6 @@
 // What a space offers a model: its tools, its skills and its toolkit.
 import { z } from "zod";
+import { skillOfferSchema, toolNames } from "../../../protocol/insights.ts";
 import { detailSchema, kernelLanguageSchema } from "../../../protocol/options.ts";
 import { skillInput } from "../../../protocol/skills.ts";
 import type { Skills } from "../../../skills/skills.ts";
@@ -13,7 +14,15 @@ const builtIns = z.boolean().optional();
 const detail = detailSchema.optional();
 
 const foundSchema = pageSchema(
-  z.union([z.string(), z.object({ name: z.string(), description: z.string(), declaration: z.string().optional() })]),
+  z.union([
+    z.string(),
+    z.object({
+      name: z.string(),
+      description: z.string(),
+      declaration: z.string().optional(),
+      warning: z.string().optional(),
+    }),
+  ]),
 );
 export const skillSchema = z.looseObject({
   name: z.string(),
@@ -61,6 +70,28 @@ export const knowledgeRoutes = (under: SpaceRoute): Route[] => [
       response: foundSchema,
     },
     async ({ tools }, { body: { query, ...options } }) => whole(await tools.search(query, options)),
+  ),
+  under(
+    {
+      method: "POST",
+      path: "/tools/recommend",
+      name: "recommendTools",
+      summary: "Predict the tools that will be called next, likeliest first",
+      body: z.strictObject({ after: toolNames.optional(), limit, detail, language }),
+      response: foundSchema,
+    },
+    async ({ tools }, { body }) => whole(await tools.recommend(body)),
+  ),
+  under(
+    {
+      method: "POST",
+      path: "/tools/skill-offer",
+      name: "offerSkill",
+      summary: "Say whether calling these tools together keeps succeeding",
+      body: z.strictObject({ tools: toolNames }),
+      response: z.object({ offer: skillOfferSchema.nullable() }),
+    },
+    async ({ tools }, { body }) => ({ offer: await tools.skillOffer(body.tools) }),
   ),
   under(
     {

@@ -1,0 +1,123 @@
+// Which tools were called after which words, and what that adds to a search.
+import { stem } from "porter2";
+import { Lexicon } from "../tools/search/lexicon.ts";
+import { highestOf } from "../tools/search/search-index.ts";
+import { wordsOf } from "../tools/search/words.ts";
+import type { Lesson } from "./episodes.ts";
+
+const MOST_LESSONS = 5000;
+const MOST_STEMS = 32;
+
+// These were chosen by cross-validation; see docs/learning.md.
+/** Use against a tool's own words. */
+const USE_WEIGHT = 2;
+const RELATED_WEIGHT = 0.125;
+/** Keeps a much used tool from matching every query. */
+const POPULARITY_PENALTY = 0.15;
+/** An unused tool has had no chance to gain, so it gets this share of the best gain, as far as its own words match. */
+const UNUSED_SHARE = 1.15;
+/** Use alone finds a tool only if this share of the query led there before. */
+const LEAST_COVERAGE = 0.1;
+/** Enough to put first what the same query led to. */
+const REPEAT_WEIGHT = 2;
+
+/** A tool, with the number of its lessons and of the stems in them. */
+type Taught = { name: string; lessons: number; stems: number };
+type Kept = { id: number; tool: string; stems: string[] };
+
+/** Each stem that says something, with how much it says. */
+function stemsOf(query: string): Map<string, number> {
+  const lexicon = Lexicon.load();
+  const words = [...new Set(wordsOf(query))].filter((word) => !lexicon.isStopWord(word)).slice(0, MOST_STEMS);
+  return new Map(words.map((word) => [stem(word), lexicon.weightOf(stem(word), word)]));
+}
+
+export class Lessons {
+  readonly #kept = new Set<Kept>();
+  readonly #tools = new Map<string, Taught>();
+  /** For each stem, how often it led to each tool. */
+  readonly #ledTo = new Map<string, Map<Taught, number>>();
+
+  add({ id, query, tool }: Lesson): void {
+    const lesson = { id, tool, stems: [...stemsOf(query).keys()] };
+    if (lesson.stems.length > 0) this.#count(lesson, 1);
+    if (this.#kept.size > MOST_LESSONS) this.#count(this.#kept.values().next().value as Kept, -1);
+  }
+
+  forget(before: number): void {
+    for (const lesson of this.#kept) if (lesson.id < before) this.#count(lesson, -1);
+  }
+
+  /** Changes the scores of a catalog's tools, whose places are in `positions`. If no query was like this one, it does not. */
+  lift(scores: Float64Array, query: string, positions: ReadonlyMap<string, number>): void {
+    if (this.#kept.size === 0) return;
+    const stems = stemsOf(query);
+    const lifted: [position: number, lift: number][] = [];
+    // A strong match of words needs more use to be overturned, though not in proportion.
+    const best = highestOf(scores) || 1;
+    const top = Math.sqrt(best / 4);
+    let bestGain = 0;
+    for (const [tool, { gain, coverage }] of this.#match(stems)) {
+      const position = positions.get(tool.name);
+      if (position === undefined || (!scores[position] && coverage <= LEAST_COVERAGE)) continue;
+      const sameness = coverage * Math.min(1, (stems.size * tool.lessons) / tool.stems);
+      lifted.push([position, USE_WEIGHT * gain + REPEAT_WEIGHT * Math.max(1, top) * sameness ** 4]);
+      bestGain = Math.max(bestGain, USE_WEIGHT * gain);
+    }
+    if (lifted.length === 0) return;
+
+    const [ofUsed, ofUnused] = [top / best, (top + UNUSED_SHARE * bestGain) / best];
+    for (let at = 0; at < scores.length; at++) scores[at] = (scores[at] ?? 0) * ofUnused;
+    for (const name of this.#tools.keys()) {
+      const position = positions.get(name);
+      if (position !== undefined) scores[position] = ((scores[position] ?? 0) * ofUsed) / ofUnused;
+    }
+    for (const [position, lift] of lifted) scores[position] = (scores[position] ?? 0) + lift;
+  }
+
+  /** `gain` is like BM25 over all of a tool's queries, and `coverage` is the share of this query that they hold. */
+  #match(stems: Map<string, number>): Map<Taught, { gain: number; coverage: number }> {
+    const lexicon = Lexicon.load();
+    const matches = new Map<Taught, { gain: number; coverage: number }>();
+    const add = (stemmed: string, weight: number, share: number): void => {
+      for (const [tool, count] of this.#ledTo.get(stemmed) ?? []) {
+        const match = matches.get(tool) ?? { gain: 0, coverage: 0 };
+        match.gain += (weight * count) / (count + 1 + POPULARITY_PENALTY * tool.lessons);
+        match.coverage += share;
+        matches.set(tool, match);
+      }
+    };
+    const length = Math.hypot(...Array.from(stems, ([stemmed, says]) => says * this.#rarity(stemmed)));
+    for (const [stemmed, says] of stems) {
+      const weight = (says * this.#rarity(stemmed)) / length;
+      add(stemmed, weight, weight ** 2);
+      for (const [other, strength] of lexicon.relatedTo(stemmed))
+        if (this.#ledTo.has(other))
+          add(other, RELATED_WEIGHT * weight * strength * lexicon.weightOf(other) * this.#rarity(other), 0);
+    }
+    return matches;
+  }
+
+  #rarity(stemmed: string): number {
+    return Math.log(1 + (this.#tools.size + 1) / ((this.#ledTo.get(stemmed)?.size ?? 0) + 1));
+  }
+
+  /** Adds a lesson, or takes it back, and keeps nothing that has come to 0. */
+  #count(lesson: Kept, change: 1 | -1): void {
+    const tool = this.#tools.get(lesson.tool) ?? { name: lesson.tool, lessons: 0, stems: 0 };
+    tool.lessons += change;
+    tool.stems += change * lesson.stems.length;
+    if (change > 0) this.#kept.add(lesson);
+    else this.#kept.delete(lesson);
+    if (tool.lessons > 0) this.#tools.set(tool.name, tool);
+    else this.#tools.delete(tool.name);
+    for (const stemmed of lesson.stems) {
+      const counts = this.#ledTo.get(stemmed) ?? new Map<Taught, number>();
+      const count = (counts.get(tool) ?? 0) + change;
+      if (count > 0) counts.set(tool, count);
+      else counts.delete(tool);
+      if (counts.size > 0) this.#ledTo.set(stemmed, counts);
+      else this.#ledTo.delete(stemmed);
+    }
+  }
+}

@@ -237,7 +237,7 @@ test("what was learned outlives its space, a flood of calls and a restart", asyn
   const space = await first.create({ tools: office });
   await teach(space, "qqq", "await fileTicket()");
   await repeat(space, BOTH);
-  await resultOf(space, "for (let n = 0; n < 6000; n++) postChat()");
+  await resultOf(space, "await Promise.all(Array.from({ length: 5100 }, () => postChat()))");
   await space.close();
   await first.close();
   const spaces = spacesFor({ data });

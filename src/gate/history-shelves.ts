@@ -54,9 +54,14 @@ export class Shelves {
   /** Oldest first: those that follow `after`, or else the latest. */
   page({ types, runId, after, limit = Infinity }: PageQuery = {}): Entry[] {
     const cut = (entries: Entry[]): Entry[] => (after === undefined ? entries.slice(-limit) : entries.slice(0, limit));
-    const isWanted = (entry: Entry): boolean => entry.order > (after ?? 0) && entry.runId === (runId ?? entry.runId);
+    const isWanted = (entry: Entry): boolean => entry.runId === (runId ?? entry.runId);
+    // From the end, since every search asks for the few that are new.
+    const later = (entries: Entry[]): Entry[] =>
+      entries.slice(entries.findLastIndex(({ order }) => order <= (after ?? 0)) + 1);
     const shelves = [...this.#shelves].filter(([type]) => types?.includes(type) ?? true);
-    return cut(shelves.flatMap(([, { entries }]) => cut(entries.filter(isWanted))).sort((a, b) => a.order - b.order));
+    return cut(
+      shelves.flatMap(([, { entries }]) => cut(later(entries).filter(isWanted))).sort((a, b) => a.order - b.order),
+    );
   }
 
   /** What stands for the events that did not fit. */

@@ -1,0 +1,60 @@
+// A disk is a pod that is kept, or a volume claim. Its name says which, so the name alone lets any host find it.
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { SpaceError } from "../../protocol/errors.ts";
+import type { Cluster } from "./cluster.ts";
+import { FOLDER, newName } from "./names.ts";
+import type { Storage } from "./pod-spec.ts";
+
+const markIn = (folder: string): string => `${folder}/kubernetes.id`;
+
+/** Nothing if no disk was ever claimed for it. A path would not do, as two installations may each have /data. */
+export function idOfFolder(folder: string): string | undefined {
+  if (!existsSync(markIn(folder))) return undefined;
+  // With the inode, a copy of a data folder does not take the original's newer disks for its own leftovers.
+  const { ino } = statSync(markIn(folder), { bigint: true });
+  return `${readFileSync(markIn(folder), "utf8")}-${ino}`;
+}
+
+function markFolder(folder: string): string {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  writeFileSync(`${markIn(folder)}.new`, randomBytes(12).toString("hex"), { flush: true });
+  renameSync(`${markIn(folder)}.new`, markIn(folder));
+  return idOfFolder(folder) as string;
+}
+
+export const newDiskName = (storage: Storage): string => newName(storage === "volume" ? "volume" : "space");
+
+export const storageOf = (name: string): Storage => (name.startsWith("agent-spaces-volume-") ? "volume" : "pod");
+
+const kindOf = (name: string) => (storageOf(name) === "volume" ? "PersistentVolumeClaim" : "Pod");
+
+export function filesGone(name: string, why: string): SpaceError {
+  const [place, fix] =
+    storageOf(name) === "volume"
+      ? ["volume claim", "Restore it from a backup, or close the space."]
+      : ["pod", "Close the space. With kubernetes.storageClass, files outlive their pod."];
+  return new SpaceError("data_unavailable", `The space's files are gone: its ${place} ${name} ${why}`, fix);
+}
+
+/** Takes it from its owner, so that it outlives this host. */
+export async function claim(cluster: Cluster, name: string, folder: string): Promise<void> {
+  const labels = { [FOLDER]: idOfFolder(folder) ?? markFolder(folder) };
+  await cluster.patch(kindOf(name), name, { metadata: { ownerReferences: [], labels } });
+}
+
+/** Never rejects. */
+export async function removeDisk(cluster: Cluster, name: string): Promise<void> {
+  if (storageOf(name) === "pod") return cluster.discard(name);
+  await cluster.clearUp(() =>
+    Promise.all([cluster.remove("Pod", name), cluster.remove("PersistentVolumeClaim", name)]),
+  );
+}
+
+/** Only claimed disks have the label: what is warm or starting goes with its host's lease. */
+export async function sweep(cluster: Cluster, folderId: string, kept: string[], hasVolumes: boolean): Promise<void> {
+  const [names, labels] = [new Set(kept), `${FOLDER}=${folderId}`];
+  const volumes = hasVolumes ? await cluster.list("PersistentVolumeClaim", { labels }) : [];
+  for (const { metadata } of [...volumes, ...(await cluster.list("Pod", { labels }))])
+    if (metadata?.name && !names.has(metadata.name)) await removeDisk(cluster, metadata.name);
+}

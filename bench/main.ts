@@ -6,6 +6,7 @@ import { comparison as agent } from "./comparisons/agent.ts";
 import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
+import { comparison as kubernetes } from "./comparisons/kubernetes.ts";
 import { comparison as learning } from "./comparisons/learning.ts";
 import { comparison as mcp } from "./comparisons/mcp.ts";
 import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
@@ -38,6 +39,7 @@ const comparisons = [
   agent,
   mcpServer,
   start,
+  kubernetes,
   server,
   serverLoad,
   serverSpaces,

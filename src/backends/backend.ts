@@ -58,7 +58,7 @@ export interface Sandbox {
   /** Ends every process and starts a new supervisor. Files are kept. */
   restart(): void;
   /** The name of its disk, which from now on outlives it. */
-  claimDisk(): string;
+  claimDisk(): string | Promise<string>;
   /** Ends every process and removes all that the sandbox used. Never rejects. */
   destroy(): Promise<void>;
 }
@@ -74,6 +74,8 @@ export type Plan = {
   placed: string[];
   /** Where the mounts are in the guest. */
   mounts: { target: string; writable: boolean }[];
+  /** How long `start` may take, if that is longer than usual. */
+  startTime?: number;
   start(events: SandboxEvents, hints: Hints): Promise<Sandbox>;
 };
 

@@ -11,9 +11,8 @@ type Choice = { backend: Backend; reason?: string };
 const docker = async (options: BackendOptions): Promise<Backend> =>
   new (await import("./docker/backend.ts")).DockerBackend(options);
 
-async function kubernetes(_options: BackendOptions): Promise<Backend> {
-  throw new SpaceError("invalid_options", "This build has no Kubernetes backend.");
-}
+const kubernetes = async (options: BackendOptions): Promise<Backend> =>
+  new (await import("./kubernetes/backend.ts")).KubernetesBackend(options);
 
 async function automatic(options: BackendOptions): Promise<Choice> {
   const { image, runtime, python } = options;
@@ -80,6 +79,8 @@ export function chooseBackend(options: BackendOptions): Backend {
       "`python` names an interpreter of this machine, which a container cannot use.",
       "Leave it out: the image's python3 is taken.",
     );
+  if (options.kubernetes && backend !== "kubernetes")
+    refuse("The option `kubernetes` is for that backend alone.", 'Leave it out, or choose the backend "kubernetes".');
   const choices = {
     auto: () => automatic(options),
     bubblewrap: async () => ({ backend: new BubblewrapBackend(python) }),

@@ -1,6 +1,7 @@
 // The options of `createSpaces` that choose and set up a backend.
 import { z } from "zod";
 import { pathSchema } from "./fields.ts";
+import { kubernetesOptions } from "./kubernetes-options.ts";
 
 export const backendOptions = z.strictObject({
   backend: z.enum(["auto", "bubblewrap", "docker", "kubernetes"]).optional(),
@@ -13,6 +14,7 @@ export const backendOptions = z.strictObject({
     .string()
     .regex(/^\w[\w.-]*$/, "expected the name of a container runtime, such as runsc")
     .optional(),
+  kubernetes: kubernetesOptions.optional(),
 });
 
 export type BackendOptions = z.input<typeof backendOptions>;

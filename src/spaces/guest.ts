@@ -75,7 +75,7 @@ export class Guest {
     });
     try {
       await within(
-        START_TIME,
+        plan.startTime ?? START_TIME,
         ready,
         () => new SpaceError("isolation_unavailable", "The sandbox did not start in time. Run `agent-spaces doctor`."),
       );
@@ -88,6 +88,16 @@ export class Guest {
 
   get sandbox(): Sandbox {
     return this.#sandbox as Sandbox;
+  }
+
+  /** A guest whose disk cannot be claimed is destroyed, as no space will own it. */
+  async claimDisk(): Promise<string> {
+    try {
+      return await this.sandbox.claimDisk();
+    } catch (error) {
+      await this.destroy();
+      throw error;
+    }
   }
 
   adopt(owner: GuestOwner): void {

@@ -92,7 +92,7 @@ export class Tenancy {
     const { store, disks } = this.#grounds;
     try {
       const guest = await this.#fleet.startGuest(settings, gate.catalog, { initialFiles: files });
-      if (disks) this.#row.disk = disks.nameFor(guest.sandbox.claimDisk());
+      if (disks) this.#row.disk = disks.nameFor(await guest.claimDisk());
       const { network } = await inside.start(guest);
       const { packages } = settings;
       if (archive) await unpack(inside.files, archive, isOriginal ? settings.policy.files : undefined);

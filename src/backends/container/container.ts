@@ -27,7 +27,7 @@ export interface Container {
   /** Asked when a stream has closed: why the container is gone, or nothing if it still runs. Never rejects. */
   explainEnd(): Promise<Error | undefined>;
   /** As in `Sandbox`. */
-  claimDisk(): string;
+  claimDisk(): string | Promise<string>;
   /** As in `Sandbox`. The stream is closed already. */
   destroy(): Promise<void>;
 }

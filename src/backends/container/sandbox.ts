@@ -108,7 +108,7 @@ export class ContainerSandbox implements Sandbox {
     if (this.#container.isVisited) this.#unanswered ??= setTimeout(() => link.destroy(), ANSWER_TIME).unref();
   }
 
-  claimDisk(): string {
+  claimDisk(): string | Promise<string> {
     return this.#container.claimDisk();
   }
 

@@ -15,12 +15,21 @@ export function toolsCommand(parent: Command, name: string): Command {
     .option("--tools <file>", "a module whose default export is a record of tools");
 }
 
+function json(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new InvalidArgumentError(`${(error as Error).message}. Give JSON, such as '{"namespace": "spaces"}'.`);
+  }
+}
+
 export function withBackendFlags(command: Command): Command {
   const backends = ["auto", "bubblewrap", "docker", "kubernetes"];
   return command
     .addOption(new Option("--backend <name>", "(default: auto, which is bubblewrap where it works)").choices(backends))
     .option("--image <name>", "a container image that has bash and bun (default: one that is built on first use)")
-    .option("--runtime <name>", "a container runtime, such as runsc for gVisor");
+    .option("--runtime <name>", "a container runtime, such as runsc for gVisor")
+    .option("--kubernetes <json>", "that backend's options, such as a namespace", json);
 }
 
 /** A command that makes a space. */

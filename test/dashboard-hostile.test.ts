@@ -92,11 +92,10 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
     await page.close();
   }
 
+  const control = await newPage(browser);
   for (const path of ["text", "html", "svg"]) {
-    const control = await newPage(browser);
     await control.goto(`${url}/${path}`);
     await eventually(() => hasRun(control)).toBe(true);
-    await control.close();
   }
 });
 

@@ -31,7 +31,7 @@ async function type(page, code) {
 
 test("by keyboard alone: sign in, run code, see a plot, approve a call; and nothing leaves the origin", async () => {
   expect(server.stdout).toContain(`The dashboard is at ${server.url}/\n`);
-  const page = await newPage(browser);
+  const page = await newPage(browser, { viewport: { width: 1280, height: 820 } });
   const link = (name) => page.getByRole("link", { name });
   await page.goto(server.url);
   await reach(page, page.getByLabel("API key"));

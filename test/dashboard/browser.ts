@@ -10,7 +10,7 @@ export function launch() {
 
 /** A page that is closed when the test ends. `urls` has that of each request that it has begun. */
 export async function newPage(browser, options = {}) {
-  const context = await browser.newContext({ viewport: { width: 1280, height: 820 }, ...options });
+  const context = await browser.newContext({ viewport: { width: 900, height: 500 }, ...options });
   const page = await context.newPage();
   const [requests, errors] = [[], []];
   context.on("request", (request) => requests.push(request.url()));

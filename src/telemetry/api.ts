@@ -17,13 +17,14 @@ const REGISTRY = Symbol.for("opentelemetry.js.api.1");
 export const SPAN_KEY = Symbol.for("OpenTelemetry Context Key SPAN");
 const CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
 
-const telemetryOptions = z.strictObject({ enabled: z.boolean().optional(), content: z.boolean().optional() });
-export type TelemetryOptions = z.input<typeof telemetryOptions>;
+/** Made on use, so that the dashboard's build can leave zod out. */
+const telemetryOptions = () => z.strictObject({ enabled: z.boolean().optional(), content: z.boolean().optional() });
+export type TelemetryOptions = z.input<ReturnType<typeof telemetryOptions>>;
 let options: TelemetryOptions = {};
 
 /** For the whole process, as the SDK is. What is left out goes back to its default. */
 export function configureTelemetry(given: TelemetryOptions): void {
-  options = parse(telemetryOptions, given, "telemetry options");
+  options = parse(telemetryOptions(), given, "telemetry options");
 }
 
 export const sdk = (): Registry | undefined =>

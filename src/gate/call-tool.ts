@@ -4,6 +4,7 @@ import type { Question, Verdict } from "../protocol/approvals.ts";
 import { abridge, type ErrorCode, messageOf, SpaceError } from "../protocol/errors.ts";
 import type { CallEvent } from "../protocol/history.ts";
 import type { CallArguments, CallFailure } from "../protocol/messages.ts";
+import type { Skill } from "../protocol/skills.ts";
 import { copyValue, decodeValue, encodeValue, Sealed } from "../protocol/values.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
@@ -233,6 +234,8 @@ class Call {
       return;
     }
     this.#record({ type: "call", tool: open.record.tool, ok: true, duration: open.record.duration, bytes }, sent);
+    if (this.#entry.isBuiltIn && this.#entry.name === "load_skill")
+      this.#gate.history.recordSkill("load", (output as Skill).name, this.#request.ledger.rootId);
     // A learned type shows keys, so it is learned from what the code got.
     this.#entry.observe(sent instanceof Sealed ? output : sent);
   }

@@ -6,7 +6,6 @@ import type { Frame } from "../protocol/frames.ts";
 import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
-import type { Skill } from "../protocol/skills.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
 import { FOR_GUEST, type GuestSkills, SKILL_TOOLS } from "../tools/skill-tools.ts";
 import type { Budget } from "./budget.ts";
@@ -97,8 +96,6 @@ export class Callers {
       resolve: (value) => {
         const isOfSkills = SKILL_TOOLS.has(name) && this.#gate.catalog.peek(name)?.isBuiltIn;
         const bytes = connection.send(isOfSkills ? { type: "reply", id, skills: true } : { type: "reply", id }, value);
-        if (isOfSkills && name === "load_skill")
-          this.#gate.history.recordSkill("load", (value as Skill).name, ledger.rootId);
         release();
         return bytes;
       },

@@ -118,13 +118,11 @@ export function readEntry(entry: Entry): HistoryEvent {
   const { event, order: id, time, runId } = entry;
   const { shield } = entry.source;
   const input = entry.input && shield.toModel(readInput(entry));
-  const redacted = shield.isIdle ? (copyValue(event) as Happening) : shield.textsToModel(event);
-  return {
-    id,
-    ...redacted,
-    type: event.type,
-    time,
-    ...(runId && { runId }),
-    ...(input !== undefined && { input }),
-  } as HistoryEvent;
+  // Its reader may change what it gets. Most events are calls that succeeded, which have no part to copy.
+  const isFlat = event.type === "call" && event.ok;
+  const redacted = shield.isIdle ? (isFlat ? event : (copyValue(event) as Happening)) : shield.textsToModel(event);
+  const read: Record<string, unknown> = { id, ...redacted, type: event.type, time };
+  if (runId) read.runId = runId;
+  if (input !== undefined) read.input = input;
+  return read as HistoryEvent;
 }

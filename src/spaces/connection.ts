@@ -90,7 +90,9 @@ export class Connection {
     if (!this.isOpen) return 0;
     const wasEmpty = this.#unsent.size === 0;
     const bytes = this.#unsent.add(message, value);
-    if (this.#unsent.size >= BATCH_BYTES) this.#flush();
+    // With no frame left to answer, the guest works on the reply while the host records its call.
+    const isLast = this.#isDelivering && message.type === "reply" && this.#next === this.#inbox.length;
+    if (isLast || this.#unsent.size >= BATCH_BYTES) this.#flush();
     else if (wasEmpty && !this.#isDelivering) process.nextTick(() => this.#flush());
     return bytes;
   }

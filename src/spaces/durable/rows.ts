@@ -16,8 +16,16 @@ function memberJson(name: string, value: unknown): string {
   }
 }
 
-/** Member by member, since a result or an input may be as deep as any value can be. */
 function bodyOf(record: object): string {
+  try {
+    return encodeValue(record).json;
+  } catch {
+    return bodyByMembers(record);
+  }
+}
+
+/** A result or an input may be as deep as any value can be, and so too deep as a part of its record. */
+function bodyByMembers(record: object): string {
   const members = Object.entries(record).filter(([, value]) => value !== undefined);
   return `{${members.map(([name, value]) => `${JSON.stringify(name)}:${memberJson(name, value)}`)}}`;
 }

@@ -8,6 +8,7 @@ import { comparison as declarations } from "./comparisons/declarations.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
 import { comparison as kubernetes } from "./comparisons/kubernetes.ts";
 import { comparison as learning } from "./comparisons/learning.ts";
+import { history, storedRuns } from "./comparisons/history.ts";
 import { comparison as mcp } from "./comparisons/mcp.ts";
 import { comparison as mcpServer } from "./comparisons/mcp-server.ts";
 import { comparison as network } from "./comparisons/network.ts";
@@ -45,6 +46,8 @@ const comparisons = [
   serverSpaces,
   serverCrashes,
   browse,
+  history,
+  storedRuns,
 ];
 
 try {

@@ -4,17 +4,18 @@ import { SpaceError } from "../protocol/errors.ts";
 import { createKey, type KeyInfo, listKeys, revokeKey } from "../store/api-keys.ts";
 import { type Database, openDatabase } from "../store/database.ts";
 import { type DataFlags, dataOf } from "./data-folder.ts";
+import { columns } from "./table.ts";
 
 type Flags = DataFlags & { json?: boolean };
 
-async function withDatabase<Value>(
+export async function withDatabase<Value>(
   flags: Flags,
   use: (db: Database) => Promise<Value>,
   mayMake = false,
 ): Promise<Value> {
   const { folder, url } = dataOf(flags);
   if (!url && !mayMake && !existsSync(`${folder}/agent-spaces.db`))
-    throw new SpaceError("invalid_options", `${folder} has no keys.`, "Name the server's folder with --data.");
+    throw new SpaceError("invalid_options", `${folder} has no database.`, "Name the server's folder with --data.");
   const db = await openDatabase(folder, url);
   return use(db).finally(() => db.destroy());
 }
@@ -33,15 +34,7 @@ function table(keys: KeyInfo[]): string {
       ),
     ),
   ];
-  const widths = head.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
-  return rows
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("  ")
-        .trimEnd(),
-    )
-    .join("\n");
+  return columns(rows);
 }
 
 export async function create(

@@ -8,6 +8,7 @@ import { defineKeys } from "./commands/keys.ts";
 import { defineMcp } from "./commands/mcp.ts";
 import { defineServe } from "./commands/serve.ts";
 import { defineSkills } from "./commands/skills.ts";
+import { defineStats } from "./commands/stats.ts";
 
 /** Distinct from a program's own failure, whose code the command passes on. */
 const OUR_FAILURE = 2;
@@ -47,6 +48,7 @@ defineAgent(program);
 defineMcp(program);
 defineServe(program);
 defineKeys(program);
+defineStats(program);
 
 withBackendFlags(program.command("doctor"))
   .description("say what works on this machine, and the fix for what does not")

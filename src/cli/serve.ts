@@ -22,6 +22,8 @@ type Flags = SpaceFlags &
     allowHost?: string[];
     allowOrigin?: string[];
     allowPackages?: boolean;
+    historyAge?: number;
+    historyEvents?: number;
     python?: string;
     pool?: number;
     maxSpaces?: number;
@@ -86,6 +88,7 @@ export async function serve(flags: Flags): Promise<void> {
     sleepAfter,
     grace,
   } = flags;
+  const retention = { maxAge: flags.historyAge, maxEvents: flags.historyEvents };
   const origins = new Origins(allowHost, allowOrigin);
   const { folder: data, url: database } = dataOf(flags);
   const sharing = sharingOf(flags, database);
@@ -99,6 +102,7 @@ export async function serve(flags: Flags): Promise<void> {
       ...backendOf(flags),
       data,
       sharing,
+      retention,
       allowPackages,
       python,
       pool,

@@ -7,10 +7,10 @@ export const BOUNDS: readonly number[] = Array.from({ length: 100 }, (_, at) =>
   Number(`${PER_DECADE[at % 10]}e${Math.floor(at / 10) - 3}`),
 );
 
-/** `sum` is in milliseconds. `buckets` has the counts that are not 0, by their place in `BOUNDS`. */
-export type Histogram = { count: number; sum: number; buckets: Record<number, number> };
+/** `sum` is in milliseconds. `buckets` begins with the one at `first` in `BOUNDS`, which keeps it short. */
+export type Histogram = { count: number; sum: number; first: number; buckets: number[] };
 
-export const noDurations = (): Histogram => ({ count: 0, sum: 0, buckets: {} });
+export const noDurations = (): Histogram => ({ count: 0, sum: 0, first: 0, buckets: [] });
 
 function bucketOf(duration: number): number {
   let low = 0;
@@ -22,32 +22,39 @@ function bucketOf(duration: number): number {
   return low;
 }
 
-export function observe(histogram: Histogram, duration: number): void {
-  const at = bucketOf(duration);
-  histogram.count++;
-  histogram.sum += duration;
-  histogram.buckets[at] = (histogram.buckets[at] ?? 0) + 1;
+function addToBucket(histogram: Histogram, bucket: number, count: number): void {
+  const { buckets } = histogram;
+  if (buckets.length === 0) histogram.first = bucket;
+  for (; histogram.first > bucket; histogram.first--) buckets.unshift(0);
+  const at = bucket - histogram.first;
+  while (buckets.length <= at) buckets.push(0);
+  buckets[at] = (buckets[at] as number) + count;
+  histogram.count += count;
 }
 
-export function addDurations(histogram: Histogram, more: Histogram): void {
-  histogram.count += more.count;
-  histogram.sum += more.sum;
-  for (const at in more.buckets) histogram.buckets[at] = (histogram.buckets[at] ?? 0) + (more.buckets[at] as number);
+export function observe(histogram: Histogram, duration: number): void {
+  histogram.sum += duration;
+  addToBucket(histogram, bucketOf(duration), 1);
+}
+
+export function addDurations(histogram: Histogram, { sum, first, buckets }: Histogram): void {
+  histogram.sum += sum;
+  for (let at = 0; at < buckets.length; at++) addToBucket(histogram, first + at, buckets[at] as number);
 }
 
 /** How many took no longer. It is exact for any of `BOUNDS`, which has 1, 2.5 and 5 times each power of ten. */
-export function countUpTo({ buckets }: Histogram, bound: number): number {
-  const last = bucketOf(bound);
-  return Object.entries(buckets).reduce((sum, [at, count]) => (Number(at) <= last ? sum + count : sum), 0);
+export function countUpTo({ first, buckets }: Histogram, bound: number): number {
+  const last = bucketOf(bound) - first;
+  return buckets.reduce((sum, count, at) => (at <= last ? sum + count : sum), 0);
 }
 
 /** The duration that `share` of them did not exceed, as if those of a bucket were spread evenly over it. */
-export function percentile({ count, sum, buckets }: Histogram, share: number): number | null {
+export function percentile({ count, sum, first, buckets }: Histogram, share: number): number | null {
   let rank = Math.ceil(share * count);
-  for (const [at, within] of Object.entries(buckets)) {
+  for (const [at, within] of buckets.entries()) {
     if (rank <= within) {
-      const low = BOUNDS[Number(at) - 1] ?? 0;
-      const high = BOUNDS[Number(at)] ?? low;
+      const low = BOUNDS[first + at - 1] ?? 0;
+      const high = BOUNDS[first + at] ?? low;
       return Number((count === 1 ? sum : low + ((high - low) * (rank - 0.5)) / within).toPrecision(3));
     }
     rank -= within;

@@ -28,7 +28,7 @@ export const shownSchema = z.strictObject({
 export const retentionSchema = z.strictObject({
   maxAge: z
     .int()
-    .min(1)
+    .min(60_000, "give milliseconds, and at least a minute")
     .default(30 * 24 * 60 * 60_000),
   maxEvents: z.int().min(1).default(1_000_000),
 });

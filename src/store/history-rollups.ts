@@ -1,7 +1,7 @@
 // Stored rollups. A commit of events adds their fold as one row of `new_rollups`, which are settled into the steps of
 // `rollups` now and then. What a step holds is the sum of both.
-import { addRollup, emptyRollup, type Rollup } from "../protocol/rollup.ts";
-import { ALL_TIME, addToSteps, oldestStep, SPANS, type Steps } from "../protocol/steps.ts";
+import { type Rollup, sumRollups } from "../protocol/rollup.ts";
+import { ALL_TIME, addToSteps, oldestStep, SPANS, type Steps, startOf } from "../protocol/steps.ts";
 import type { Database } from "./database.ts";
 
 function stepsOf(span: number, rollups: Rollup[]): Steps {
@@ -24,7 +24,15 @@ export async function readSteps(db: Database, tenant: string, span: number, from
     .where("start", ">=", from)
     .unionAll(fresh.where("start", ">=", from))
     .execute();
-  return stepsOf(span, parsed(rows));
+  // Most steps are one row, which needs no adding up.
+  const steps: Steps = new Map();
+  const parts = new Map<number, Rollup[]>();
+  for (const rollup of parsed(rows)) {
+    const start = startOf(rollup.since ?? 0, span);
+    parts.set(start, [...(parts.get(start) ?? []), rollup]);
+  }
+  for (const [start, all] of parts) steps.set(start, all.length === 1 ? (all[0] as Rollup) : sumRollups(all));
+  return steps;
 }
 
 /** Inside a transaction that has history's turn. */
@@ -40,7 +48,7 @@ export async function settleRollups(db: Database, tenant: string): Promise<void>
         .select("body")
         .where((is) => is.and(key))
         .executeTakeFirst();
-      const body = JSON.stringify(old ? addRollup(addRollup(emptyRollup(), JSON.parse(old.body)), more) : more);
+      const body = JSON.stringify(old ? sumRollups([JSON.parse(old.body), more]) : more);
       await db
         .insertInto("rollups")
         .values({ ...key, body })

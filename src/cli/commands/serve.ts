@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
+import { duration } from "./duration.ts";
 import { spaceCommand, wholeNumber } from "./flags.ts";
 
 const upTo =
@@ -27,6 +28,12 @@ export function defineServe(program: Command): void {
     .option("--allow-host <name>", "a name that clients reach the server by; may be repeated", each)
     .option("--allow-origin <origin>", "a web origin whose pages may use the server; may be repeated", each)
     .option("--allow-packages", "let requests install packages from the host's registries")
+    .option("--history-age <time>", "how long history is kept, such as 12h or 90d (default: 30d)", duration)
+    .option(
+      "--history-events <count>",
+      "the most events of each type for a key (default: 1000000)",
+      wholeNumber("events"),
+    )
     .option("--python <path>", "the interpreter (default: python3 on PATH)")
     .option("--pool <count>", "spaces kept warm (default: 2)", upTo(256))
     .option(

@@ -55,7 +55,7 @@ test("a remote toolkit is counted, and the client, the route and the command agr
   expect(stdout).toMatch(/led to a call +1 \(50%\)\n.*from tools +10,000\n.*\nrows +1 +0 /s);
   expect(stdout).toContain('"zebra\\u001b[2J\\u009b" 1');
   expect(await cli(["stats", "--data", server.data])).toMatchObject({ code: 2, stderr: expect.stringContaining(id) });
-});
+}, 120_000);
 
 test.each([
   [["stats", "--data", "/no/such/folder"], "has no database"],

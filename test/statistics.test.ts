@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { tool } from "../src/index.ts";
 import { BOUNDS, countUpTo, noDurations, observe, percentile } from "../src/protocol/histogram.ts";
-import { emptyRollup, fold } from "../src/protocol/rollup.ts";
+import { emptyRollup, fold, sumRollups } from "../src/protocol/rollup.ts";
 import { DAY, MINUTE } from "../src/protocol/steps.ts";
 import { Fleet } from "../src/spaces/fleet.ts";
 import { Spaces } from "../src/spaces/spaces.ts";
@@ -42,6 +42,23 @@ test("a percentile is within a bucket of the true one, and counts up to a bound 
   };
   fc.assert(fc.property(durations, fc.constantFrom(0.5, 0.9, 0.99), fc.constantFrom(...BOUNDS), holds), { seed: 7 });
   expect(percentile(noDurations(), 0.5)).toBeNull();
+});
+
+test("a rollup has a bounded set of names, also as a sum, and loses no count to that", () => {
+  const part = (letter) =>
+    recount(
+      Array.from(
+        { length: 600 },
+        (_, n) => `${letter}${String(n).replace(/\d/g, (digit) => "abcdefghij"[digit])}Error`,
+      ).flatMap((name) => [
+        { type: "call", tool: name, ok: true, duration: 1, time: 1 },
+        { type: "run", language: "python", status: "failed", duration: 1, error: { name }, time: 1 },
+        { type: "skill", action: "load", name, time: 1 },
+      ]),
+    );
+  const { tools, runs, skillUses } = sumRollups([JSON.parse(JSON.stringify(part("A"))), part("B")]);
+  expect([tools, runs.byCause, skillUses].map((names) => Object.keys(names).length)).toEqual([501, 101, 101]);
+  expect([tools["(other)"].latency.count, runs.byCause["(other)"], skillUses["(other)"]]).toEqual([700, 1100, 1100]);
 });
 
 describe.each(["in memory", "with a data folder"])("%s", (where) => {
@@ -158,21 +175,16 @@ describe.each(["in memory", "with a data folder"])("%s", (where) => {
     const { chronicle, spaces, all } = start();
     const secrets = { KEY: { value: SECRET, tools: ["rows"] } };
     const space = await spaces.create({ tools, secrets, pii: "output" });
-    await space.run("for (let n = 0; n < 700; n++) try { tools[`made_up_${n}`]() } catch {}");
-    for (let n = 0; n < 110; n++) {
-      const name = `E${String.fromCharCode(97 + (n % 26), 97 + Math.floor(n / 26))}Error`;
-      await space.run(`throw Object.assign(new Error(), { name: "${name}" })`);
-      await space.tools.search(`zzz${name}`);
-    }
+    await space.run("for (let n = 0; n < 20; n++) try { tools[`made_up_${n}`]() } catch {}");
+    for (let n = 0; n < 21; n++) await space.tools.search(`zzz${n}`);
     for (const text of [SECRET, "ann@example.com"]) {
       await space.run(`throw Object.assign(new Error(), { name: "${text}" })`);
       await space.run(`tools["${text}"]()`);
       await space.tools.search(text);
     }
     const [stats, events] = [await spaces.stats(), await all()];
-    expect(stats.tools).toMatchObject([{ name: "(unknown)", calls: 702 }]);
-    expect(Object.keys(stats.runs.byCause)).toHaveLength(101);
-    expect(stats.runs.byCause["(other)"]).toBe(14);
+    expect(stats.tools).toMatchObject([{ name: "(unknown)", calls: 22 }]);
+    expect(stats.runs.byCause).toEqual({ "(other)": 2, ToolError: 2 });
     expect(stats.searches.emptyQueries).toHaveLength(20);
     expect(JSON.stringify(await chronicle.totals("t"))).not.toMatch(/made_up|zzz|EMAIL|example|sk-/);
     expect(JSON.stringify([stats, events])).not.toMatch(/ann@example|sk-0123/);

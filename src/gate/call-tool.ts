@@ -195,7 +195,7 @@ class Call {
       toolCallId: (this.#open as OpenCall).id,
       messages: [],
       metadata: this.#gate.metadata,
-      log: (text) => log(Sealed.open(this.#forCode(String(text))) as string),
+      log: (text) => void log(Sealed.open(this.#forCode(String(text))) as string),
       ask: (question, signal) => this.#ask(question, signal),
     };
   }

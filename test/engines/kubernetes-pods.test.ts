@@ -2,11 +2,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { describe, test, vi } from "vitest";
+import { findBun } from "../../src/backends/bubblewrap/programs.ts";
 import { KubernetesBackend } from "../../src/backends/kubernetes/backend.ts";
-import { createSpaces } from "../../src/index.ts";
+import { connect, createSpaces } from "../../src/index.ts";
 import { Guest } from "../../src/spaces/guest.ts";
+import { startServer } from "../server/support.ts";
+import { startPostgres } from "../store/postgres.ts";
 import { exec, outputOf, python, ROOT, resultOf, runHost } from "../support.ts";
-import { apply, failureOf, firewall, gateway, kubectl, newFolder, newNamespace } from "./kubernetes-support.ts";
+import { apply, failureOf, firewall, gateway, image, kubectl, newFolder, newNamespace } from "./kubernetes-support.ts";
 
 firewall("reject");
 vi.setConfig({ maxConcurrency: 3 });
@@ -133,6 +136,16 @@ describe.concurrent("a start that fails names the cause and leaves nothing", () 
     const namespace = await newNamespace(onTestFinished);
     expect(await failureOf(namespace.spaces(options).create())).toMatch(error);
     await expect.poll(namespace.leftovers).toEqual([]);
+  });
+
+  test("no permission to exec, until it is granted", async ({ expect, onTestFinished }) => {
+    const namespace = await newNamespace(onTestFinished);
+    const spaces = namespace.spaces();
+    await namespace.run("patch", "role/agent-spaces", "--type=json", '-p=[{"op": "remove", "path": "/rules/1"}]');
+    expect(await failureOf(spaces.create())).toMatch(/refused to .*pods\/exec.*rbac\.yaml/);
+    await expect.poll(namespace.leftovers).toEqual([]);
+    await namespace.run("apply", "-f", `${ROOT}deploy/kubernetes/rbac.yaml`);
+    expect((await spaces.status()).checks.filter(({ ok }) => !ok)).toEqual([]);
   });
 });
 
@@ -269,7 +282,10 @@ describe.concurrent("a stored space", () => {
     const namespace = await newNamespace(onTestFinished);
     const options = namespace.options({ pool: 1, kubernetes: { collectAfter: 15_000 } });
     const data = newFolder();
-    const program = `import { createSpaces } from "agent-spaces";
+    const program = `import { findBun } from "../../src/backends/bubblewrap/programs.ts";
+import { startServer } from "../server/support.ts";
+import { startPostgres } from "../store/postgres.ts";
+import { connect, createSpaces } from "agent-spaces";
       const options = ${JSON.stringify(options)};
       await createSpaces({ ...options, pool: 0 }).create();
       const spaces = createSpaces({ ...options, data: "${data}" });
@@ -292,9 +308,44 @@ describe.concurrent("a stored space", () => {
   });
 });
 
-test("a host with warm pods exits by itself", async ({ expect, onTestFinished }) => {
+test.concurrent.for([
+  ["Node", undefined],
+  ["Bun", [findBun()]],
+])("a host on %s that has warm pods exits by itself", async ([, runtime], { expect, onTestFinished }) => {
   const options = (await newNamespace(onTestFinished)).options({ pool: 1, image: process.env.TEST_IMAGE_MINIMAL });
   const program = `const space = await createSpaces(${JSON.stringify(options)}).create();
-    console.log((await space.run("6 * 7")).result);`;
-  expect(await runHost(program)).toEqual({ code: 0, stdout: "42\n", stderr: "" });
+    await space.files.write("big", new Uint8Array(4e6));
+    console.log((await space.files.readBytes("big")).length + " bytes");`;
+  expect(await runHost(program, { runtime })).toEqual({ code: 0, stdout: "4000000 bytes\n", stderr: "" });
+});
+
+test("a replica takes over a killed one's space, with its files and its approval", async (context) => {
+  const { expect, onTestFinished } = context;
+  const namespace = await newNamespace(onTestFinished);
+  const postgres = await startPostgres();
+  onTestFinished(() => postgres.close());
+  const kubernetes = JSON.stringify(namespace.options().kubernetes);
+  async function replica(shared) {
+    const server = await startServer({
+      ...shared,
+      tools: "export default { pay: tool({ needsApproval: true, execute: () => 'paid' }) };",
+      args: ["--backend", "kubernetes", "--image", image, "--kubernetes", kubernetes, "--pool", 0],
+    });
+    onTestFinished(() => server.close());
+    return server;
+  }
+  const shared = { data: newFolder(), database: await postgres.database() };
+  const [first, second] = await Promise.all([replica(shared), replica(shared)]);
+  const space = await connect(first.url, { apiKey: first.key }).create({ files: { kept: "yes" } });
+  const waiting = await space.run("[pay(), read_file('kept')]");
+  expect(waiting.status).toBe("waiting");
+  const pod = await onlyPod(namespace);
+
+  await first.kill();
+  const found = await vi.waitFor(() => connect(second.url, { apiKey: second.key }).get(space.id), 60_000);
+  const [{ id }] = await found.approvals();
+  expect(await found.resume(waiting.id, { [id]: true })).toMatchObject({ result: ["paid", "yes"] });
+  expect((await namespace.pods()).map(nameOf)).toEqual([pod]);
+  await found.close();
+  expect(await namespace.pods()).toEqual([]);
 });

@@ -44,8 +44,7 @@ export async function startServer(given = {}) {
         server.port,
         "--data",
         server.data,
-        "--python",
-        "/usr/bin/python3",
+        ...(args.includes("--image") ? [] : ["--python", "/usr/bin/python3"]),
         ...(tools ? ["--tools", "tools.mjs"] : []),
         ...args,
       ];

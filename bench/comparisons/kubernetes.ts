@@ -40,7 +40,7 @@ export async function measure(): Promise<Line[]> {
     const running = await sideBySide({
       work: "A run in a live space, on Kubernetes",
       ours: () => time(async () => assert.equal((await live.run("6 * 7")).result, 42)),
-      reference: () => time(() => assert.equal(outputOf("kubectl", "exec", pod, "--", ...BUN), "42")),
+      reference: () => time(() => assert.equal(outputOf("kubectl", "exec", pod, "-cspace", "--", ...BUN), "42")),
       referenceName: "`kubectl exec`",
       factor: 0.05,
       rounds: 30,

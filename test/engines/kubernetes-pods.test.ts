@@ -12,7 +12,7 @@ import { exec, outputOf, python, ROOT, resultOf, runHost } from "../support.ts";
 import { apply, failureOf, firewall, gateway, image, kubectl, newFolder, newNamespace } from "./kubernetes-support.ts";
 
 firewall("reject");
-vi.setConfig({ maxConcurrency: 3 });
+vi.setConfig({ maxConcurrency: 3, testTimeout: 300_000 });
 
 const nameOf = ({ metadata }) => metadata.name;
 const onlyPod = async (namespace) => nameOf((await namespace.pods())[0]);

@@ -102,7 +102,6 @@ export class KubernetesBackend implements Backend {
         runtime: runtime
           ? `the RuntimeClass "${runtime}"`
           : "the cluster's default, which usually shares the node's kernel",
-        network: "a deny-all NetworkPolicy, tried from each pod before its first code runs",
         storage: storageClass
           ? `a stored space's files are in a volume claim of the class "${storageClass}"`
           : "a stored space's files are in its pod's memory, and are lost with the pod; see kubernetes.storageClass",

@@ -53,7 +53,7 @@ fill_once() {
     echo "Filling $1"
     find . -mindepth 1 ! -name lock -delete
     "$2"
-    touch complete
+    touch "$1/complete"
   ) 9>"$1/lock" >&2 </dev/null
 }
 

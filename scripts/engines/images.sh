@@ -20,6 +20,12 @@ copy_files() {
     xargs -rn1 cp -Ln --parents -t "$1"
 }
 
+# copy_program FILE ROOT/PATH
+copy_program() {
+  install "$1" "$2"
+  ldd "$1" | grep -o '/[^ ]*' | xargs cp -Ln --parents -t "${2%%/*}"
+}
+
 new_root() {
   mkdir -p "$1"/{etc,tmp,usr/{bin,sbin,lib,lib64,local/bin}}
   chmod 1777 "$1/tmp"
@@ -38,6 +44,13 @@ END
   echo "{\"Config\": \"$config\", \"RepoTags\": [\"$1\"], \"Layers\": [${layers%,}]}"
 }
 
+# Takes the entries that add_image printed, and replaces the working folder by images.tar.
+write_archive() {
+  paste -sd, | sed 's/.*/[&]/' >manifest.json
+  tar -cf ../images.tar ./*.json ./*.tar --transform 's,^\./,,'
+  rm -r "$PWD"
+}
+
 make_images() {
   umask 022
   mkdir work
@@ -48,9 +61,8 @@ make_images() {
   cp bin/busybox busybox/bin/
   chroot busybox /bin/busybox --install /bin
 
-  install "$bun" minimal/usr/local/bin/bun
-  echo /usr/bin/bash | copy_files minimal
-  ldd "$bun" | grep -o '/[^ ]*' | xargs cp -Ln --parents -t minimal
+  copy_program "$bun" minimal/usr/local/bin/bun
+  copy_program /usr/bin/bash minimal/usr/bin/bash
 
   dpkg -L "${PACKAGES[@]}" | grep ^/ | grep -Ev '^/usr/share/(doc|man|info|locale)/|/tests?/|/sample_data/' |
     cat - <(echo /etc/ssl/certs/ca-certificates.crt) | copy_files full
@@ -67,10 +79,7 @@ make_images() {
     add_image $TEST_IMAGE_BUSYBOX '["sh"]' busybox.tar
     add_image $TEST_IMAGE_MINIMAL '["bash"]' minimal.tar
     add_image $TEST_IMAGE '["bash"]' minimal.tar full.tar
-  } | paste -sd, | sed 's/.*/[&]/' >manifest.json
-  tar -cf ../images.tar ./*.json ./*.tar --transform 's,^\./,,'
-  cd ..
-  rm -r work
+  } | write_archive
 }
 
 # Sets `images` to an archive that both engines can load. It is made anew when this file or Bun changes.

@@ -4,8 +4,9 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { connect, createSpaces, mcp, openapi, tool } from "../src/index.ts";
 import { Fleet } from "../src/spaces/fleet.ts";
 import { Spaces } from "../src/spaces/spaces.ts";
-import { keysOf, serverForTest } from "./server/support.ts";
-import { folder, PYTHON, resultOf, serverScript } from "./support.ts";
+import { OWN_KEY } from "../src/store/api-keys.ts";
+import { CLI, keysOf, serverForTest } from "./server/support.ts";
+import { exec, folder, PYTHON, resultOf, serverScript } from "./support.ts";
 
 const simple = (description, execute = () => "done") => tool({ description, execute });
 const office = {
@@ -293,4 +294,13 @@ test("on a server, each key learns alone", async () => {
     { skillOffers: [{ skill: { code: BOTH } }], failingTools: [{ name: "broken", commonestError: "down" }] },
   ]);
   expect(await known(theirs, other)).toEqual([[], [], null, undefined, { skillOffers: [], failingTools: [] }]);
+
+  const cli = (...args) =>
+    exec(process.execPath, [CLI, "insights", ...args], { env: { AGENT_SPACES_API_KEY: server.key } });
+  expect((await cli(server.url)).stdout).toBe(
+    `Failing: broken, in 3 of its last 3 calls\n  down\n\nWorth a skill: findContact, sendMail, in 3 runs (typescript)\n  ${BOTH}\n`,
+  );
+  expect(JSON.parse((await cli("--data", server.data, "--key-id", OWN_KEY, "--json")).stdout)).toEqual(
+    await mine.insights(),
+  );
 });

@@ -12,7 +12,8 @@ export type DataFlags = { data?: string; database?: string };
 const invalid = (problem: string, fix: string): SpaceError => new SpaceError("invalid_options", problem, fix);
 
 function sqliteFile(url: string): string {
-  const [, scheme = "sqlite", path = ""] = /^(?:([a-z][a-z\d+]*):(?:\/\/)?)?(.*)$/is.exec(url) ?? [];
+  // One letter is a Windows drive.
+  const [, scheme = "sqlite", path = ""] = /^(?:([a-z][a-z\d+]+):(?:\/\/)?)?(.*)$/is.exec(url) ?? [];
   const fix = "Give a URL such as postgres://USER@HOST/NAME or sqlite:PATH, or leave --database out.";
   if (/\b(?:host|password|dbname)=/.test(url)) throw invalid("--database is not a URL.", fix);
   // The URL stays out of the message, since it may hold a password.

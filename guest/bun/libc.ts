@@ -33,6 +33,8 @@ export const libc = {
   fcntl: bind("fcntl", ["i32", "i32", "i32"]),
   ioctl: bind("ioctl", ["i32", "usize", "ptr"]),
   access: bind("access", ["ptr", "i32"]),
+  chmod: bind("chmod", ["ptr", "i32"]),
+  mkdir: bind("mkdir", ["ptr", "i32"]),
   fchmod: bind("fchmod", ["i32", "i32"]),
   prctl: bind("prctl", ["i32", "usize", "ptr", "usize", "usize"]),
   setsid: bind("setsid", []),

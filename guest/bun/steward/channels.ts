@@ -1,8 +1,9 @@
 // Carries the connections that are made to HOST_SOCKET. It never blocks on one.
 import { lstatSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
 import { type ChannelMessage, MAX_CHANNELS, STEWARD_SOCKET, WINDOW } from "../../../src/protocol/steward.ts";
 import { AF_UNIX, unixAddress } from "../host-socket.ts";
-import { CLOEXEC, libc, NONBLOCK, POLLIN, POLLOUT, SOCK_STREAM, shouldRetry } from "../libc.ts";
+import { CLOEXEC, cString, libc, NONBLOCK, POLLIN, POLLOUT, SOCK_STREAM, shouldRetry } from "../libc.ts";
 import type { Watch } from "../supervisor/relay.ts";
 
 type Send = (message: ChannelMessage | { type: "open"; channel: number }, body?: Uint8Array) => void;
@@ -36,6 +37,14 @@ export class Channels {
 
   /** Again, if guest code has removed the socket. */
   listen(): void {
+    try {
+      this.#listen();
+    } catch {
+      libc.chmod(cString(dirname(STEWARD_SOCKET)), 0o755); // For the next try, if guest code has closed the folder.
+    }
+  }
+
+  #listen(): void {
     const inode = (): number | undefined => lstatSync(STEWARD_SOCKET, { throwIfNoEntry: false })?.ino;
     if (this.#inode !== undefined && inode() === this.#inode) return;
     rmSync(STEWARD_SOCKET, { recursive: true, force: true });

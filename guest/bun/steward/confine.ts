@@ -8,6 +8,8 @@ import { lastErrno, libc } from "../libc.ts";
 
 const [PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS] = [22, 38];
 const SECCOMP_MODE_FILTER = 2;
+/** INT, ILL, TRAP, ABRT, BUS, FPE, SEGV and TERM. */
+const FATAL_SIGNALS = [2, 4, 5, 6, 7, 8, 11, 15];
 
 /** On top of whatever filter the engine has. All that the steward starts inherits it. */
 export function addFilter({ noExec, onDisk }: StewardSetup): void {
@@ -29,15 +31,17 @@ function isAllowed(path: string, mode: number): boolean {
 }
 
 /** See `Place` in src/backends/container/messages.ts. */
-export function describe(paths: string[]): (object | null)[] {
+export function describe(paths: string[]): object[] {
   const mounts = paths.length > 0 ? mountPoints() : [];
-  return paths.map((path) => {
-    if (!isAllowed(path, constants.F_OK)) return null;
-    return {
-      changedAt: statSync(path).ctimeMs,
-      isReadable: isAllowed(path, constants.R_OK),
-      isWritable: isAllowed(path, constants.W_OK),
-      mount: mounts.findLast((mount) => mount.path === path)?.options ?? null,
-    };
-  });
+  return paths.map((path) => ({
+    changedAt: isAllowed(path, constants.F_OK) ? statSync(path).ctimeMs : null,
+    isReadable: isAllowed(path, constants.R_OK),
+    isWritable: isAllowed(path, constants.W_OK),
+    mount: mounts.findLast((mount) => mount.path === path)?.options ?? null,
+  }));
+}
+
+/** From inside its container, process 1 gets only the signals that it handles. Bun ends itself on these. */
+export function dropHandlers(): void {
+  for (const signal of FATAL_SIGNALS) libc.signal(signal, 0);
 }

@@ -1,16 +1,16 @@
 // A container's steward. It does there what the host and guest/init.sh do for a bubblewrap sandbox: it takes the
 // guest's connections, starts supervisors and watches the limits. All goes over its stdio, and it ends when that does.
-import { lstatSync, mkdirSync } from "node:fs";
 import { type Frame, FrameReader, FrameWriter } from "../../../src/protocol/frames.ts";
-import { GUEST_ROOT } from "../../../src/protocol/layout.ts";
+import { GUEST_ROOT, WORKSPACE } from "../../../src/protocol/layout.ts";
 import { HOME } from "../../../src/protocol/package-homes.ts";
 import type { StewardSetup, ToSteward } from "../../../src/protocol/steward.ts";
-import { libc, POLLIN, poll, shouldRetry, writeAll } from "../libc.ts";
+import { cString, libc, POLLIN, poll, shouldRetry, writeAll } from "../libc.ts";
 import { interruptOnExits, noticeExits } from "../supervisor/exits.ts";
 import type { Watch } from "../supervisor/relay.ts";
 import { type Child, hideFromGuest, spawn } from "../supervisor/spawn.ts";
 import { Channels } from "./channels.ts";
-import { addFilter, describe } from "./confine.ts";
+import { addFilter, describe, dropHandlers } from "./confine.ts";
+import { removeDrafts } from "./measure.ts";
 import { Watchdog } from "./watchdog.ts";
 
 const SIGKILL = 9;
@@ -19,6 +19,7 @@ const WNOHANG = 1;
 const DYING_TIME = 1000;
 
 hideFromGuest();
+dropHandlers();
 interruptOnExits();
 
 const unsent = new FrameWriter();
@@ -80,7 +81,8 @@ function handle(message: ToSteward, frame: Frame): void {
   else {
     const setup = frame.value() as StewardSetup;
     addFilter(setup);
-    if (!lstatSync(HOME, { throwIfNoEntry: false })) mkdirSync(HOME);
+    libc.mkdir(cString(HOME), 0o755);
+    if (setup.onDisk.includes(WORKSPACE)) removeDrafts();
     watchdog = new Watchdog(setup, send);
     send({ type: "ready", places: describe(setup.places) });
   }

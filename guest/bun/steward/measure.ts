@@ -1,5 +1,7 @@
-// Counts what a space's disk holds, a little at a time.
+// Counts what a space's disk holds, a little at a time, and tidies it.
 import fs from "node:fs";
+import { PART_FILE } from "../../../src/protocol/file-messages.ts";
+import { WORKSPACE } from "../../../src/protocol/layout.ts";
 import { mountPoints } from "../files/own-files.ts";
 import type { Usage } from "./watchdog.ts";
 
@@ -59,4 +61,11 @@ export function* measure(folders: string[], mounts: string[]): Generator<undefin
     }
   }
   return usage;
+}
+
+/** What writes that were cut short have left. */
+export function removeDrafts(): void {
+  try {
+    for (const name of fs.readdirSync(WORKSPACE)) if (PART_FILE.test(name)) fs.rmSync(`${WORKSPACE}/${name}`);
+  } catch {} // They do no harm, then.
 }

@@ -36,8 +36,8 @@ function furnish({ user: { uid, gid }, folders, links, covers }: Furnishing): vo
   addAccount("/etc/passwd", uid, `space:x:${uid}:${gid}:space:${HOME}:/bin/bash`);
   addAccount("/etc/group", gid, `space:x:${gid}:`);
   for (const folder of folders) {
-    fs.rmSync(folder, { recursive: true, force: true });
     fs.mkdirSync(folder, { recursive: true });
+    for (const name of fs.readdirSync(folder)) fs.rmSync(`${folder}/${name}`, { recursive: true });
     fs.chownSync(folder, uid, gid);
   }
   for (const [path, target] of Object.entries(links)) {

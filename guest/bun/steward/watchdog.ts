@@ -1,10 +1,9 @@
 // Looks at the container's limits from inside, between the turns of the steward's loop.
-import { existsSync, readdirSync } from "node:fs";
-import { CgroupCounts, type CgroupRoots, locate } from "../../../src/backends/enforce/cgroup-counts.ts";
 import { growthOf } from "../../../src/backends/enforce/growth.ts";
 import { BUSY_INTERVAL, IDLE_INTERVAL, Inspector } from "../../../src/backends/enforce/inspector.ts";
-import { activityOf, memberOf, read } from "../../../src/backends/enforce/processes.ts";
+import { activityOf, } from "../../../src/backends/enforce/processes.ts";
 import type { StewardSetup } from "../../../src/protocol/steward.ts";
+import { gauges } from "./gauges.ts";
 import { measure } from "./measure.ts";
 
 export type Usage = ReturnType<typeof growthOf>;
@@ -13,19 +12,6 @@ export type Usage = ReturnType<typeof growthOf>;
 const SLICE_TIME = 2;
 /** The host may count the disk only after a rest, so it is told a few more times. */
 const REMINDERS = 4;
-
-/** A container sees its own cgroup, unless it has a kernel of its own. */
-function ownCgroup(): CgroupCounts {
-  const [membership, mountinfo] = [read(process.pid, "cgroup"), read(process.pid, "mountinfo")];
-  const find = (controller: "memory" | "pids", ...signs: string[]): CgroupRoots["memory"] => {
-    const root = locate(controller, membership, mountinfo);
-    return root && signs.some((sign) => existsSync(`${root.folder}/${sign}`)) ? root : undefined;
-  };
-  return new CgroupCounts({
-    memory: find("memory", "memory.oom_control", "memory.events"),
-    pids: find("pids", "pids.events"),
-  });
-}
 
 export class Watchdog {
   readonly inspector: Inspector;
@@ -41,13 +27,13 @@ export class Watchdog {
   constructor(setup: StewardSetup, send: (message: object) => void) {
     this.#setup = setup;
     this.#send = send;
-    // The steward's own memory is not held against the space.
-    const memoryMb = setup.limits.memoryMb + memberOf(process.pid).bytes / 2 ** 20;
+    const { cgroup, members, ownBytes } = gauges();
+    const memoryMb = setup.limits.memoryMb + ownBytes / 2 ** 20;
     this.inspector = new Inspector({
       init: process.pid,
-      members: () => readdirSync("/proc").map(Number).filter(Boolean).map(memberOf),
+      members,
       root: "",
-      cgroup: ownCgroup(),
+      cgroup,
       limits: { ...setup.limits, memoryMb },
       tmpfs: setup.inMemory,
       onBreach: (breach) => send({ type: "breach", breach }),

@@ -6,19 +6,19 @@ const channel = z.int().min(0);
 const usage = z.object({ bytes: count, files: count });
 
 const place = z.object({
-  changedAt: z.number(),
+  changedAt: z.number().nullable(),
   isReadable: z.boolean(),
   isWritable: z.boolean(),
   mount: z.array(z.string()).nullable(),
 });
 
-/** A path as the steward finds it: its ctime, what it may do with it, and the options of the mount there. */
+/** A path as the steward finds it: its ctime if it can reach it, what it may do with it, and the options of the mount there. */
 export type Place = z.infer<typeof place>;
 
 export const fromSteward = z.discriminatedUnion("type", [
   z.object({ type: z.enum(["open", "data", "end", "close"]), channel }),
   z.object({ type: z.literal("credit"), channel, bytes: z.int().min(1) }),
-  z.object({ type: z.literal("ready"), places: z.array(place.nullable()) }),
+  z.object({ type: z.literal("ready"), places: z.array(place) }),
   z.object({ type: z.literal("started") }),
   /** A supervisor ended before it had connected. */
   z.object({ type: z.literal("failed"), complaint: z.string() }),

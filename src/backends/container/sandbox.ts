@@ -21,9 +21,12 @@ export const memoryCap = (limits: ResolvedLimits, tmpfs: Map<string, number>): n
   memoryWithFiles(limits, tmpfs) + STEWARD_BYTES;
 
 const ANSWER_TIME = 2000;
+const READY_TIME = 60_000;
 const MEASURE_TIME = 60_000;
 /** The steward looks closely for this long after a run, so that runs in a row need not tell it. */
 const LINGER_TIME = 100;
+
+const late = (): Error => new SpaceError("isolation_unavailable", "A container started, but never answered.");
 
 export type ContainerLaunch = StewardSetup & {
   hints: Hints;
@@ -37,7 +40,7 @@ export class ContainerSandbox implements Sandbox {
   /** What its image has, if it is visited. */
   findings: Findings | undefined;
   /** What the steward found at each of the launch's `places`. */
-  places: (Place | null)[] = [];
+  places: Place[] = [];
   readonly #container: Container;
   readonly #launch: ContainerLaunch;
   readonly #events: SandboxEvents;
@@ -68,7 +71,7 @@ export class ContainerSandbox implements Sandbox {
     const sandbox = new ContainerSandbox(container, launch, events);
     try {
       await sandbox.#attach(launch.hints.typescript);
-      await sandbox.#ready.promise;
+      await within(READY_TIME, sandbox.#ready.promise, late);
       return sandbox;
     } catch (error) {
       await sandbox.destroy();
@@ -125,7 +128,7 @@ export class ContainerSandbox implements Sandbox {
     const { image, isVisited } = this.#container;
     this.#isAttaching = true;
     const stdio = await this.#container.attach();
-    if (isVisited) this.findings = await install(stdio);
+    if (isVisited) this.findings = await within(READY_TIME, install(stdio), late);
     if (this.#destroyed) return void stdio.stream.destroy();
     if (isVisited && !this.findings) {
       stdio.stream.destroy();

@@ -9,7 +9,7 @@ import { runtimesOf } from "../container/install.ts";
 import { type Identity, isRoot } from "../identity.ts";
 import { checkMounts, keyOfMounts, refuseShowing, refuseUnlimitedWorkspace } from "../mounts.ts";
 import { diskTargets, tmpfsSizes } from "../own-folders.ts";
-import { WORKSPACE_ALIAS } from "../paths.ts";
+import { isWithin, WORKSPACE_ALIAS } from "../paths.ts";
 import { confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
 import { removeAbandoned } from "./attached.ts";
 import { describeEngine, type Info, refuseUnenforceable } from "./checks.ts";
@@ -68,6 +68,12 @@ export class DockerBackend implements Backend {
     const user = record?.user ?? (mounts.length > 0 ? (mounter ?? hostUser()) : undefined) ?? DEFAULT_USER;
     const plain = await images.furnished(furnishingFor(user));
 
+    // No layer can change such a folder's owner.
+    const declared = spec.disk && diskTargets(mounts).find((path) => plain.volumes.some((top) => isWithin(path, top)));
+    if (declared) {
+      const problem = `In the image ${plain.name}, ${declared} is in a VOLUME, so a space's files cannot last there.`;
+      throw new SpaceError("runtime_unavailable", problem, "Build it without that line.");
+    }
     const tmpfs = tmpfsSizes(limits, mounts, spec.disk !== undefined);
     const own = [...tmpfs.keys(), ...(spec.disk ? diskTargets(mounts) : [])];
     const survey = needsSurvey(spec) ? await images.survey(plain) : undefined;

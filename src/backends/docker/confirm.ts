@@ -8,7 +8,7 @@ import { identityOf } from "../policy/space-tree.ts";
 import { type Layout, mountedGuards } from "./mounting.ts";
 
 /** Gives what is wrong with a path, if anything. */
-export type Expectation = [path: string, judge: (place: Place | null) => SpaceError | undefined | false];
+export type Expectation = [path: string, judge: (place: Place | undefined) => SpaceError | undefined | false];
 
 export const SHARE_FOLDER =
   "Use an engine on this machine, and share the folder with it in its settings. Or pass the files in `files`.";
@@ -24,7 +24,7 @@ function sameAs(source: string, stats: Stats): Expectation[1] {
   return (place) => {
     const after = statSync(source, { throwIfNoEntry: false });
     const isSame =
-      place &&
+      typeof place?.changedAt === "number" &&
       before &&
       after &&
       [before, after].every(({ dev, ino }) => dev === stats.dev && ino === stats.ino) &&
@@ -38,7 +38,7 @@ function sameAs(source: string, stats: Stats): Expectation[1] {
 /** To be made before the container starts. */
 export function expectationsOf({ user, tmpfs, disk, mounts, confinement }: Layout): Expectation[] {
   const expected: Expectation[] = [];
-  const insist = (path: string, what: string, holds: (place: Place | null) => unknown, fix: string): void => {
+  const insist = (path: string, what: string, holds: (place: Place | undefined) => unknown, fix: string): void => {
     const problem = `This engine or runtime cannot make ${path} ${what}.`;
     expected.push([path, (place) => !holds(place) && new SpaceError("policy_unenforceable", problem, fix)]);
   };
@@ -60,7 +60,9 @@ export function expectationsOf({ user, tmpfs, disk, mounts, confinement }: Layou
   }
   for (const { access, view, source, target, stats } of guards) {
     const isCovered = access === "hidden" || access === "refused";
-    if (stats && !isCovered) expected.push([target, sameAs(source, stats)]);
+    const isSame = stats && !isCovered && sameAs(source, stats);
+    // One in a closed folder cannot be looked at, nor used.
+    if (isSame) expected.push([target, (place) => !(place?.mount && place.changedAt === null) && isSame(place)]);
     if (access === "writable") continue;
     const [what, fix] = [access === "hidden" ? "hidden" : "read-only", "Use another runtime."];
     insist(target, what, (place) => place?.mount?.includes("ro") && !(access === "hidden" && place.isReadable), fix);
@@ -83,7 +85,7 @@ export function expectationsOf({ user, tmpfs, disk, mounts, confinement }: Layou
   ];
   for (const path of confinement.noExec ? noExec : []) {
     const fix = "Use policy.commands.deny, or another runtime.";
-    const isSafe = (place: Place | null): unknown =>
+    const isSafe = (place: Place | undefined): unknown =>
       place?.mount?.includes("noexec") || (tmpfs.has(path) && place?.mount?.includes("ro"));
     insist(path, "noexec, as policy.commands.allow needs", isSafe, fix);
   }

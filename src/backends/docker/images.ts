@@ -1,5 +1,6 @@
 // A space runs in the user's image with one more layer, which holds the guest's files. So those are read-only,
 // nothing is copied at a start, and the engine needs no sight of this machine's files.
+import { posix } from "node:path";
 import { within } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
@@ -53,13 +54,13 @@ export class Images {
       this.#furnish(base, furnishing, tag),
     );
     const findings = JSON.parse(Config?.Labels?.[FINDINGS] ?? "");
-    return { id: Id, name: this.#name, findings, volumes: Object.keys(base.Config?.Volumes ?? {}) };
+    return { id: Id, name: this.#name, findings, volumes: Object.keys(base.Config?.Volumes ?? {}).map((path) => posix.resolve("/", path)) };
   }
 
   /** All that it holds, for a policy to be matched against. */
   survey({ id, name }: Image): Promise<Survey> {
     const read = async (helper: Attached): Promise<Survey> => {
-      const line = await readLine(helper.stream, "\n", 2 ** 28);
+      const line = await readLine(helper.stream, "null\n", 2 ** 28);
       if (line) return JSON.parse(line);
       throw unfitImage(name, helper.complaint());
     };

@@ -129,7 +129,7 @@ export async function launch(given: Launch, events: SandboxEvents, hints: Hints)
       events,
     );
     for (const [index, [, judge]] of expected.entries()) {
-      const problem = judge(sandbox.places[index] ?? null);
+      const problem = judge(sandbox.places[index]);
       if (problem) throw problem;
     }
     return sandbox;

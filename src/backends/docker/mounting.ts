@@ -76,7 +76,7 @@ function mountingOf(layout: Layout, held: (place: string) => string | undefined)
     else Mounts.push(show(view, target.slice(view.target.length), access === "readOnly"));
   }
   const taken = [...tmpfs.keys(), ...disk.keys(), ...mounts.map(({ target }) => target)];
-  for (const path of image.volumes.map((volume) => posix.resolve("/", volume)))
+  for (const path of image.volumes)
     if (!taken.includes(path)) Tmpfs[path] = "ro";
   return { Mounts, Tmpfs };
 }

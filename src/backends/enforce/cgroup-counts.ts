@@ -24,6 +24,8 @@ export function locate(controller: Controller, membership: string, mountinfo: st
   return undefined;
 }
 
+export type Counts = Pick<CgroupCounts, keyof CgroupCounts>;
+
 export class CgroupCounts {
   readonly #roots: CgroupRoots;
   readonly #name: string;

@@ -5,7 +5,7 @@ import { type StatsFs, statfsSync } from "node:fs";
 import type { ResolvedLimits } from "../../protocol/options.ts";
 import type { Breach } from "../backend.ts";
 import { maxFiles } from "../paths.ts";
-import type { CgroupCounts } from "./cgroup-counts.ts";
+import type { Counts } from "./cgroup-counts.ts";
 import { MemoryGauge } from "./memory.ts";
 import { type Member, signal } from "./processes.ts";
 
@@ -22,7 +22,7 @@ export type Inspected = {
   members(): Member[];
   /** Where the sandbox's root folder is seen. */
   root: string;
-  cgroup: CgroupCounts;
+  cgroup: Counts;
   limits: Pick<ResolvedLimits, "memoryMb" | "processes" | "diskMb">;
   tmpfs: string[];
   onBreach(breach: Breach): void;

@@ -1,5 +1,5 @@
 // Whether a sandbox's programs hold more memory than they may, by the cheapest count that can tell.
-import type { CgroupCounts } from "./cgroup-counts.ts";
+import type { Counts } from "./cgroup-counts.ts";
 import { type Member, proportionalBytes } from "./processes.ts";
 
 /** Walking pages is slow, so what it found to be shared is trusted for this many milliseconds. */
@@ -10,13 +10,13 @@ const total = (members: Member[], bytesOf: (member: Member) => number): number =
 
 export class MemoryGauge {
   readonly #limit: number;
-  readonly #cgroup: CgroupCounts;
+  readonly #cgroup: Counts;
   readonly #fileBytes: () => number;
   #wasOver = false;
   #shared = { bytes: 0, at: 0 };
 
   /** `fileBytes` gives what the space's files take, which a cgroup counts and the limit does not. */
-  constructor(limit: number, cgroup: CgroupCounts, fileBytes: () => number) {
+  constructor(limit: number, cgroup: Counts, fileBytes: () => number) {
     this.#limit = limit;
     this.#cgroup = cgroup;
     this.#fileBytes = fileBytes;

@@ -97,7 +97,10 @@ test("the engine is found by DOCKER_HOST, then the context, then the usual socke
   expect(() => find({ DOCKER_CONTEXT: "other" })).toThrow('no context "other"');
 
   expect(find({ DOCKER_HOST: "npipe:////./pipe/engine" }).address).toEqual({ path: "\\\\.\\pipe\\engine" });
-  expect(find({ DOCKER_HOST: "localhost:80" })).toMatchObject({ address: { host: "localhost", port: 80 }, tls: undefined });
+  expect(find({ DOCKER_HOST: "localhost:80" })).toMatchObject({
+    address: { host: "localhost", port: 80 },
+    tls: undefined,
+  });
   expect(() => find({ DOCKER_HOST: "ssh://me@far.test" })).toThrow("ssh -NL");
 });
 

@@ -44,7 +44,12 @@ export async function measure(): Promise<Line[]> {
   const run = { reference: docker("run", "--rm", "--network=none", image), referenceName: "`docker run`", rounds: 15 };
   try {
     const lines = [
-      await sideBySide({ work: "Create to first result with the pool, on Docker", ours: () => firstResult(pooled, 1), factor: 0.1, ...run }),
+      await sideBySide({
+        work: "Create to first result with the pool, on Docker",
+        ours: () => firstResult(pooled, 1),
+        factor: 0.1,
+        ...run,
+      }),
       await sideBySide({ work: "The same with no pool", ours: () => firstResult(cold, 0), factor: 1.3, ...run }),
     ];
     const live = await cold.create();

@@ -26,7 +26,10 @@ import {
 afterEach(() => vi.unstubAllEnvs());
 
 const cli = (args, env = {}) =>
-  exec(process.execPath, ["dist/cli/main.js", ...args], { env: { PATH: process.env.PATH, DOCKER_HOST, ...env }, timeout: 0 });
+  exec(process.execPath, ["dist/cli/main.js", ...args], {
+    env: { PATH: process.env.PATH, DOCKER_HOST, ...env },
+    timeout: 0,
+  });
 
 /** Resolves, with the run, once it is under way. */
 async function longRun(space) {
@@ -106,7 +109,9 @@ describe("an image", () => {
     const steps = ["ENV FLAVOUR=mint", "USER 5", "VOLUME /cache", 'ENTRYPOINT ["false"]'];
     await buildImage("localhost/late:1", ...steps);
     const space = await spaces.create();
-    expect(await outputOf(space, "echo $FLAVOUR; id -u; touch /cache/a 2>&1 | grep -o Read-only")).toBe("mint\n1000\nRead-only\n");
+    expect(await outputOf(space, "echo $FLAVOUR; id -u; touch /cache/a 2>&1 | grep -o Read-only")).toBe(
+      "mint\n1000\nRead-only\n",
+    );
     expect(await resultOf(space, "process.env.FLAVOUR")).toBe("mint");
     expect(await volumes()).toEqual([]);
   });
@@ -114,7 +119,9 @@ describe("an image", () => {
   test("without bash or bun, or a runtime that the engine lacks, is named", async () => {
     const noBun = await buildImage("localhost/no-bun:1", "RUN rm /usr/local/bin/bun");
     expect(await refusalOf(spacesOn({ image: noBun }).create())).toMatch(/^runtime_unavailable.*has no bun/);
-    expect(await refusalOf(spacesOn({ image: TEST_IMAGE_BUSYBOX }).create())).toMatch(/^runtime_unavailable.*has no bash/);
+    expect(await refusalOf(spacesOn({ image: TEST_IMAGE_BUSYBOX }).create())).toMatch(
+      /^runtime_unavailable.*has no bash/,
+    );
     expect(await refusalOf(spacesOn({ runtime: "kata" }).create())).toMatch(/no runtime "kata".*runsc/);
     await expectNothingLeft();
   });
@@ -129,14 +136,20 @@ describe("an image", () => {
 
   test("is built at first use, once for all who wait, with its progress on stderr", async () => {
     // It stands in for the base image and its package manager, which need a network.
-    const standIn = (script) => buildImage("oven/bun:1-slim", `RUN echo '${script}' > /usr/bin/apt-get; chmod +x /usr/bin/apt-get`);
+    const standIn = (script) =>
+      buildImage("oven/bun:1-slim", `RUN echo '${script}' > /usr/bin/apt-get; chmod +x /usr/bin/apt-get`);
     const run = () => cli(["run", "--backend", "docker", "-e", "6 * 7"]);
     await standIn("echo no mirror; exit 100");
-    expect(await run()).toMatchObject({ code: 2, stderr: expect.stringMatching(/no mirror.*could not be built.*100/s) });
+    expect(await run()).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/no mirror.*could not be built.*100/s),
+    });
     await standIn('echo "asked for $*"');
     const runs = await Promise.all([run(), run()]);
     expect(runs.map(({ stdout }) => stdout)).toEqual(["42\n", "42\n"]);
-    expect(runs.filter(({ stderr }) => /building the image.*asked for install.*python3-pandas/s.test(stderr))).toHaveLength(1);
+    expect(
+      runs.filter(({ stderr }) => /building the image.*asked for install.*python3-pandas/s.test(stderr)),
+    ).toHaveLength(1);
     expect(await run()).toEqual({ code: 0, stdout: "42\n", stderr: "" });
     await expectNothingLeft();
   });
@@ -145,10 +158,16 @@ describe("an image", () => {
 test("`auto` takes bubblewrap where it works and else Docker, and doctor says why", async () => {
   await docker("tag", image, DEFAULT_IMAGE);
   const broken = folder();
-  writeFileSync(`${broken}/bwrap`, "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1", { mode: 0o755 });
+  writeFileSync(`${broken}/bwrap`, "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1", {
+    mode: 0o755,
+  });
   expect((await cli(["doctor"])).stdout).toMatch(/bubblewrap, since it works here.*work here, on bubblewrap/s);
-  expect((await cli(["doctor"], { PATH: broken })).stdout).toMatch(/docker, since bubblewrap does not work here.*No permissions.*work here, on docker/s);
-  expect((await cli(["doctor", "--image", image, "--runtime", "runsc"])).stdout).toMatch(/runtime +runsc.*work here, on docker/s);
+  expect((await cli(["doctor"], { PATH: broken })).stdout).toMatch(
+    /docker, since bubblewrap does not work here.*No permissions.*work here, on docker/s,
+  );
+  expect((await cli(["doctor", "--image", image, "--runtime", "runsc"])).stdout).toMatch(
+    /runtime +runsc.*work here, on docker/s,
+  );
   const neither = await cli(["run", "-e", "1"], { PATH: folder(), DOCKER_HOST: `unix://${broken}/none` });
   expect(neither.stderr).toMatch(/bwrap\) is not on PATH.*Docker does not answer/s);
 });

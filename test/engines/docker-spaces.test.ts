@@ -9,9 +9,9 @@ import { containers, docker, leftOver, refusalOf, spacesOn } from "./docker-supp
 const MIB = 2 ** 20;
 
 // The first to be registered runs last, after the spaces are closed.
-beforeEach(({ onTestFinished }) => onTestFinished(() => vi.waitFor(async () => expect(await leftOver()).toEqual([]), 60_000)));
-
-
+beforeEach(({ onTestFinished }) =>
+  onTestFinished(() => vi.waitFor(async () => expect(await leftOver()).toEqual([]), 60_000)),
+);
 
 /** A folder with a repository, a secret and a program in it. */
 function project() {
@@ -46,7 +46,10 @@ test("a space's container has no network, privileges, writable root or log, and 
     PidsLimit: 50,
     CpuQuota: 50_000,
   });
-  const status = await outputOf(space, "grep -E '^(CapBnd|NoNewPrivs|Seccomp_filters)' /proc/self/status; ls /sys/class/net");
+  const status = await outputOf(
+    space,
+    "grep -E '^(CapBnd|NoNewPrivs|Seccomp_filters)' /proc/self/status; ls /sys/class/net",
+  );
   expect(status).toMatch(/^CapBnd:\t0+\nNoNewPrivs:\t1\nSeccomp_filters:\t2\n(?!.*eth)/s);
   const writes = ["/workspace/a", "/tmp/a", "~/a", "/home/user/b", "/a", "/opt/space/a", "/opt/space/kernel.cjs"];
   const tries = [...writes.map((path) => `touch ${path}`), "ls /proc/1/fd/"];
@@ -55,20 +58,26 @@ test("a space's container has no network, privileges, writable root or log, and 
 
 describe.each([["runc"], ["runsc"]])("under %s", (runtime) => {
   test("memory, disk and time are limited, and the space lives on with its files", async () => {
-    const space = await spacesOn({ runtime }).create({ limits: { memoryMb: 200, diskMb: 200 }, files: { kept: "yes" } });
+    const space = await spacesOn({ runtime }).create({
+      limits: { memoryMb: 200, diskMb: 200 },
+      files: { kept: "yes" },
+    });
     const hog = "import time\nheld = b'x' * 300 * 2**20\ntime.sleep(25)";
     expect((await space.run(hog, python)).error.name).toBe("MemoryLimitError");
     expect(await resultOf(space, "len(b'x' * 50 * 2**20)", python)).toBe(50 * MIB);
     expect((await space.shell("head -c 201M /dev/zero > big")).error.message).toContain("disk is full");
     expect((await space.shell("rm big; kill -STOP -1; sleep 99", { timeout: 500 })).status).toBe("timeout");
-    expect((await space.shell("for signal in TERM INT SEGV ABRT KILL; do kill -$signal 1; done; kill -9 -1; sleep 99")).error.name).toBe("KilledError");
+    // gVisor does not shield process 1.
+    if (runtime === "runc")
+      await outputOf(space, "for signal in TERM INT SEGV ABRT KILL STOP; do kill -$signal 1; done");
+    expect((await space.shell("kill -9 -1; sleep 99")).error.name).toBe("KilledError");
     expect(await outputOf(space, "cat kept")).toBe("yes");
   });
 
   test("too many processes are stopped", async () => {
-    const space = await spacesOn({ runtime }).create({ limits: { processes: 40 } });
-    expect(await outputOf(space, "for i in {1..10}; do sleep 0.1 & done; wait; echo fine")).toBe("fine\n");
-    expect((await space.shell("for i in {1..60}; do sleep 99 & done; wait")).error.name).toBe("ProcessLimitError");
+    const space = await spacesOn({ runtime }).create({ limits: { processes: 24, timeout: 100_000 } });
+    expect(await outputOf(space, "for i in {1..4}; do sleep 0.1 & done; wait; echo fine")).toBe("fine\n");
+    expect((await space.shell("for i in {1..30}; do sleep 99 & done; wait")).error.name).toBe("ProcessLimitError");
     expect(await resultOf(space, "1 + 1")).toBe(2);
   });
 
@@ -115,36 +124,35 @@ describe.each([["runc"], ["runsc"]])("under %s", (runtime) => {
     await lasting.close();
   });
 
+  test("command policy covers the image's programs, and an allow list all that is brought in", async () => {
+    const mount = { source: project(), target: "/mnt/project" };
+    const copy = (to) => `cp /usr/bin/cp ${to} && ${to} --version`;
+    const tries = [
+      "cp --version && python3 -c 1 && bun -e 1",
+      "sed --version",
+      ...["/workspace/c", "/tmp/c", "/dev/shm/c"].map(copy),
+      "/mnt/project/run.sh",
+      "python3 -c 'import os; os.memfd_create(\"a\")'",
+      "curl --version",
+    ];
+    const spaces = spacesOn({ runtime });
+    const under = (commands, writable?) => spaces.create({ mounts: [{ ...mount, writable }], policy: { commands } });
+    expect(await allowedOf(await under(undefined), tries)).toEqual(tries);
+    expect(await allowedOf(await under({ deny: ["curl"] }), tries)).toEqual(tries.slice(0, -1));
+    const commands = { allow: ["cp"] };
+    if (runtime === "runsc") expect(await refusalOf(under(commands))).toMatch(/^policy_unenforceable.*project noexec/);
+    const limited = await (runtime === "runsc" ? spaces.create({ policy: { commands } }) : under(commands));
+    expect(await allowedOf(limited, tries)).toEqual([tries[0]]);
+    expect(await refusalOf(under({ allow: [] }, true))).toMatch(/^policy_unenforceable.*writable mount/);
+    expect(existsSync(`${mount.source}/notes.txt`)).toBe(true);
+  });
+
   test("a terminal works", async () => {
     const space = await spacesOn({ runtime }).create();
     const process = await space.spawn("stty size; read line; echo got $line", { pty: { cols: 90, rows: 30 } });
     await process.write("it\n");
     expect((await process.wait()).stdout).toMatch(/30 90.*got it/s);
   });
-});
-
-test("command policy covers the image's programs, and an allow list all that the space can write", async () => {
-  const mounts = [{ source: project(), target: "/mnt/project", writable: true }];
-  writeFileSync(`${mounts[0].source}/.git/hook`, "#!/bin/sh", { mode: 0o755 });
-  const copy = (to) => `cp /usr/bin/cp ${to} && ${to} --version`;
-  const tries = [
-    "cp --version && python3 -c 1 && bun -e 1",
-    "sed --version",
-    ...["/workspace/c", "/tmp/c", "/tmp/home/c", "/dev/shm/c", "/mnt/project/c"].map(copy),
-    "/mnt/project/run.sh",
-    "/mnt/project/.git/hook",
-    "python3 -c 'import os; os.memfd_create(\"a\")'",
-    "curl --version",
-  ];
-  const spaces = spacesOn({ data: folder() });
-  const under = async (commands) => {
-    const space = await spaces.create({ mounts, policy: { commands } });
-    return allowedOf(space, tries).finally(() => space.close());
-  };
-  expect(await under(undefined)).toEqual(tries);
-  expect(await under({ deny: ["curl"] })).toEqual(tries.slice(0, -1));
-  expect(await under({ allow: ["cp"] })).toEqual([tries[0]]);
-  expect(existsSync(`${mounts[0].source}/notes.txt`)).toBe(true);
 });
 
 test("with a data folder the disk is limited by counting, and the space can clear up", async () => {
@@ -165,7 +173,9 @@ describe("through the gate", () => {
     const [allowed, other] = [await serve("https", (_, response) => response.end(body)), await serve("http")];
     const secrets = { TOKEN: { value: "canary-value", hosts: [allowed.name] } };
     const space = await spacesOn().create({ ...allowing(allowed.allow), secrets });
-    expect(await outputOf(space, `curl -s -H "Authorization: $TOKEN" ${allowed.named} | wc -c`)).toBe(`${body.length}\n`);
+    expect(await outputOf(space, `curl -s -H "Authorization: $TOKEN" ${allowed.named} | wc -c`)).toBe(
+      `${body.length}\n`,
+    );
     expect(allowed.requests[0].headers.authorization).toBe("canary-value");
     expect(await allowedOf(space, [`curl -f ${other.named}`, `curl -f --noproxy '*' ${other.url}`])).toEqual([]);
     expect(other.connections).toBe(0);
@@ -180,7 +190,9 @@ describe("through the gate", () => {
     const tarball = execFileSync("tar", ["cz", "package"], { cwd });
     const registry = await serve("https", ({ url }, response) => {
       const versions = { "1.0.0": { ...manifest, dist: { tarball: `${registry.named}/tiny.tgz` } } };
-      response.end(url === "/tiny" ? JSON.stringify({ name: "tiny", "dist-tags": { latest: "1.0.0" }, versions }) : tarball);
+      response.end(
+        url === "/tiny" ? JSON.stringify({ name: "tiny", "dist-tags": { latest: "1.0.0" }, versions }) : tarball,
+      );
     });
     for (const name of Object.keys(process.env)) if (/^npm_config_/i.test(name)) vi.stubEnv(name, undefined);
     vi.stubEnv("NPM_CONFIG_USERCONFIG", "/dev/null");

@@ -1,5 +1,5 @@
 // What a container can tell of its own use.
-import { existsSync, readFileSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { CgroupCounts, type CgroupRoots, type Counts, locate } from "../../../src/backends/enforce/cgroup-counts.ts";
 import { type Member, memberOf, read, sumOf } from "../../../src/backends/enforce/processes.ts";
 

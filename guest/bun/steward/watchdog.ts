@@ -1,7 +1,7 @@
 // Looks at the container's limits from inside, between the turns of the steward's loop.
 import { growthOf } from "../../../src/backends/enforce/growth.ts";
 import { BUSY_INTERVAL, IDLE_INTERVAL, Inspector } from "../../../src/backends/enforce/inspector.ts";
-import { activityOf, } from "../../../src/backends/enforce/processes.ts";
+import { activityOf } from "../../../src/backends/enforce/processes.ts";
 import type { StewardSetup } from "../../../src/protocol/steward.ts";
 import { gauges } from "./gauges.ts";
 import { measure } from "./measure.ts";

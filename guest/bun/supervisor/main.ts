@@ -115,7 +115,8 @@ function handle(message: HostMessage, value: unknown): void {
   let answer: number | string | undefined;
   if (message.type === "listen") answer = relay.setUp(value as RelaySetup);
   if (message.type === "spawn") answer = start(message.process, value as Spawn);
-  if (message.type === "clear") killAllBut([...message.keep.map((id) => children.get(id)), ...early].map((kept) => kept?.pid));
+  if (message.type === "clear")
+    killAllBut([...message.keep.map((id) => children.get(id)), ...early].map((kept) => kept?.pid));
   if (message.type === "kill") {
     if (message.interrupt && child && child.exit >= 0) libc.kill(child.pid, SIGINT);
     killRun(child?.pid, message.run, message.spare === true, message.signal);

@@ -20,6 +20,7 @@ export type Attached = Stdio & { id: string; remove(): Promise<void> };
 
 const HEADER_BYTES = 8;
 const STDERR = 2;
+const LAST_OUTPUT_TIME = 1000;
 const MAX_COMPLAINT = 2000;
 /** No start takes this many seconds. */
 const ABANDONED_AFTER = 300;
@@ -52,6 +53,18 @@ function stdioOf(socket: Socket): Stdio {
   });
   socket.on("close", () => stream.destroy()).unref();
   return { stream: stream.on("error", () => {}), complaint: () => complaint }; // "close" follows an error.
+}
+
+/** The engine keeps the stdio of an ended container open for as long as some of its input is unread. */
+function closeAtExit(engine: Engine, id: string, stream: Duplex): void {
+  const waiting = engine.post(`/containers/${id}/wait`, "Connection: close").unref();
+  let answer = "";
+  waiting.on("error", () => {}); // If the engine has gone, the stream closes too.
+  waiting.on("data", (chunk) => {
+    answer += chunk;
+    if (/^\S+ 404|"StatusCode"/.test(answer)) setTimeout(() => stream.destroy(), LAST_OUTPUT_TIME).unref();
+  });
+  stream.once("close", () => waiting.destroy());
 }
 
 /** Resolves once it is gone, with its unnamed volumes. */
@@ -94,6 +107,7 @@ export async function startAttached(engine: Engine, settings: ContainerSettings,
   try {
     stdio = stdioOf(await engine.hijack(`/containers/${id}/attach?stream=1&stdin=1&stdout=1&stderr=1`));
     await engine.ask("POST", `/containers/${id}/start`);
+    if (!stdio.stream.destroyed) closeAtExit(engine, id, stdio.stream);
     return { ...stdio, id, remove };
   } catch (error) {
     await remove();

@@ -19,11 +19,16 @@ export type Info = {
 const CGROUPS = "Give the engine cgroups: a rootless one needs cgroup v2, with cpu, memory and pids delegated to it.";
 
 /** An engine without the cgroup drops the limit, with a warning at most. */
-export function refuseUnenforceable({ limits, mounts, files, commands }: SandboxSpec, info: Info): void {
+export function refuseUnenforceable({ limits, mounts, disk, files, commands }: SandboxSpec, info: Info): void {
   const needs = { memoryMb: info.MemoryLimit, processes: info.PidsLimit, cpus: info.CpuCfsQuota };
   for (const [limit, isEnforced] of Object.entries(needs)) {
     if (isEnforced || limits[limit as keyof typeof needs] === undefined) continue;
     throw new SpaceError("limit_unenforceable", `This engine cannot enforce limits.${limit}.`, CGROUPS);
+  }
+  if (commands?.allow && (disk || mounts.some(({ writable }) => writable))) {
+    const what = disk ? "a data folder's volumes" : "a writable mount";
+    const problem = `policy.commands.allow needs all that a space can write to be noexec, and Docker cannot make ${what} so.`;
+    throw new SpaceError("policy_unenforceable", problem, "Use policy.commands.deny, or the bubblewrap backend.");
   }
   if (process.platform === "win32" && mounts.some(({ writable }) => writable || files || commands)) {
     const problem = "On Windows a mount cannot be guarded, so it cannot be writable or have a file or command policy.";

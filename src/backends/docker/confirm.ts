@@ -36,13 +36,23 @@ function sameAs(source: string, stats: Stats): Expectation[1] {
 }
 
 /** To be made before the container starts. */
-export function expectationsOf({ user, tmpfs, disk, mounts, confinement }: Layout): Expectation[] {
+export function expectationsOf({ user, tmpfs, mounts, confinement }: Layout): Expectation[] {
   const expected: Expectation[] = [];
   const insist = (path: string, what: string, holds: (place: Place | undefined) => unknown, fix: string): void => {
     const problem = `This engine or runtime cannot make ${path} ${what}.`;
     expected.push([path, (place) => !holds(place) && new SpaceError("policy_unenforceable", problem, fix)]);
   };
   const guards = mountedGuards(confinement);
+  const noExec = [
+    ...tmpfs.keys(),
+    ...[...mounts, ...guards.filter(({ access }) => access === "writable")].map(({ target }) => target),
+  ];
+  for (const path of confinement.noExec ? noExec : []) {
+    const fix = "Use policy.commands.deny or another runtime, or pass the files in `files`.";
+    const isSafe = (place: Place | undefined): unknown =>
+      place?.mount?.includes("noexec") || (tmpfs.has(path) && place?.mount?.includes("ro"));
+    insist(path, "noexec, as policy.commands.allow needs", isSafe, fix);
+  }
   for (const { source, target, writable, stats } of mounts) {
     const mustWrite = writable && !guards.some((guard) => guard.target === target);
     const problem = `Cannot mount ${source}: the space runs as user ${user.uid}, whom the engine does not let ${mustWrite ? "write" : "read"} it.`;
@@ -76,18 +86,6 @@ export function expectationsOf({ user, tmpfs, disk, mounts, confinement }: Layou
       (place) => !(isCovered ? place?.isReadable : place?.isWritable),
       "Keep the folder on a case-sensitive volume, mount a narrower one, or lift the rule.",
     );
-  }
-  const noExec = [
-    ...[...tmpfs.keys(), ...disk.keys(), ...mounts.map(({ target }) => target)],
-    ...guards.flatMap(({ access, view, target }) =>
-      access === "writable" || (access === "readOnly" && view.kind === "mount") ? target : [],
-    ),
-  ];
-  for (const path of confinement.noExec ? noExec : []) {
-    const fix = "Use policy.commands.deny, or another runtime.";
-    const isSafe = (place: Place | undefined): unknown =>
-      place?.mount?.includes("noexec") || (tmpfs.has(path) && place?.mount?.includes("ro"));
-    insist(path, "noexec, as policy.commands.allow needs", isSafe, fix);
   }
   return expected;
 }

@@ -69,12 +69,18 @@ export class Engine {
     }
   }
 
-  /** A connection that the engine has turned into a raw stream. It is made by hand, as Bun's client cannot upgrade. */
-  async hijack(path: string): Promise<Socket> {
+  /** A request on a bare connection. Bun's client can neither upgrade one nor keep it from holding the process. */
+  post(path: string, headers: string): Socket {
     const { address, tls: keys } = this.endpoint;
     const socket = keys ? tls.connect({ ...address, ...keys }) : net.connect(address);
     if ("port" in address) socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_TIME);
-    socket.write(`POST ${path} HTTP/1.1\r\nHost: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\n\r\n`);
+    socket.write(`POST ${path} HTTP/1.1\r\nHost: docker\r\nContent-Length: 0\r\n${headers}\r\n\r\n`);
+    return socket;
+  }
+
+  /** A connection that the engine has turned into a raw stream. */
+  async hijack(path: string): Promise<Socket> {
+    const socket = this.post(path, "Connection: Upgrade\r\nUpgrade: tcp");
     // Nothing follows the head, as a container is attached to before it starts.
     const reading = new Promise<string>((resolve, reject) => {
       let head = "";

@@ -54,7 +54,12 @@ export class Images {
       this.#furnish(base, furnishing, tag),
     );
     const findings = JSON.parse(Config?.Labels?.[FINDINGS] ?? "");
-    return { id: Id, name: this.#name, findings, volumes: Object.keys(base.Config?.Volumes ?? {}).map((path) => posix.resolve("/", path)) };
+    return {
+      id: Id,
+      name: this.#name,
+      findings,
+      volumes: Object.keys(base.Config?.Volumes ?? {}).map((path) => posix.resolve("/", path)),
+    };
   }
 
   /** All that it holds, for a policy to be matched against. */

@@ -117,7 +117,7 @@ export function runtimesOf(image: string, { env, python }: Findings): Pick<Plan,
 
 export function describeImage(image: string, findings: Findings): Check[] {
   const { bun, python, hasRipgrep } = findings;
-  const lack = { fix: "Add ripgrep to it, which grep_file and list_directory need." };
+  const lack = { fix: "Add ripgrep to it, which grep_file and list_files need." };
   return [
     { name: "image", ok: true, detail: image, ...(!hasRipgrep && lack) },
     { name: "bun", ok: true, detail: bun },

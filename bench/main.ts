@@ -6,6 +6,7 @@ import { comparison as agent } from "./comparisons/agent.ts";
 import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
 import { containers, pods } from "./comparisons/footprint.ts";
+import { comparison as docker } from "./comparisons/docker.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
 import { history, storedRuns } from "./comparisons/history.ts";
 import { comparison as kubernetes } from "./comparisons/kubernetes.ts";
@@ -41,6 +42,7 @@ const comparisons = [
   agent,
   mcpServer,
   start,
+  docker,
   kubernetes,
   containers,
   pods,

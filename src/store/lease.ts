@@ -39,8 +39,8 @@ export class Lease extends EventEmitter<Events> {
   /** A new one after each lapse. */
   id = "";
   readonly length: number;
-  /** The addresses of the other replicas, by id. One that is starting has none. */
-  others = new Map<string, string | null>();
+  /** The ids of the other replicas, at the last renewal. */
+  others = new Set<string>();
   readonly #db: Database;
   readonly #settle: () => Promise<void>;
   readonly #closing = new AbortController();
@@ -181,8 +181,8 @@ export class Lease extends EventEmitter<Events> {
   async #list(): Promise<void> {
     const askedAt = performance.now();
     const others = this.#db.selectFrom("replicas").where("id", "!=", this.id);
-    const rows = await others.select(["id", "address", sql<boolean>`expires_at < ${NOW}`.as("hasExpired")]).execute();
-    this.others = new Map(rows.map(({ id, address }) => [id, address]));
+    const rows = await others.select(["id", sql<boolean>`expires_at < ${NOW}`.as("hasExpired")]).execute();
+    this.others = new Set(rows.map(({ id }) => id));
     this.emit("listed", askedAt);
     if (askedAt - this.#inTouchSince < this.length * COURTESY || !rows.some(({ hasExpired }) => hasExpired)) return;
     // One that froze inside a transaction keeps its lock until the database ends that.

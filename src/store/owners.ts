@@ -27,6 +27,12 @@ export class Owners {
     return found?.id ? { id: found.id, address: found.address } : null;
   }
 
+  /** Those that listen, as of now. */
+  otherReplicas(): Promise<Replica[]> {
+    const others = this.#db.selectFrom("replicas").where("id", "!=", this.#lease.id);
+    return others.where("address", "is not", null).select(["id", "address"]).execute();
+  }
+
   /** Gives its owner, which is this replica if it was free. */
   async take(subject: Subject): Promise<Replica | undefined> {
     for (;;) {

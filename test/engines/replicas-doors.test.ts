@@ -249,7 +249,7 @@ test("passing a request on gets round no key and no Host check, and happens at m
 });
 
 test("a replica that gives another's address is named, and nothing goes round in circles", async () => {
-  const own = await startReplicas(await postgres.database(), 1, { args: ["--lease", "4000"] });
+  const own = await startReplicas(await postgres.database(), 1);
   onTestFinished(() => own.close());
   const [right] = own.servers;
   const wrong = await own.add({ args: ["--advertise", `127.0.0.1:${right.port}`] });

@@ -29,12 +29,14 @@ export async function startPostgres({ isDurable = false } = {}) {
   let databases = 0;
 
   const postgres = {
+    pid: 0,
     socket: `${folder}/.s.PGSQL.5432`,
     urlOf: (name: string): string => `postgres://postgres@/${name}?host=${folder}`,
 
     async start(): Promise<void> {
       const settings = ["-k", folder, "-c", "listen_addresses=", "-c", `fsync=${isDurable}`];
       const child = spawn(program("postgres"), ["-D", "db", ...settings], { ...options, stdio: "pipe" });
+      postgres.pid = child.pid as number;
       const exited = once(child, "exit");
       stop = (signal) => {
         child.kill(signal);

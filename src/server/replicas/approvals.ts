@@ -29,12 +29,9 @@ async function ask(peers: Peers, replica: Replica, tenant: string): Promise<Know
 
 export async function allApprovals(service: SpaceService, peers: Peers, tenant: string): Promise<Approval[]> {
   const { store } = service;
-  const others = store.db
-    .selectFrom("replicas")
-    .select(["id", "address"])
-    .where("id", "!=", store.lease?.id ?? "");
+  const others = (await store.owners?.otherReplicas()) ?? [];
   // Of a replica that does not answer, what is stored is what will be left.
-  const asked = (await others.execute()).map((replica) => ask(peers, replica, tenant).catch(() => []));
+  const asked = others.map((replica) => ask(peers, replica, tenant).catch(() => []));
   const known = new Map((await Promise.all([approvalsInMemory(service, tenant), ...asked])).flat());
   const stored = (await store.runsThatAre("waiting", { tenant }))
     .filter((row) => !known.has(row.space_id))

@@ -74,7 +74,7 @@ export class Whereabouts {
   async find(subject: Subject, admit?: Work<unknown>["admit"]): Promise<Replica | undefined> {
     const { id, table } = subject;
     this.#lease.require();
-    const heir = this.#service.stopping.aborted ? this.#heir() : undefined;
+    const heir = this.#service.stopping.aborted ? await this.#heir() : undefined;
     if (heir && !isWorking(this.#users.get(id))) await this.#release(subject);
     else if (this.#leaving.has(id)) await this.#leaving.get(id);
     if (table === "spaces" ? this.#service.fleet.present.has(id) : this.#claims.has(id)) return this.#noteUse(subject);
@@ -105,10 +105,8 @@ export class Whereabouts {
     if (table === "claims") this.#claims.set(id, performance.now());
   }
 
-  #heir(): Replica | undefined {
-    const others = Array.from(this.#lease.others, ([id, address]) => ({ id, address })).filter(
-      ({ address }) => address,
-    );
+  async #heir(): Promise<Replica | undefined> {
+    const others = await this.#owners.otherReplicas();
     return others[Math.floor(Math.random() * others.length)];
   }
 

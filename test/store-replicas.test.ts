@@ -1,0 +1,104 @@
+// What PostgreSQL's store does for replicas. test/engines/ has the real servers.
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { addressOf } from "../src/server/replicas/address.ts";
+import { Snapshots } from "../src/spaces/snapshots.ts";
+import { Store } from "../src/store/store.ts";
+import { startPostgres } from "./store/postgres.ts";
+import { wireTo } from "./store/wire.ts";
+
+let postgres;
+beforeAll(async () => {
+  postgres = await startPostgres();
+}, 60_000);
+afterAll(() => postgres.close());
+
+async function newPlace() {
+  const [data, url] = [mkdtempSync(`${tmpdir()}/spaces-store-`), await postgres.database()];
+  onTestFinished(() => rmSync(data, { recursive: true }));
+  const open = async (database = url) => {
+    // So long that no renewal comes between.
+    const store = await Store.open(data, { database, lease: 600_000 });
+    onTestFinished(() => store.close().catch(() => {}));
+    return store;
+  };
+  return { data, url, open };
+}
+
+const SPACE = { table: "spaces", id: "s" } as const;
+const space = (id, { lease }) => ({
+  id,
+  tenant: "t",
+  created_at: 1,
+  expires_at: null,
+  disk: id,
+  sealed: "",
+  awake: 0,
+  owner: lease.id,
+});
+
+function learn(store, value) {
+  store.writer.add((rows) => rows.personal_data.push({ space_id: "s", sealed: store.sealer.seal([value]) }));
+  return store.writer.flush();
+}
+
+test("replicas that start together on an empty database get one schema and one key, and only one takes a space", async () => {
+  const { open } = await newPlace();
+  const stores = await Promise.all([open(), open(), open(), open()]);
+  expect(new Set(stores.map(({ sealer }) => sealer.fingerprint("a"))).size).toBe(1);
+  await stores[0].addSpace(space("s", stores[0]), {});
+  await stores.shift().close();
+  for (const subject of [SPACE, { table: "claims", id: "line" }]) {
+    const owners = await Promise.all(stores.map((store) => store.owners.take(subject)));
+    expect(stores.filter(({ lease }) => owners.every(({ id }) => id === lease.id))).toHaveLength(1);
+  }
+});
+
+test("the database refuses every write of a replica that was expelled and does not know it yet", async () => {
+  const { open } = await newPlace();
+  const [old, heir] = [await open(), await open()];
+  await old.addSpace(space("s", old), {});
+  await old.updateSpace("s", { expires_at: 2 ** 50 });
+  await learn(old, "in time");
+  expect((await heir.owners.take(SPACE)).id).toBe(old.lease.id);
+
+  await heir.db.deleteFrom("replicas").where("id", "=", old.lease.id).execute();
+  await expect(old.owners.take(SPACE)).rejects.toThrow("has lost its spaces");
+  expect((await heir.owners.take(SPACE)).id).toBe(heir.lease.id);
+  await expect(old.updateSpace("s", { expires_at: 1 })).rejects.toThrow("another replica");
+  await expect(old.removeSpace("s")).rejects.toThrow("another replica");
+  await expect(old.addSpace(space("new", old), {})).rejects.toThrow("has lost its spaces");
+  await expect(learn(old, "too late")).rejects.toThrow("has lost its spaces");
+  await old.writer.settle();
+  expect([await heir.countSpaces("t"), await heir.personalData("s")]).toEqual([1, ["in time"]]);
+});
+
+test("a commit whose answer was lost is not written again", async () => {
+  const { url, open } = await newPlace();
+  const wire = await wireTo(postgres, url);
+  const store = await open(wire.url);
+  wire.loseAnswerTo(/insert into "personal_data"/);
+  await expect(learn(store, "once")).rejects.toThrow(/PostgreSQL at 127.0.0.1:\d+\/spaces\d+ cannot be used/);
+  expect(await store.personalData("s")).toEqual(["once"]);
+  await learn(store, "next");
+  expect(await store.personalData("s")).toEqual(["once", "next"]);
+});
+
+test("a snapshot that another replica may be writing is not swept", async () => {
+  const { data, open } = await newPlace();
+  const store = await open();
+  mkdirSync(`${data}/snapshots`);
+  for (const name of ["fresh", "old"]) writeFileSync(`${data}/snapshots/${name}`, "");
+  utimesSync(`${data}/snapshots/old`, 0, 0);
+  await new Snapshots(store).sweep();
+  expect(readdirSync(`${data}/snapshots`)).toEqual(["fresh"]);
+});
+
+test("a replica's address is where it listens, unless it is given", () => {
+  expect(addressOf("http://10.1.2.3:80", undefined)).toBe("10.1.2.3:80");
+  expect(addressOf("http://0.0.0.0:7878", undefined)).toMatch(/^[1-9][\d.]+:7878$/);
+  expect(addressOf("http://[::]:7878", "node-1")).toBe("node-1:7878");
+  expect(addressOf("http://[::]:7878", "http://[fd00::1]:9/")).toBe("[fd00::1]:9");
+  expect(() => addressOf("http://[::]:7878", "https://node-1")).toThrow("HOST or HOST:PORT");
+});

@@ -20,6 +20,7 @@ import { comparison as browse } from "./comparisons/server/browse.ts";
 import { comparison as serverCrashes } from "./comparisons/server/crashes.ts";
 import { comparison as server } from "./comparisons/server/latency.ts";
 import { load as serverLoad, spaces as serverSpaces } from "./comparisons/server/load.ts";
+import { comparison as replicas } from "./comparisons/server/replicas.ts";
 import { comparison as start } from "./comparisons/start.ts";
 import { comparison as tokens } from "./comparisons/tokens.ts";
 import { comparison as workspace } from "./comparisons/workspace.ts";
@@ -50,6 +51,7 @@ const comparisons = [
   serverLoad,
   serverSpaces,
   serverCrashes,
+  replicas,
   browse,
   history,
   storedRuns,

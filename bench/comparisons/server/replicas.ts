@@ -20,7 +20,9 @@ const figure = (work: string, ours: string, reference = ""): Line => ({ work, ou
 
 /** In milliseconds. */
 function cpuOf(pids: number[]): number {
-  const ticks = pids.flatMap((pid) => readFileSync(`/proc/${pid}/stat`, "latin1").split(") ")[1]?.split(" ").slice(11, 15) ?? []);
+  const ticks = pids.flatMap(
+    (pid) => readFileSync(`/proc/${pid}/stat`, "latin1").split(") ")[1]?.split(" ").slice(11, 15) ?? [],
+  );
   return (ticks.reduce((sum, each) => sum + Number(each), 0) * 1000) / TICKS_A_SECOND;
 }
 
@@ -32,12 +34,16 @@ async function growth(gauges: (() => number | Promise<number>)[], work: () => Pr
 }
 
 const WAL = "select pg_current_wal_lsn() - '0/0'";
-const sizeOf = (...tables: string[]): string => `select ${tables.map((name) => `pg_total_relation_size('${name}')`).join(" + ")}`;
+const sizeOf = (...tables: string[]): string =>
+  `select ${tables.map((name) => `pg_total_relation_size('${name}')`).join(" + ")}`;
 
 async function idle(ask: Ask, postgres: () => number): Promise<Line> {
   const [wal = 0, cpu = 0] = await growth([() => ask(WAL), postgres], () => sleep(SECONDS * 1000));
   const each = (total: number): string => (total / SECONDS / 2).toFixed(0);
-  return figure("What an idle replica asks of PostgreSQL", `${each(wal)} bytes of WAL and ${each(cpu)} ms of CPU a second`);
+  return figure(
+    "What an idle replica asks of PostgreSQL",
+    `${each(wal)} bytes of WAL and ${each(cpu)} ms of CPU a second`,
+  );
 }
 
 async function load(server: Served, ask: Ask, postgres: () => number): Promise<Line[]> {
@@ -94,7 +100,9 @@ async function measure(): Promise<Line[]> {
   const ask: Ask = async (query) => Number(Object.values((await postgres.query(url, query))[0])[0]);
   const postgresCpu = (): number => cpuOf([postgres.pid, ...descendants(postgres.pid)]);
   await using first = new Served(["--database", url]);
-  await using second = Object.assign(new Served(["--database", url, "--data", `${first.folder}/data`]), { key: first.key });
+  await using second = Object.assign(new Served(["--database", url, "--data", `${first.folder}/data`]), {
+    key: first.key,
+  });
   await Promise.all([first.start(), second.start()]);
 
   const lines = [await idle(ask, postgresCpu), await forwarding(first, second)];

@@ -353,7 +353,8 @@ describe.each(["legacy", "auto"])("an MCP client in the mode %s", (mode) => {
 describe("the command", () => {
   test.each([
     [() => ["--database", "mysql://ann:hunter2@localhost/db"], "cannot use a mysql database"],
-    [(home) => ["--database", `postgres://ann:hunter2@/db?host=${home}`], "/db cannot be used: connect ENOENT"],
+    [() => ["--database", "postgres://ann:hunter2#@localhost/db"], "percent-encoded"],
+    [() => ["--database", "host=localhost password=hunter2"], "is not a URL"],
     [() => ["--lease", "5000"], "are for replicas"],
     [() => ["--port", String(server.port)], "Name another --port"],
     [() => ["--data", server.data], "is in use"],

@@ -1,4 +1,5 @@
 import { existsSync, realpathSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { folderHolds } from "../host.ts";
 import { deferred } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
@@ -62,6 +63,18 @@ function sharingOf({ advertise, lease }: Flags, database: string | undefined): S
   );
 }
 
+/** A database often starts beside its servers. False if they are told to stop first. */
+async function awaitDatabase(url: string, stopping: Promise<unknown>): Promise<boolean> {
+  const { absenceOf } = await import("../store/postgres.ts");
+  for (let told: string | undefined; ; ) {
+    const cause = await absenceOf(url);
+    if (cause === undefined) return true;
+    if (cause !== told) log("error", "waiting_for_database", { cause });
+    told = cause;
+    if (await Promise.race([stopping, sleep(1000)])) return false;
+  }
+}
+
 /** The first signal begins the stop, and a second ends the grace. */
 function awaitSignals(): { first: Promise<string>; graceOf(time: number): AbortSignal } {
   const [first, second] = [deferred<string>(), new AbortController()];
@@ -96,6 +109,7 @@ export async function serve(flags: Flags): Promise<void> {
   // A tool's stray promise must not end everyone's spaces, and nor must a log that nobody reads any more.
   process.on("unhandledRejection", (error) => log("error", "unhandled", { error: Object(error).stack }));
   process.stderr.on("error", () => {});
+  if (database && !(await awaitDatabase(database, signals.first))) return flushLog();
 
   await withOptions(flags, async (options) => {
     const service = await SpaceService.open(options, {

@@ -1,5 +1,5 @@
 // PostgreSQL, made to behave as SQLite does where the queries could tell. Loaded only when it is used.
-import { Kysely, PostgresDialect, type PostgresPool } from "kysely";
+import { Kysely, PostgresDialect, type PostgresPool, sql } from "kysely";
 import pg from "pg";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { Expelled } from "./lease.ts";
@@ -12,6 +12,9 @@ const BEGIN = "begin; set local idle_in_transaction_session_timeout = 5000";
 const NUMBERS: number[] = [pg.types.builtins.INT8, pg.types.builtins.NUMERIC];
 /** The classes of error that are the server's state and not the query's fault: connection, rights, room, shutdown. */
 const SERVER_FAULT = /^(?:08|25|28|3D|42501|5[3578])/;
+
+/** It is down, starting or stopping, as against refusing this client. */
+class Away extends SpaceError {}
 
 /** Without the user and the password. */
 export function placeOf(url: string): string {
@@ -34,7 +37,8 @@ function explained(error: unknown, url: string): unknown {
   // Node tries each address of a name, and gives their errors together.
   const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error).replace(/\.$/, "");
   const fix = "Check that it is running, and that its URL is right.";
-  return new SpaceError("data_unavailable", `PostgreSQL at ${placeOf(url)} cannot be used: ${cause}.`, fix);
+  const isAway = error instanceof pg.DatabaseError ? error.code?.startsWith("57P") : !/password|SSL|cert/i.test(cause);
+  return new (isAway ? Away : SpaceError)("data_unavailable", `PostgreSQL at ${placeOf(url)} cannot be used: ${cause}.`, fix);
 }
 
 function explainingPool(pool: pg.Pool, url: string): PostgresPool {
@@ -71,4 +75,19 @@ export function postgres(url: string, queryTime = QUERY_TIME): Kysely<Tables> {
   // A connection that breaks is dropped, and its next query says why.
   pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
   return new Kysely({ dialect: new PostgresDialect({ pool: explainingPool(pool, url) }) });
+}
+
+/** Why it is away, or nothing if it answers. Any other fault is thrown. */
+export async function absenceOf(url: string): Promise<string | undefined> {
+  placeOf(url);
+  const db = postgres(url, CONNECT_TIME);
+  try {
+    await sql`select 1`.execute(db);
+    return undefined;
+  } catch (error) {
+    if (error instanceof Away) return error.message;
+    throw error;
+  } finally {
+    await db.destroy();
+  }
 }

@@ -182,6 +182,19 @@ test("a replica that is cut off inside a transaction holds the others up only fo
     .catch(() => {});
 });
 
+test("a server whose database is down at the start says why, and begins once it is up", async () => {
+  const own = await startPostgres();
+  onTestFinished(() => own.close());
+  const replicas = await replicasForTest(0, undefined, own);
+  await own.stop();
+  let waiting;
+  const starting = replicas.add({ onSpawn: (server) => (waiting = server) });
+  await expect.poll(() => waiting?.stderr).toMatch(/waiting_for_database.*PostgreSQL at .* connect ENOENT/);
+  await own.start();
+  expect((await (await spaceOn(await starting)).run("1 + 1")).result).toBe(2);
+  await expect(replicas.add({ database: own.urlOf("misspelt") })).rejects.toThrow('database "misspelt" does not exist');
+});
+
 test("a space whose creation lost its answer is not left behind", async () => {
   const replicas = await replicasForTest(0);
   const wire = await wireTo(postgres, replicas.database);

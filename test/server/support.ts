@@ -56,6 +56,7 @@ export async function startServer(given = {}) {
       Object.assign(server, { child, stdout: "", stderr: "" });
       exited = once(child, "exit");
       child.stderr.on("data", (text) => (server.stderr += text));
+      options.onSpawn?.(server);
       server.url = await new Promise((resolve, reject) => {
         child.stdout.on("data", (text) => {
           server.stdout += text;

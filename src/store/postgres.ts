@@ -38,7 +38,11 @@ function explained(error: unknown, url: string): unknown {
   const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error).replace(/\.$/, "");
   const fix = "Check that it is running, and that its URL is right.";
   const isAway = error instanceof pg.DatabaseError ? error.code?.startsWith("57P") : !/password|SSL|cert/i.test(cause);
-  return new (isAway ? Away : SpaceError)("data_unavailable", `PostgreSQL at ${placeOf(url)} cannot be used: ${cause}.`, fix);
+  return new (isAway ? Away : SpaceError)(
+    "data_unavailable",
+    `PostgreSQL at ${placeOf(url)} cannot be used: ${cause}.`,
+    fix,
+  );
 }
 
 function explainingPool(pool: pg.Pool, url: string): PostgresPool {

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { connect, tool } from "../../src/index.ts";
 import { takeTurn } from "../../src/store/database.ts";
 import { Store } from "../../src/store/store.ts";
-import { startReplicas } from "../server/replicas.ts";
+import { FOREIGN_LINES, SCRIBBLE, shell, startReplicas } from "../server/replicas.ts";
 import { KEY, spaceOn } from "../server/support.ts";
 import { startPostgres } from "../store/postgres.ts";
 import { wireTo } from "../store/wire.ts";
@@ -36,12 +36,7 @@ function clientFor(url) {
 }
 
 const isHealthy = async (server) => (await server.fetch("/health")).ok;
-const shell = async (server, { path }, command) => (await server.call("POST", `${path}/shell`, { command })).body;
 const UNTIL_GO = `while (!(await Bun.file("go").exists())) await Bun.sleep(10);`;
-const SCRIBBLE = { command: "while :; do echo >> scribbles; sleep 0.01; done" };
-/** Whether anything else writes to the file while this appends a hundred lines. */
-const FOREIGN_LINES =
-  "a=$(wc -l < scribbles); for i in {1..100}; do echo >> scribbles; sleep 0.005; done; echo $(($(wc -l < scribbles) - a - 100))";
 
 test("a killed replica's spaces go on elsewhere, with their files and approvals, and only its own leftovers are swept", async () => {
   const { servers, calls, url, diskOf, query } = await replicasForTest();

@@ -64,3 +64,10 @@ export async function startReplicas(database, count = 2, shared = {}) {
   await replicas.close();
   throw failed.reason;
 }
+
+export const shell = async (server, { path }, command) =>
+  (await server.call("POST", `${path}/shell`, { command })).body;
+export const SCRIBBLE = { command: "while :; do echo >> scribbles; sleep 0.01; done" };
+/** Whether anything else writes to the file while this appends a hundred lines. */
+export const FOREIGN_LINES =
+  "a=$(wc -l < scribbles); for i in {1..100}; do echo >> scribbles; sleep 0.005; done; echo $(($(wc -l < scribbles) - a - 100))";

@@ -8,7 +8,7 @@ import { Served } from "./served.ts";
 const SECONDS = 5;
 
 /** Keeps every space busy, and gives the runs a second. */
-export async function runsFor(seconds: number, server: Served, spaces: string[]): Promise<number> {
+async function runsFor(seconds: number, server: Served, spaces: string[]): Promise<number> {
   const end = performance.now() + seconds * 1000;
   let count = 0;
   const keepBusy = async (space: string): Promise<void> => {

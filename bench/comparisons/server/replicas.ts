@@ -6,14 +6,16 @@ import { startPostgres } from "../../../test/store/postgres.ts";
 import { type Comparison, type Line, median } from "../../comparison.ts";
 import { descendants } from "../../measure-memory.ts";
 import { time } from "../side-by-side.ts";
-import { runsFor } from "./load.ts";
 import { Served } from "./served.ts";
 
 const SECONDS = 4;
 const SPACES = 50;
+const WARM_UP = 3000;
+const RUNS = 5000;
 const REQUESTS = 1000;
 const TICKS_A_SECOND = 100;
 
+type Gauge = () => number | Promise<number>;
 type Ask = (query: string) => Promise<number>;
 
 const figure = (work: string, ours: string, reference = ""): Line => ({ work, ours, reference, target: "", met: true });
@@ -27,7 +29,7 @@ function cpuOf(pids: number[]): number {
 }
 
 /** By how much each gauge grows during the work. */
-async function growth(gauges: (() => number | Promise<number>)[], work: () => Promise<unknown>): Promise<number[]> {
+async function growth(gauges: Gauge[], work: () => Promise<unknown>): Promise<number[]> {
   const before = await Promise.all(gauges.map((gauge) => gauge()));
   await work();
   return Promise.all(gauges.map(async (gauge, index) => (await gauge()) - (before[index] as number)));
@@ -46,15 +48,32 @@ async function idle(ask: Ask, postgres: () => number): Promise<Line> {
   );
 }
 
-async function load(server: Served, ask: Ask, postgres: () => number): Promise<Line[]> {
+/** The runs a second, and by how much each gauge grows for a run. The replica's CPU time comes first. */
+async function keepBusy(server: Served, gauges: Gauge[] = []): Promise<[rate: number, each: number[]]> {
   const spaces = await Promise.all(Array.from({ length: SPACES }, () => server.create()));
-  await runsFor(SECONDS, server, spaces);
-  let rate = 0;
-  const gauges = [() => ask("select count(*) from events where type = 'run'"), () => cpuOf([server.pid]), postgres];
-  const [runs = 0, ...spent] = await growth([...gauges, () => ask(WAL)], async () => {
-    rate = await runsFor(SECONDS, server, spaces);
+  // By count, so that a slow machine too has compiled the hot code.
+  for (let round = 0; round < WARM_UP / SPACES; round++)
+    await Promise.all(spaces.map((space) => server.expect(space, "1", 1)));
+  let runs = 0;
+  const work = async (space: string): Promise<void> => {
+    while (runs < RUNS) await server.expect(space, `${++runs} + 1`, runs + 1);
+  };
+  let milliseconds = 0;
+  const spent = await growth([() => cpuOf([server.pid]), ...gauges], async () => {
+    milliseconds = await time(() => Promise.all(spaces.map(work)));
   });
-  const [replica = 0, database = 0, wal = 0] = spent.map((total) => total / runs);
+  return [Math.round((RUNS * 1000) / milliseconds), spent.map((total) => total / RUNS)];
+}
+
+async function onSqlite(): Promise<string> {
+  await using server = new Served();
+  const [rate, [cpu = 0]] = await keepBusy(await server.start());
+  return `${rate}, and ${cpu.toFixed(2)} ms (SQLite)`;
+}
+
+async function load(server: Served, ask: Ask, postgres: Gauge): Promise<Line[]> {
+  const reference = await onSqlite();
+  const [rate, [replica = 0, database = 0, wal = 0]] = await keepBusy(server, [postgres, () => ask(WAL)]);
   const stored = async (table: string, where = "true"): Promise<string> =>
     ((await ask(sizeOf(table))) / (await ask(`select count(*) from ${table} where ${where}`))).toFixed(0);
   const row = await ask("select avg(pg_column_size(spaces)) from spaces");
@@ -62,6 +81,7 @@ async function load(server: Served, ask: Ask, postgres: () => number): Promise<L
     figure(
       `Small runs a second on one replica, in ${SPACES} spaces`,
       `${rate}; each takes ${replica.toFixed(2)} ms of the replica's CPU and ${database.toFixed(2)} ms of PostgreSQL's`,
+      reference,
     ),
     figure(
       "Bytes in PostgreSQL",

@@ -282,10 +282,7 @@ describe.concurrent("a stored space", () => {
     const namespace = await newNamespace(onTestFinished);
     const options = namespace.options({ pool: 1, kubernetes: { collectAfter: 15_000 } });
     const data = newFolder();
-    const program = `import { findBun } from "../../src/backends/bubblewrap/programs.ts";
-import { startServer } from "../server/support.ts";
-import { startPostgres } from "../store/postgres.ts";
-import { connect, createSpaces } from "agent-spaces";
+    const program = `import { createSpaces } from "agent-spaces";
       const options = ${JSON.stringify(options)};
       await createSpaces({ ...options, pool: 0 }).create();
       const spaces = createSpaces({ ...options, data: "${data}" });
@@ -298,7 +295,9 @@ import { connect, createSpaces } from "agent-spaces";
       stdio: ["pipe", "pipe", "inherit"],
     });
     onTestFinished(() => void host.kill("SIGKILL"));
-    const id = String((await once(host.stdout, "data"))[0]).trim();
+    const [printed] = await Promise.race([once(host.stdout, "data"), once(host, "exit")]);
+    const id = String(printed).trim();
+    expect(host.exitCode).toBeNull();
     const deadlines = async () => (await namespace.get("jobs")).map(({ spec }) => spec.activeDeadlineSeconds > 15);
     await expect.poll(deadlines).toEqual([true, true]);
     expect(await namespace.pods()).toHaveLength(3);

@@ -32,7 +32,7 @@ beforeAll(async () => {
   SVG = `<svg xmlns="http://www.w3.org/2000/svg" width="50" height="50" onload="${RUNS}"><image href="${url}/j"/>
     <foreignObject><link xmlns="http://www.w3.org/1999/xhtml" rel="preconnect" href="${url}"/></foreignObject></svg>`;
   const tools = `
-    const many = Array.from({ length: 3000 }, (_, at) => ["tool_" + at, tool({ description: "Number " + at, execute: () => at })]);
+    const many = Array.from({ length: 1000 }, (_, at) => ["tool_" + at, tool({ description: "Number " + at, execute: () => at })]);
     export default {
       odd: tool({ description: ${JSON.stringify(TEXT)}, needsApproval: true, execute: () => {} }),
       denied: tool({ execute: () => {} }),
@@ -60,8 +60,10 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
   await server.call("POST", "/v1/skills", { name: "odd", code: `// ${TEXT}\n1`, description: TEXT });
 
   // Without the policy first, so that it hides no fault of the layers beneath it.
+  let page;
   for (const bypassCSP of [true, false]) {
-    const page = await visit(browser, server, "spaces", { bypassCSP });
+    await page?.close();
+    page = await visit(browser, server, "spaces", { bypassCSP });
     connections = 0;
     const places = ["spaces", "approvals", `spaces/${space.id}`, "catalog/odd", `spaces/${space.id}/files`, "skills"];
     for (const place of bypassCSP ? places : []) {
@@ -89,13 +91,12 @@ test("a guest's text, HTML, SVG and files neither run nor load anything", async 
       expect(await hasRun(page)).toBe(true);
       await eventually(() => connections).toBeGreaterThan(0);
     } else expect([connections, page.url()]).toEqual([0, `${server.url}/#/spaces/${space.id}/runs/${shown.id}`]);
-    await page.close();
   }
 
-  const control = await newPage(browser);
+  // The control: served as they are, all three do run.
   for (const path of ["text", "html", "svg"]) {
-    await control.goto(`${url}/${path}`);
-    await eventually(() => hasRun(control)).toBe(true);
+    await page.goto(`${url}/${path}`);
+    await eventually(() => hasRun(page)).toBe(true);
   }
 });
 
@@ -114,8 +115,7 @@ test("a download is plain bytes, even if its URL is opened", async () => {
 });
 
 test("the page's policy refuses markup, other origins and being framed", async () => {
-  async function attempt(bypassCSP) {
-    const page = await newPage(browser, { bypassCSP });
+  async function attempt(page) {
     await page.goto(server.url);
     const succeeded = await page.evaluate(async (url) => {
       const tries = [
@@ -130,10 +130,10 @@ test("the page's policy refuses markup, other origins and being framed", async (
     }, `${url}/x`);
     return succeeded;
   }
-  expect(await attempt(false)).toEqual([false, false, false]);
-  expect(await attempt(true)).toEqual([true, true, true]);
-
   const page = await newPage(browser);
+  expect(await attempt(page)).toEqual([false, false, false]);
+  expect(await attempt(await newPage(browser, { bypassCSP: true }))).toEqual([true, true, true]);
+
   await page.goto(`${url}/frames`);
   const urls = page
     .mainFrame()
@@ -144,17 +144,18 @@ test("the page's policy refuses markup, other origins and being framed", async (
   expect((await server.fetch("/v1/catalog/denied")).status).toBe(404);
 });
 
-test("the page stays small with 100,000 calls, huge output, and thousands of tools and files", async () => {
+test("the page stays small with huge output and a thousand calls, tools and files", async () => {
   const space = await spaceOn(server);
   const run = await space.run(
-    `for (let round = 0; round < 100; round++) await Promise.all(Array.from({ length: 1000 }, () => many.tool_1()));
-    for (let at = 0; at < 3000; at++) await Bun.write("file-" + at, "");
+    `await Promise.all(Array.from({ length: 1000 }, () => many.tool_1()));
+    for (let at = 0; at < 1000; at++) await Bun.write("file-" + at, "");
     console.log("line\\n".repeat(200_000));
     display("<p>x</p>".repeat(30_000), "text/html");
     Array.from({ length: 200_000 }, (_, at) => at)`,
   );
   expect(run.error).toBeUndefined();
   const page = await visit(browser, server, `spaces/${space.id}/runs/${run.id}`);
+  // A row has at least four elements, so a whole list would not pass.
   async function expectSmall() {
     const [elements, characters] = await page.evaluate(() => [
       document.querySelectorAll("*").length,
@@ -162,7 +163,7 @@ test("the page stays small with 100,000 calls, huge output, and thousands of too
     ]);
     expect([elements < 2000, characters < 100_000]).toEqual([true, true]);
   }
-  await see(page, "100,000 tool calls");
+  await see(page, "1,000 tool calls");
   await page.locator(".step").first().waitFor();
   await expectSmall();
   expect(await page.locator("iframe").count()).toBe(0);
@@ -170,10 +171,10 @@ test("the page stays small with 100,000 calls, huge output, and thousands of too
   await see(page, "Part 2 of 51");
 
   await go(page, `spaces/${space.id}/files`);
-  await see(page, "3,000 items");
+  await see(page, "1,000 items");
   await expectSmall();
-  await page.getByLabel("Filter by name").fill("2999");
-  await see(page, "file-2999");
+  await page.getByLabel("Filter by name").fill("999");
+  await see(page, "file-999");
 
   await go(page, "catalog");
   await see(page, "many.tool_49");

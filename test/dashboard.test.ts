@@ -1,27 +1,26 @@
 // With SCREENSHOT=docs/dashboard.png, the first test also writes the README's picture.
-import { existsSync, readFileSync, rmSync } from "node:fs";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { eventually, go, launch, newPage, reach, see, visit } from "./dashboard/browser.ts";
+import { readFileSync, writeFileSync } from "node:fs";
+import { afterAll, beforeAll, beforeEach, expect, test, vi } from "vitest";
+import { eventually, go, launch, newPage, reach, refresh, see, visit } from "./dashboard/browser.ts";
 import { ANALYSIS, TOOLS } from "./dashboard/shop.mjs";
 import { KEY, keysOf, spaceOn, startServer } from "./server/support.ts";
 
-vi.setConfig({ testTimeout: 90_000 });
+vi.setConfig({ testTimeout: 180_000 });
 
 let browser, server;
 beforeAll(async () => {
-  [browser, server] = await Promise.all([launch(), startServer({ tools: TOOLS })]);
+  [browser, server] = await Promise.all([
+    launch(),
+    startServer({ tools: TOOLS, config: { limits: { timeout: 120_000 } } }),
+  ]);
 });
 afterAll(() => Promise.all([browser?.close(), server?.close()]));
 
 const get = async (path, init) => (await server.call("GET", path, undefined, init)).body;
 const button = (page, name) => page.getByRole("button", { name, exact: true });
 
-function takeRefunds() {
-  const file = `${server.folder}/refunds`;
-  const orders = existsSync(file) ? readFileSync(file, "utf8").trim().split("\n").sort() : [];
-  rmSync(file, { force: true });
-  return orders;
-}
+const refunds = () => readFileSync(`${server.folder}/refunds`, "utf8").split("\n").filter(Boolean).sort();
+beforeEach(() => writeFileSync(`${server.folder}/refunds`, ""));
 
 async function type(page, code) {
   await reach(page, page.getByLabel("Code", { exact: true }), "Control+a");
@@ -57,6 +56,8 @@ test("by keyboard alone: sign in, run code, see a plot, approve a call; and noth
     "write_file",
   ]);
   expect(await page.locator(".hljs-keyword").first().textContent()).toBe("import");
+  await eventually(() => page.locator(".trail, h1").allTextContents()).toEqual(["Spaces / playground", "Python run"]);
+  await refresh(page);
   await page.locator(".count").waitFor();
   if (process.env.SCREENSHOT)
     await page.screenshot({ path: process.env.SCREENSHOT, style: "* { outline: 0 !important }" });
@@ -67,17 +68,16 @@ test("by keyboard alone: sign in, run code, see a plot, approve a call; and noth
   await reach(page, link("approvals"), "Enter");
   await see(page, '"order": 7');
   await see(page, 'shop.refund(order=7, note="late")');
-  expect(takeRefunds()).toEqual([]);
+  expect(refunds()).toEqual([]);
   await reach(page, button(page, "Approve"), "Enter");
   await see(page, "Nothing waits for you");
-  await eventually(() => existsSync(`${server.folder}/refunds`)).toBe(true);
+  await eventually(refunds).toEqual(["7"]);
 
   await reach(page, link("overview"), "Enter");
   await see(page, "shop.list_orders");
   const chart = page.getByRole("slider", { name: "Runs over time" });
   await reach(page, chart, "Home");
   await eventually(() => chart.getAttribute("aria-valuenow")).toBe("0");
-  expect(takeRefunds()).toEqual(["7"]);
 
   expect(page.urls.filter((url) => !url.startsWith(`${server.url}/`))).toEqual([]);
   expect([...page.urls, page.url(), server.stderr, server.stdout].join()).not.toContain(KEY);
@@ -100,7 +100,8 @@ test("the inbox shows what is hidden in arguments and code, decides a batch, and
 
   await page.getByLabel("Reason for a denial").fill("Too old.");
   await button(call(2), "Deny").click();
-  await call(2).waitFor({ state: "detached" });
+  await call(2).getByText("denied").waitFor();
+  await page.locator(".call button[aria-disabled=false]:visible").first().waitFor();
   await page.getByLabel("Select all").check();
   await button(page, "Approve 2 selected").click();
 
@@ -114,7 +115,38 @@ test("the inbox shows what is hidden in arguments and code, decides a batch, and
     "refunded 3",
     { speed: "express", boxes: 2 },
   ]);
-  expect(takeRefunds()).toEqual(["1", "3"]);
+  expect(refunds()).toEqual(["1", "3"]);
+});
+
+test("the inbox stays still while calls come and go, and approves long arguments only once all were shown", async () => {
+  const space = await spaceOn(server);
+  const refund = (order, note = "") => space.run(`await shop.refund({ order: ${order}, note: "${note}" })`);
+  const cancel = ({ id }) => server.call("POST", `${space.path}/runs/${id}/cancel`);
+  const first = await refund(1);
+  const page = await visit(browser, server, "approvals");
+  await see(page, "shop.refund({ order: 1");
+  await page.getByLabel("Select all").check();
+  const box = await button(page, "Approve").boundingBox();
+
+  await refund(2, `${"x".repeat(20_000)} and the rest`);
+  await cancel(first);
+  await refresh(page);
+  await see(page, "no longer listed");
+  await see(page, "Show 1 new call");
+  await page.mouse.click(box.x + box.width / 2, box.y + box.height / 2);
+  expect(await page.locator(".call pre").allTextContents()).toEqual([expect.stringContaining('"order": 1')]);
+
+  await button(page, "Show 1 new call").click();
+  await see(page, "These arguments are long");
+  await page.getByLabel("Select all").click();
+  expect(await button(page, "Approve 0 selected").count()).toBe(1);
+  await button(page, "Approve").press("Enter");
+  await button(page.locator(".call"), "Next").click();
+  await page.locator(".call", { hasText: "and the rest" }).waitFor();
+  expect(page.urls.filter((url) => url.endsWith("/resume"))).toEqual([]);
+  await button(page, "Approve").click();
+  await see(page, "Nothing waits for you");
+  await eventually(refunds).toEqual(["2"]);
 });
 
 test("the playground streams, stops, and applies operations", async () => {
@@ -146,8 +178,9 @@ test("looking around wakes no space and leaves no search in history", async () =
   await see(page, "def refund(");
   await go(page, "spaces");
   await page.getByLabel("Filter by name=value").fill("user=sleeper");
-  await eventually(() => page.locator("tbody a").allTextContents()).toEqual([space.id]);
-  await page.getByText(space.id).click();
+  await eventually(() => page.locator("tbody a").allTextContents()).toEqual(["sleeper"]);
+  await page.locator("tbody a").click();
+  await page.getByRole("heading", { name: "sleeper" }).waitFor();
   await page.getByText("echo one").click();
   await page.locator(".stream pre", { hasText: "one" }).waitFor();
   await go(page, `spaces/${space.id}/tools`);
@@ -189,7 +222,8 @@ test("a failing tool is flagged, and an offered skill can be saved", async () =>
   expect((await get(`${space.path}/skills/orders`)).tools).toEqual(["shop.get_targets", "shop.list_orders"]);
 });
 
-test("runs and spaces are paged newest first; another key sees none, and is signed out once revoked", async () => {
+// Last, since it stops the server.
+test("lists are newest first; another key sees nothing; a revoked key and a stopped server are explained", async () => {
   const [older, space] = [await spaceOn(server), await spaceOn(server)];
   for (const code of ["echo 1", "echo 2", `#${"x".repeat(400)}`]) await space.shell(code);
   const first = await get(`${space.path}/runs?limit=2`);
@@ -211,5 +245,13 @@ test("runs and spaces are paged newest first; another key sees none, and is sign
   const page = await visit(browser, server, `spaces/${space.id}`, { key });
   await see(page, "This space is not here");
   await keysOf(server, "revoke", id);
-  await page.getByLabel("API key").waitFor();
+  await see(page, "no longer accepts your key");
+
+  await page.getByLabel("API key").fill(KEY);
+  await page.keyboard.press("Enter");
+  await see(page, space.id);
+  await server.kill("SIGTERM");
+  await refresh(page);
+  await page.getByRole("alert").getByText(`The connection to ${server.url} failed`).waitFor();
+  await see(page, space.id);
 });

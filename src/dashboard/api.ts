@@ -6,6 +6,7 @@ import type { Decisions } from "../protocol/approvals.ts";
 export type Paged<Item> = { items: Item[]; next: string | null };
 
 const KEY = "agent-spaces-key";
+const REFUSED = "agent-spaces-refused";
 const RETRY_FOR = 3000;
 const REFUSAL_TIME = 1000;
 
@@ -19,20 +20,26 @@ const httpFor = (apiKey: string): Http => new Http(new URL(".", location.href), 
 
 export const isSignedIn = (): boolean => storedKey() !== null;
 
+/** The server ended the last session, and not the person. */
+export const wasRefused = (): boolean => sessionStorage.getItem(REFUSED) !== null;
+
 export async function signIn(key: string, remembers: boolean): Promise<void> {
   await new Api(httpFor(key)).json("GET", "/spaces", { query: { limit: 1 }, isSingle: true, isPlain: true });
+  sessionStorage.removeItem(REFUSED);
   (remembers ? localStorage : sessionStorage).setItem(KEY, key);
 }
 
 /** The reload leaves nothing of this key's data in memory. */
-export function signOut(): void {
+export function signOut(isRefused = false): void {
   localStorage.removeItem(KEY);
   sessionStorage.clear();
+  if (isRefused) sessionStorage.setItem(REFUSED, "");
   location.reload();
 }
 
 function signOutIfRefused(error: unknown): unknown {
-  if (Object(error).code === "unauthorized") signOut();
+  // With no key left, the person has signed out in another tab, or a refusal has been noted already.
+  if (Object(error).code === "unauthorized") signOut(isSignedIn() || wasRefused());
   return error;
 }
 

@@ -49,13 +49,21 @@ export function useLoad<Value>(
   return state;
 }
 
-/** One page of a list of the REST API. Another query starts at the first. */
-export function usePages<Page extends Paged<unknown>>(path: string, query: Query, every?: number): [Load<Page>, Turns] {
+/** One page of a list of the REST API, with the cursor that gave it. Another query starts at the first. */
+export function usePages<Page extends Paged<unknown>>(
+  path: string,
+  query: Query,
+  every?: number,
+): [Load<Page & { cursor: string | undefined }>, Turns] {
   const list = JSON.stringify([path, query]);
   const [place, setPlace] = useState({ list, cursors: [] as string[] });
   const cursors = place.list === list ? place.cursors : [];
   const cursor = cursors.at(-1);
-  const load = useLoad(() => get<Page>(path, { ...query, cursor }), [list, cursor], every);
+  const load = useLoad(
+    async () => ({ ...(await get<Page>(path, { ...query, cursor })), cursor }),
+    [list, cursor],
+    every,
+  );
   const next = load.value?.next;
   const turnTo = (cursors: string[]) => () => setPlace({ list, cursors });
   const back = cursor === undefined ? undefined : turnTo(cursors.slice(0, -1));

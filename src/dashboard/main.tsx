@@ -67,7 +67,7 @@ function Frame() {
             </a>
           ))}
         </nav>
-        <button type="button" class="quiet" onClick={signOut}>
+        <button type="button" class="quiet" onClick={() => signOut()}>
           <Icon name="leave" /> Sign out
         </button>
       </header>

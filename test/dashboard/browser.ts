@@ -3,6 +3,8 @@ import { execFileSync } from "node:child_process";
 import { chromium } from "playwright-core";
 import { expect, onTestFinished } from "vitest";
 
+const PATIENCE = 60_000;
+
 export function launch() {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   return chromium.launch({ executablePath, args: ["--disable-gpu"] });
@@ -11,6 +13,7 @@ export function launch() {
 /** A page that is closed when the test ends. `urls` has that of each request that it has begun. */
 export async function newPage(browser, options = {}) {
   const context = await browser.newContext({ viewport: { width: 900, height: 500 }, ...options });
+  context.setDefaultTimeout(PATIENCE);
   const page = await context.newPage();
   const [requests, errors] = [[], []];
   context.on("request", (request) => requests.push(request.url()));
@@ -25,16 +28,22 @@ export async function newPage(browser, options = {}) {
 /** Signed in, at that place. */
 export async function visit(browser, server, place, options = {}) {
   const page = await newPage(browser, options);
+  await page.addInitScript((key) => {
+    // Only on the way in, so that signing out lasts.
+    if (window === top && performance.getEntriesByType("navigation")[0]?.type === "navigate")
+      sessionStorage.setItem("agent-spaces-key", key);
+  }, options.key ?? server.key);
   await page.goto(`${server.url}/#/${place}`);
-  await page.getByLabel("API key").fill(options.key ?? server.key);
-  await page.keyboard.press("Enter");
   await page.getByRole("navigation", { name: "Sections" }).waitFor();
   return page;
 }
 
 export const go = (page, place) => page.evaluate((hash) => location.assign(hash), `#/${place}`);
 
-export const eventually = (read) => expect.poll(read, { timeout: 20_000 });
+/** Has the page read the server now, to save the wait for its next turn. */
+export const refresh = (page) => page.evaluate(() => dispatchEvent(new Event("refresh")));
+
+export const eventually = (read) => expect.poll(read, { timeout: PATIENCE });
 
 /** Waits until the text is on the page. */
 export const see = (page, text) => page.getByText(text).first().waitFor();

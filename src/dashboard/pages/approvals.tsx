@@ -1,35 +1,23 @@
 import type { ComponentChildren } from "preact";
 import type { Approval } from "../../protocol/approvals.ts";
-import type { SpaceInfo } from "../../protocol/queries.ts";
-import { get, type Paged, pathOf } from "../api.ts";
-import { LIVE, useLoad, usePages } from "../hooks.ts";
+import type { Paged } from "../api.ts";
+import { LIVE, usePages } from "../hooks.ts";
 import { Inbox, MOST_SHOWN } from "../parts/decisions.tsx";
 import { Card, Empty, Loaded, Page, Pager, When } from "../parts/layout.tsx";
+import { SpaceLink } from "../parts/space-name.tsx";
 import { linkTo } from "../route.ts";
 import { describeProgram, ProgramCode, useProgram } from "./run.tsx";
-import { Labels } from "./spaces.tsx";
 
 function WaitingRun({ spaceId, runId, children }: { spaceId: string; runId: string; children: ComponentChildren }) {
   const code = useProgram({ spaceId, runId });
-  const { value: space } = useLoad(() => get<SpaceInfo>(pathOf("spaces", spaceId)), [spaceId]);
   const note = (
     <>
-      {space && <Labels of={space} most={3} />}
-      <a class="mono" href={linkTo("spaces", spaceId)}>
-        {spaceId}
-      </a>
       {code.value && <When time={code.value.startedAt} />}
+      <a href={linkTo("spaces", spaceId, "runs", runId)}>Open the run</a>
     </>
   );
   return (
-    <Card
-      title={
-        <a class="mono" href={linkTo("spaces", spaceId, "runs", runId)}>
-          {runId}
-        </a>
-      }
-      note={note}
-    >
+    <Card title={<SpaceLink id={spaceId} />} note={note}>
       <div class="waiting">
         <div class="stream">
           <h3>{code.value ? describeProgram(code.value) : "code"}</h3>
@@ -56,8 +44,9 @@ export function Approvals() {
   return (
     <Page title="Approvals" about="Calls that wait for a decision, with exactly what each tool will get.">
       <Loaded load={load}>
-        {({ items }) => (
+        {({ items, cursor }) => (
           <Inbox
+            key={cursor}
             approvals={items}
             empty={empty}
             around={({ spaceId, runId }, calls) => (

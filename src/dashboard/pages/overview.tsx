@@ -19,7 +19,7 @@ function Figures({ stats: { runs, searches, tokens, skills } }: { stats: Stats }
     [
       "Tokens kept out",
       compact(tokens.keptOut),
-      tokens.shown > 0 ? `${percent(tokens.keptOutRate)} of what tools returned` : "The toolkit showed nothing",
+      tokens.shown > 0 ? `${percent(tokens.keptOutRate)} of what tools returned` : "No model was shown any",
     ],
     [
       "Search hit rate",

@@ -10,6 +10,7 @@ import { Code, Editor } from "../parts/code.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { Card, Choice, Empty, Loaded, Page, Problem, Status } from "../parts/layout.tsx";
 import { RunReport, useRun } from "../parts/run-report.tsx";
+import { nameOf } from "../parts/space-name.tsx";
 import { label, PART_LENGTH, readable } from "../parts/text.tsx";
 import { linkTo } from "../route.ts";
 import { type Mode, SAMPLES } from "../samples.ts";
@@ -68,13 +69,14 @@ function Streamed({ text }: { text: string }) {
 
 function SpaceChoice({ value, onChange }: { value: string; onChange(id: string): void }) {
   const { value: recent } = useLoad(() => get<Paged<SpaceInfo>>("/spaces", { order: "desc", limit: 50 }), [value]);
-  const ids = new Set([...(recent?.items ?? []).map(({ id }) => id), ...(value ? [value] : [])]);
+  const names = new Map((recent?.items ?? []).map((space) => [space.id, `${nameOf(space)} (${space.id.slice(-4)})`]));
+  if (value && !names.has(value)) names.set(value, label(value));
   return (
     <select aria-label="Space" value={value} onChange={(event) => onChange(event.currentTarget.value)}>
       <option value="">A new space, kept for a day</option>
-      {[...ids].map((id) => (
+      {[...names].map(([id, name]) => (
         <option key={id} value={id}>
-          {label(id)}
+          {name}
         </option>
       ))}
     </select>

@@ -5,6 +5,7 @@ import { type Load, useAction, useLoad } from "../hooks.ts";
 import { Code } from "../parts/code.tsx";
 import { Card, Loaded, Notice, Page, Problem, When } from "../parts/layout.tsx";
 import { RunReport, useRun } from "../parts/run-report.tsx";
+import { SpaceLink } from "../parts/space-name.tsx";
 import { label } from "../parts/text.tsx";
 import { isOver } from "../parts/timeline.tsx";
 import { linkTo } from "../route.ts";
@@ -29,7 +30,7 @@ export function RunPage({ spaceId, runId }: RunPlace) {
   const { act, error } = useAction();
   const trail = (
     <>
-      <a href={linkTo("spaces")}>Spaces</a> / <a href={linkTo("spaces", spaceId)}>{label(spaceId)}</a>
+      <a href={linkTo("spaces")}>Spaces</a> / <SpaceLink id={spaceId} />
     </>
   );
   const cancel = load.value && !isOver(load.value) && (
@@ -41,13 +42,19 @@ export function RunPage({ spaceId, runId }: RunPlace) {
       Cancel the run
     </button>
   );
-  const about = code.value && (
-    <>
-      Started <When time={code.value.startedAt} />
-    </>
+  const about = (
+    <div class="row">
+      {code.value && (
+        <span>
+          Started <When time={code.value.startedAt} />
+        </span>
+      )}
+      <code>{label(runId)}</code>
+    </div>
   );
+  const title = code.value ? `${LANGUAGE_NAMES[code.value.language]} run` : "Run";
   return (
-    <Page title={label(runId)} trail={trail} about={about} actions={cancel}>
+    <Page title={title} trail={trail} about={about} actions={cancel}>
       <Problem error={error} />
       <Loaded load={load}>
         {(run) => (

@@ -1,7 +1,7 @@
 import { useRef } from "preact/hooks";
-import { signIn } from "../api.ts";
+import { signIn, wasRefused } from "../api.ts";
 import { useAction } from "../hooks.ts";
-import { Brand, Problem } from "../parts/layout.tsx";
+import { Brand, Notice, Problem } from "../parts/layout.tsx";
 
 const REFUSED = "The server does not know this key. Check that all of it was copied, and that it is not revoked.";
 
@@ -29,6 +29,9 @@ export function SignIn({ onDone }: { onDone(): void }) {
           <h1>Sign in</h1>
           <p class="about">See what your agents run, and decide what waits.</p>
         </div>
+        {wasRefused() && !error && (
+          <Notice>You were signed out, since the server no longer accepts your key. It may have been revoked.</Notice>
+        )}
         <label class="field">
           API key
           <input ref={key} type="password" autocomplete="current-password" required autofocus />

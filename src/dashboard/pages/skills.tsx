@@ -1,24 +1,18 @@
 import type { Skill } from "../../protocol/skills.ts";
-import { api, get, type Paged, pathOf } from "../api.ts";
+import { get, type Paged, pathOf } from "../api.ts";
 import { LANGUAGE_NAMES } from "../format.ts";
 import { useAction, useLoad, usePages } from "../hooks.ts";
 import { Code } from "../parts/code.tsx";
+import { DeleteButton } from "../parts/delete-button.tsx";
 import { Offers } from "../parts/insights.tsx";
 import { Card, Empty, Loaded, Page, Problem, Status, Warnings } from "../parts/layout.tsx";
 import { Picker } from "../parts/picker.tsx";
 import { label, marked, Text } from "../parts/text.tsx";
-import { goTo, linkTo } from "../route.ts";
+import { linkTo } from "../route.ts";
 
 function SkillDetail({ name }: { name: string }) {
   const load = useLoad(() => get<Skill>(pathOf("skills", name)), [name]);
   const { act, error } = useAction();
-  const remove = () =>
-    confirm(`Delete the skill ${label(name)} with its earlier versions?`) &&
-    act(() =>
-      api()
-        .json("DELETE", pathOf("skills", name))
-        .then(() => goTo("skills")),
-    );
   return (
     <Loaded load={load}>
       {({ status, problems, description, tools, usage, code, language, version, instructions }) => (
@@ -30,9 +24,12 @@ function SkillDetail({ name }: { name: string }) {
             note={
               <>
                 <Status of={status} />
-                <button type="button" class="danger" onClick={remove}>
-                  Delete
-                </button>
+                <DeleteButton
+                  section="skills"
+                  name={name}
+                  act={act}
+                  question={`Delete the skill ${label(name)} with its earlier versions?`}
+                />
               </>
             }
           >

@@ -1,16 +1,16 @@
 import { useState } from "preact/hooks";
 import type { Program } from "../../protocol/browse.ts";
-import type { SpaceInfo } from "../../protocol/queries.ts";
-import { api, get, type Paged, pathOf, post } from "../api.ts";
+import { api, type Paged, pathOf, post } from "../api.ts";
 import { duration, LANGUAGE_NAMES } from "../format.ts";
 import { LIVE, useAction, useLoad, usePages } from "../hooks.ts";
 import { Code } from "../parts/code.tsx";
+import { DeleteButton } from "../parts/delete-button.tsx";
 import { Files } from "../parts/files.tsx";
 import { Card, Choice, Empty, Loaded, Page, Pager, Problem, Status, Table, When } from "../parts/layout.tsx";
+import { Labels, nameOf, useSpace } from "../parts/space-name.tsx";
 import { label } from "../parts/text.tsx";
 import { goTo, linkTo } from "../route.ts";
 import { DECLARED_IN } from "./catalog.tsx";
-import { Labels } from "./spaces.tsx";
 
 const TABS = ["runs", "files", "tools"];
 
@@ -66,7 +66,7 @@ function Tools({ id }: { id: string }) {
 }
 
 export function SpacePage({ id, tab = "runs", path }: { id: string; tab: string | undefined; path: string[] }) {
-  const load = useLoad(() => get<SpaceInfo>(pathOf("spaces", id)), [id], LIVE);
+  const load = useSpace(id, LIVE);
   const { act, error, isBusy } = useAction();
   const space = load.value;
   const wake = () => act(() => post(pathOf("spaces", id, "fs", "stat"), { path: "/workspace" }));
@@ -76,13 +76,6 @@ export function SpacePage({ id, tab = "runs", path }: { id: string; tab: string 
     goTo("spaces", id);
     void act(() => post(pathOf("spaces", id, "sleep")));
   }
-  const remove = () =>
-    confirm("Delete this space with its files? This cannot be undone.") &&
-    act(() =>
-      api()
-        .json("DELETE", pathOf("spaces", id))
-        .then(() => goTo("spaces")),
-    );
 
   const about = space && (
     <div class="row">
@@ -95,6 +88,7 @@ export function SpacePage({ id, tab = "runs", path }: { id: string; tab: string 
           Expires <When time={space.expiresAt} />
         </span>
       )}
+      <code>{space.id}</code>
       <Labels of={space} />
     </div>
   );
@@ -108,9 +102,12 @@ export function SpacePage({ id, tab = "runs", path }: { id: string; tab: string 
           Sleep
         </button>
       )}
-      <button type="button" class="danger" onClick={remove}>
-        Delete
-      </button>
+      <DeleteButton
+        section="spaces"
+        name={id}
+        act={act}
+        question="Delete this space with its files? This cannot be undone."
+      />
     </>
   );
   const files =
@@ -127,7 +124,7 @@ export function SpacePage({ id, tab = "runs", path }: { id: string; tab: string 
   const isGone = Object(load.error).code === "space_not_found";
   return (
     <Page
-      title={label(id)}
+      title={space ? nameOf(space) : "Space"}
       trail={<a href={linkTo("spaces")}>Spaces</a>}
       about={!isGone && about}
       actions={!isGone && actions}

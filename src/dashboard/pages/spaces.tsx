@@ -3,22 +3,8 @@ import type { SpaceInfo } from "../../protocol/queries.ts";
 import { type Paged, post } from "../api.ts";
 import { LIVE, useAction, usePages } from "../hooks.ts";
 import { Card, Empty, Loaded, Page, Pager, Problem, Search, Status, Table, When } from "../parts/layout.tsx";
-import { label } from "../parts/text.tsx";
+import { Labels, nameOf } from "../parts/space-name.tsx";
 import { goTo, linkTo } from "../route.ts";
-
-export function Labels({ of, most = Infinity }: { of: SpaceInfo; most?: number }) {
-  const entries = Object.entries(of.metadata);
-  return (
-    <span class="tags">
-      {entries.slice(0, most).map(([name, value]) => (
-        <span key={name} class="tag clip">
-          {label(name, 40)}=<b>{label(value, 80)}</b>
-        </span>
-      ))}
-      {entries.length > most && <span class="tag">+{entries.length - most}</span>}
-    </span>
-  );
-}
 
 export function Spaces() {
   const [filter, setFilter] = useState("");
@@ -55,14 +41,17 @@ export function Spaces() {
           ) : (
             <Card>
               <Table
-                columns={["Space", "State", "~Metadata", "~>Created", "~>Expires"]}
+                columns={["Space", "State", "~Metadata", "~Id", "~>Created", "~>Expires"]}
                 rows={items.map((space) => [
                   space.id,
-                  <a key="id" class="entry mono" href={linkTo("spaces", space.id)}>
-                    {space.id}
+                  <a key="name" class="entry" href={linkTo("spaces", space.id)}>
+                    <span class="clip">{nameOf(space)}</span>
                   </a>,
                   <Status key="state" of={space.state} />,
                   <Labels key="labels" of={space} most={3} />,
+                  <code key="code" class="note">
+                    {space.id}
+                  </code>,
                   <When key="created" time={space.createdAt} />,
                   space.expiresAt === null ? <span class="note">never</span> : <When time={space.expiresAt} />,
                 ])}

@@ -1,80 +1,58 @@
-// Calls that wait, each with its exact arguments. A decision names only calls that are on the page.
+// Calls that wait. A decision names only calls that are on the page, and the page does not change by itself.
 import { type ComponentChildren, Fragment } from "preact";
-import { useMemo, useRef, useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Approval, Verdict } from "../../protocol/approvals.ts";
 import { decide, get, type Paged, pathOf } from "../api.ts";
-import { asJson } from "../format.ts";
+import { asJson, plural } from "../format.ts";
 import { LIVE, useAction, useLoad } from "../hooks.ts";
-import { Code } from "./code.tsx";
-import { Card, focusHeading, Loaded, Notice, Problem } from "./layout.tsx";
-import { answerIn, QuestionFields } from "./question.tsx";
-import { label, marked, PART_LENGTH, Text } from "./text.tsx";
+import { Card, focusHeading, Loaded, Problem } from "./layout.tsx";
+import { PART_LENGTH } from "./text.tsx";
+import { WaitingCall } from "./waiting-call.tsx";
 
 export const MOST_SHOWN = 50;
-/** Each token is an element, and a page has many calls. */
-const MOST_HIGHLIGHTED = 1000;
 
-function byRun(approvals: Approval[]): Approval[][] {
-  const runs = new Map<string, Approval[]>();
-  for (const one of approvals) {
-    const key = one.spaceId + one.runId;
+function byRun(listed: Listed[]): Listed[][] {
+  const runs = new Map<string, Listed[]>();
+  for (const one of listed) {
+    const key = one.approval.spaceId + one.approval.runId;
     runs.set(key, [...(runs.get(key) ?? []), one]);
   }
   return [...runs.values()];
 }
 
-/** A second click would land on whatever has moved into the place of the first. */
-const ignoreRepeat = (event: MouseEvent): void => {
-  if (event.detail < 2) return;
-  event.preventDefault();
-  event.stopPropagation();
-};
+type Listed = { approval: Approval; isSeen: boolean; verdict?: "approved" | "denied" };
 
-type CallProps = {
-  approval: Approval;
-  isChosen: boolean;
-  isBusy: boolean;
-  onChoose(): void;
-  onDecide(verdict: Verdict): void;
-};
-
-function WaitingCall({ approval: { id, tool, input, question }, isChosen, isBusy, onChoose, onDecide }: CallProps) {
-  const json = useMemo(() => asJson(input), [id]);
-  function approve(event: SubmitEvent): void {
-    event.preventDefault();
-    const content = question?.schema && answerIn(event.currentTarget as HTMLFormElement, question.schema);
-    onDecide({ approved: true, content });
+/**
+ * The calls on the page. One that goes keeps its place, and one that arrives waits to be asked for, so that a click
+ * never lands on another call than the one that was read. The list is renewed once nothing in it could be aimed at.
+ */
+function useSteady(approvals: Approval[]) {
+  const list = useRef(new Map<string, Listed>());
+  const [, setTurn] = useState(0);
+  const redraw = (): void => setTurn((turn) => turn + 1);
+  const entryOf = (approval: Approval): Listed =>
+    list.current.get(approval.id) ?? { approval, isSeen: asJson(approval.input).length <= PART_LENGTH };
+  function renew(): void {
+    list.current = new Map(approvals.map((one) => [one.id, entryOf(one)]));
   }
-  return (
-    <form class="call" onSubmit={approve} aria-label={`Call to ${label(tool)}`}>
-      <header class="row">
-        <label class="check">
-          {/* Outside the form, where Enter would approve. A question needs an answer of its own. */}
-          <input type="checkbox" form="none" disabled={Boolean(question)} checked={isChosen} onChange={onChoose} />
-          <code>{label(tool)}</code>
-        </label>
-        <div class="row" onClickCapture={ignoreRepeat}>
-          <button type="button" aria-disabled={isBusy} onClick={() => onDecide({ approved: false })}>
-            Deny
-          </button>
-          <button type="submit" class="primary" aria-disabled={isBusy}>
-            {question ? "Answer" : "Approve"}
-          </button>
-        </div>
-      </header>
-      {json.length > PART_LENGTH && (
-        <Notice>These arguments are long. Only one part of them is shown at a time.</Notice>
-      )}
-      {input === undefined && <p class="none">No arguments.</p>}
-      {input !== undefined &&
-        (json.length > MOST_HIGHLIGHTED ? (
-          <Text text={json} name="arguments.json" show={marked} />
-        ) : (
-          <Code code={json} language="json" />
-        ))}
-      {question && <QuestionFields question={question} />}
-    </form>
-  );
+  const waiting = new Set(approvals.map(({ id }) => id));
+  const fateOf = ({ approval, verdict }: Listed) =>
+    waiting.has(approval.id) ? undefined : (verdict ?? "no longer listed");
+  if (approvals.length === 0 || [...list.current.values()].every((one) => one.verdict && fateOf(one))) renew();
+  return {
+    fateOf,
+    listed: [...list.current.values()],
+    arrived: approvals.filter(({ id }) => !list.current.has(id)).length,
+    note(entry: Listed, change: Partial<Listed>): void {
+      Object.assign(entry, change);
+      redraw();
+    },
+    showArrived(): void {
+      renew();
+      redraw();
+      focusHeading();
+    },
+  };
 }
 
 type InboxProps = {
@@ -87,21 +65,18 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
   const [chosenIds, setChosen] = useState<string[]>([]);
   const [reason, setReason] = useState("");
   const { act, error, isBusy } = useAction();
-  // What arrives goes last, so that nothing moves under a pointer that is about to approve.
-  const order = useRef<string[]>([]);
-  const byId = new Map(approvals.map((one) => [one.id, one]));
-  order.current = [...new Set([...order.current.filter((id) => byId.has(id)), ...byId.keys()])];
-  const shown = order.current.map((id) => byId.get(id) as Approval);
-  const plain = shown.filter(({ question }) => !question);
-  const chosen = plain.filter(({ id }) => chosenIds.includes(id));
+  const { listed, arrived, fateOf, note, showArrived } = useSteady(approvals);
+  const plain = listed.filter((one) => one.isSeen && !one.approval.question && !fateOf(one));
+  const chosen = plain.filter(({ approval }) => chosenIds.includes(approval.id));
 
-  async function settle(some: Approval[], given: Verdict): Promise<void> {
-    if (some.length === 0 || isBusy) return;
+  async function settle(some: Listed[], given: Verdict): Promise<void> {
+    if (some.length === 0 || isBusy || some.some(fateOf)) return;
     const verdict = given.approved || !reason ? given : { ...given, reason };
-    const decideRun = (calls: Approval[]): Promise<void> => {
-      const { spaceId, runId } = calls[0] as Approval;
-      return decide(spaceId, runId, Object.fromEntries(calls.map(({ id }) => [id, verdict])));
-    };
+    async function decideRun(calls: Listed[]): Promise<void> {
+      const { spaceId, runId } = (calls[0] as Listed).approval;
+      await decide(spaceId, runId, Object.fromEntries(calls.map(({ approval }) => [approval.id, verdict])));
+      for (const one of calls) note(one, { verdict: given.approved ? "approved" : "denied" });
+    }
     focusHeading();
     await act(() => Promise.all(byRun(some).map(decideRun)));
     setReason("");
@@ -110,26 +85,43 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
   const toggle = (id: string): void =>
     setChosen(chosenIds.includes(id) ? chosenIds.filter((other) => other !== id) : [...chosenIds, id]);
   const isAll = plain.length > 0 && chosen.length === plain.length;
-  const callsOf = (calls: Approval[]) =>
+  const batchButton = (verb: string, approved: boolean) => (
+    <button
+      type="button"
+      class={approved ? "primary" : undefined}
+      aria-disabled={isBusy || chosen.length === 0}
+      onClick={() => settle(chosen, { approved })}
+    >
+      {verb} {chosen.length} selected
+    </button>
+  );
+  const callsOf = (calls: Listed[]) =>
     calls.map((one) => (
       <WaitingCall
-        key={one.id}
-        approval={one}
+        key={one.approval.id}
+        approval={one.approval}
+        fate={fateOf(one)}
         isBusy={isBusy}
         isChosen={chosen.includes(one)}
-        onChoose={() => toggle(one.id)}
+        isSeen={one.isSeen}
+        onSeen={() => note(one, { isSeen: true })}
+        onChoose={() => toggle(one.approval.id)}
         onDecide={(verdict) => settle([one], verdict)}
       />
     ));
   return (
     <>
       <Problem error={error} />
-      {shown.length === 0 ? (
+      {listed.length === 0 ? (
         empty
       ) : (
         <div class="batch row">
           <label class="check">
-            <input type="checkbox" checked={isAll} onChange={() => setChosen(isAll ? [] : plain.map(({ id }) => id))} />
+            <input
+              type="checkbox"
+              checked={isAll}
+              onChange={() => setChosen(isAll ? [] : plain.map(({ approval }) => approval.id))}
+            />
             Select all
           </label>
           <input
@@ -139,28 +131,20 @@ export function Inbox({ approvals, around, empty }: InboxProps) {
             onInput={(event) => setReason(event.currentTarget.value)}
           />
           <div class="row">
-            <button
-              type="button"
-              aria-disabled={isBusy || chosen.length === 0}
-              onClick={() => settle(chosen, { approved: false })}
-            >
-              Deny {chosen.length} selected
-            </button>
-            <button
-              type="button"
-              class="primary"
-              aria-disabled={isBusy || chosen.length === 0}
-              onClick={() => settle(chosen, { approved: true })}
-            >
-              Approve {chosen.length} selected
-            </button>
+            {batchButton("Deny", false)}
+            {batchButton("Approve", true)}
           </div>
         </div>
       )}
-      {byRun(shown).map((calls) => {
-        const first = calls[0] as Approval;
+      {byRun(listed).map((calls) => {
+        const first = (calls[0] as Listed).approval;
         return <Fragment key={first.spaceId + first.runId}>{around(first, callsOf(calls))}</Fragment>;
       })}
+      {arrived > 0 && (
+        <button type="button" class="primary arrived" onClick={showArrived}>
+          Show {plural(arrived, "new call")}
+        </button>
+      )}
     </>
   );
 }

@@ -1,6 +1,6 @@
 // What pages are made of.
 import type { ComponentChildren } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useLayoutEffect } from "preact/hooks";
 import { abridge, messageOf } from "../../protocol/errors.ts";
 import { fromNow } from "../format.ts";
 import type { Load, Turns } from "../hooks.ts";
@@ -21,9 +21,12 @@ type PageProps = Children & { title: string } & Partial<Record<"trail" | "about"
 export function Page({ title, trail, about, actions, children }: PageProps) {
   useEffect(() => {
     document.title = `${title} · Agent Spaces`;
+  }, [title]);
+  // Once and at once: later, it would take the focus from someone who has begun to use the keyboard.
+  useLayoutEffect(() => {
     scrollTo(0, 0);
     focusHeading();
-  }, [title]);
+  }, []);
   return (
     <>
       <header class="top">
@@ -94,6 +97,8 @@ const TONES: Record<string, string> = {
   completed: "good",
   awake: "good",
   ok: "good",
+  approved: "good",
+  denied: "bad",
   running: "busy",
   waiting: "warn",
   outdated: "warn",

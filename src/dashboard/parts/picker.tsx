@@ -1,6 +1,6 @@
 // A list beside what is chosen from it. A narrow window has room for one of them.
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Turns } from "../hooks.ts";
 import { linkTo } from "../route.ts";
 import { Pager } from "./layout.tsx";
@@ -19,7 +19,7 @@ export function Picker({ section, items, turns, chosen, detail }: PickerProps) {
   const shown = chosen ?? items[0]?.name;
   const pane = useRef<HTMLDivElement>(null);
   // Otherwise the keyboard would have to pass the rest of the list.
-  useEffect(() => void (chosen && pane.current?.focus()), [chosen]);
+  useLayoutEffect(() => void (chosen && pane.current?.focus()), [chosen]);
   return (
     <div class={chosen ? "picker has-chosen" : "picker"}>
       <nav class="card" aria-label={section}>

@@ -1,6 +1,6 @@
 // Text that someone else wrote. It only ever becomes text nodes, and only a part of it at a time.
 import type { ComponentChildren } from "preact";
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import { UNSEEN, visible } from "../../protocol/visible.ts";
 import { download } from "../download.ts";
 import { usePart } from "../hooks.ts";
@@ -34,10 +34,16 @@ export function marked(text: string): ComponentChildren[] {
   return [...pieces, text.slice(from)];
 }
 
-type TextProps = { text: string; name?: string; show?(part: string): ComponentChildren };
+/** `onSeen` hears that the last part was reached, or that all were downloaded. */
+type TextProps = { text: string; name?: string; show?(part: string): ComponentChildren; onSeen?(): void };
 
-export function Text({ text, name = "text.txt", show = readable }: TextProps) {
+export function Text({ text, name = "text.txt", show = readable, onSeen }: TextProps) {
   const [part, turns] = usePart(text, PART_LENGTH);
+  useLayoutEffect(() => void (turns.on || onSeen?.()), [!turns.on]);
+  function save(): void {
+    download(name, text);
+    onSeen?.();
+  }
   return (
     <>
       {useMemo(
@@ -48,7 +54,7 @@ export function Text({ text, name = "text.txt", show = readable }: TextProps) {
       )}
       {part.length < text.length && (
         <div class="parts row">
-          <button type="button" onClick={() => download(name, text)}>
+          <button type="button" onClick={save}>
             Download all
           </button>
           <Pager turns={turns} />

@@ -249,9 +249,12 @@ test("lists are newest first; another key sees nothing; a revoked key and a stop
 
   await page.getByLabel("API key").fill(KEY);
   await page.keyboard.press("Enter");
-  await see(page, space.id);
+  await see(page, "echo 2");
   await server.kill("SIGTERM");
   await refresh(page);
-  await page.getByRole("alert").getByText(`The connection to ${server.url} failed`).waitFor();
-  await see(page, space.id);
+  await eventually(() => page.locator(".notice").count()).toBe(2);
+  expect(await page.getByRole("alert").allTextContents()).toEqual([
+    expect.stringContaining(`The connection to ${server.url} failed`),
+  ]);
+  await see(page, "echo 2");
 });

@@ -57,7 +57,7 @@ export function Suggestions() {
   const { value, error } = useInsights();
   return (
     <>
-      {Object(error).code !== "connection_failed" && <Problem error={error} />}
+      <Problem error={error} />
       {value?.failingTools.slice(0, MOST_SHOWN).map(({ name, calls, failures, commonestError }) => (
         <Notice key={name}>
           <p>

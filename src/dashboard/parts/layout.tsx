@@ -62,15 +62,17 @@ export const Empty = ({ icon, title, children }: Children & { icon: IconName; ti
   </div>
 );
 
-export const Notice = ({ tone = "warn", children }: Children & { tone?: "warn" | "bad" }) => (
-  <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : "note"}>
+export const Notice = ({ tone = "warn", children }: Children & { tone?: "warn" | "bad" | "bad lost" }) => (
+  <div class={`notice ${tone}`} role={tone === "warn" ? "note" : "alert"}>
     <Icon name="warning" />
     <div>{children}</div>
   </div>
 );
 
 export const Problem = ({ error }: { error: unknown }) =>
-  error === undefined ? null : <Notice tone="bad">{abridge(messageOf(error))}</Notice>;
+  error === undefined ? null : (
+    <Notice tone={Object(error).code === "connection_failed" ? "bad lost" : "bad"}>{abridge(messageOf(error))}</Notice>
+  );
 
 const MOST_WARNINGS = 10;
 

@@ -222,6 +222,18 @@ test("a failing tool is flagged, and an offered skill can be saved", async () =>
   expect((await get(`${space.path}/skills/orders`)).tools).toEqual(["shop.get_targets", "shop.list_orders"]);
 });
 
+test("a long program that waits is given whole, with tokens for its personal data", async () => {
+  async function programWith(options) {
+    const space = await spaceOn(server, options);
+    const { id } = await space.run(`${"// Padding.\n".repeat(2000)}shop.refund({ order: 1, note: "ann@example.com" })`);
+    const { code } = await get(`${space.path}/runs/${id}/program`);
+    await server.call("DELETE", space.path);
+    return code.slice(-50);
+  }
+  expect(await programWith({})).toContain('note: "ann@example.com"');
+  expect(await programWith({ pii: "output" })).toContain('note: "[EMAIL_1]"');
+});
+
 // Last, since it stops the server.
 test("lists are newest first; another key sees nothing; a revoked key and a stopped server are explained", async () => {
   const [older, space] = [await spaceOn(server), await spaceOn(server)];

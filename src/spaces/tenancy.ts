@@ -82,6 +82,11 @@ export class Tenancy {
     return this.#papers.request;
   }
 
+  /** As history would show it: with placeholders for secrets, and tokens for personal data. */
+  redact(text: string): string {
+    return this.#inside.gate.shield.textsToModel(text);
+  }
+
   /** Throws on a replica whose lease has lapsed since it took the space. */
   readonly requireOwned = (): void => this.#grounds.store?.lease?.require(this.#row.owner ?? "");
 

@@ -34,7 +34,7 @@ export function spaceRoutes(service: SpaceService): Route[] {
   });
   return [
     ...runRoutes(under, feeds, service),
-    ...programRoutes(under, service.store),
+    ...programRoutes(under, service),
     ...fileRoutes(under, feeds),
     ...processRoutes(under, feeds),
     ...knowledgeRoutes(under),

@@ -4,8 +4,8 @@ import { parkedIn } from "../../../spaces/durable/parked.ts";
 import { runNotFound } from "../../../spaces/runs.ts";
 import type { Space } from "../../../spaces/space.ts";
 import { findProgram, listPrograms, type ProgramRow } from "../../../store/programs.ts";
-import type { Store } from "../../../store/store.ts";
 import { wellFormed } from "../../../toolkit/shorten.ts";
+import type { SpaceService } from "../../service.ts";
 import { cursorAt, pageOf, pageQuery, pageSchema, placeOf } from "../paging.ts";
 import type { Route } from "../route.ts";
 import type { SpaceRoute } from "./space-route.ts";
@@ -29,7 +29,7 @@ async function noteQuestions(space: Space, rows: ProgramRow[]): Promise<void> {
   for (const row of running) if (asking.has(row.id)) row.status = "waiting";
 }
 
-export const programRoutes = (under: SpaceRoute, store: Store): Route[] => [
+export const programRoutes = (under: SpaceRoute, { store, fleet }: SpaceService): Route[] => [
   under(
     {
       method: "GET",
@@ -63,7 +63,8 @@ export const programRoutes = (under: SpaceRoute, store: Store): Route[] => [
       // Whoever approves must see what padding has pushed past the cut. The record for a replay has it.
       if (row.status !== "waiting" || !program.code.endsWith("…")) return program;
       const waiting = await store.findRun(space.id, row.id);
-      return waiting?.sealed ? { ...program, code: parkedIn(waiting, store).job.code } : program;
+      const whole = waiting?.sealed && fleet.present.get(space.id)?.redact(parkedIn(waiting, store).job.code);
+      return whole ? { ...program, code: whole } : program;
     },
   ),
 ];

@@ -1,4 +1,5 @@
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { createSpaces } from "../src/index.ts";
 import { emptyRollup, fold, sumRollups } from "../src/protocol/rollup.ts";
 import { ALL_TIME, DAY, MINUTE, SPANS } from "../src/protocol/steps.ts";
 import { eventRow } from "../src/spaces/durable/rows.ts";
@@ -6,6 +7,7 @@ import { openDatabase } from "../src/store/database.ts";
 import { StoredHistory } from "../src/store/history.ts";
 import { appendEvents } from "../src/store/history-append.ts";
 import { onEachDatabase } from "./store/databases.ts";
+import { folder } from "./support.ts";
 
 const call = (n, time = Date.now(), runId = "r") => ({
   ...{ type: "call", tool: `tool${n % 7}`, ok: n % 5 > 0, duration: n % 50, bytes: n, time, runId },
@@ -17,6 +19,19 @@ const append = (db, events, tenant) => db.transaction().execute((inside) => appe
 async function prune(history, retention) {
   for await (const _ of history.prune("t", { maxAge: DAY, maxEvents: 1e6, spared: () => [], ...retention }));
 }
+
+test("a program that ends before the first pruning prunes as it closes", async () => {
+  const data = folder();
+  const db = await openDatabase(data);
+  onTestFinished(() => db.destroy());
+  await append(db, [call(1, 1), call(2)]);
+  vi.useFakeTimers({ toFake: ["Date", "setTimeout", "clearTimeout"] });
+  onTestFinished(() => vi.useRealTimers());
+  const spaces = createSpaces({ data, pool: 0 });
+  await spaces.list();
+  await spaces.close();
+  expect(await new StoredHistory(db).read("t", { limit: 10 })).toMatchObject([{ bytes: 2 }]);
+});
 
 onEachDatabase(({ kind, newPlace }) => {
   async function connect(place) {

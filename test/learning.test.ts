@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { connect, createSpaces, mcp, openapi, tool } from "../src/index.ts";
 import { Fleet } from "../src/spaces/fleet.ts";
 import { Spaces } from "../src/spaces/spaces.ts";
@@ -71,6 +71,42 @@ describe("search", () => {
   });
 });
 
+test("with embed, use lifts what meaning alone had found, and leaves other meanings in their order", async () => {
+  const topics = [/mail|letter|notify/, /channel|notify/, /issue|bug/, /address|person/, /draft/];
+  const embed = (texts) => texts.map((text) => [...topics.map((topic) => Number(topic.test(text))), 0.1]);
+  const space = await spacesFor().create({ tools: office, embed });
+  const first = async (query) => (await space.tools.search(query, { ...NAMES, record: false }))[0];
+  expect([await first("notify"), await first("bug")]).toEqual(["sendMail", "fileTicket"]);
+  await teach(space, "notify", "await postChat()");
+  await teach(space, "zendesk team", "await fileTicket()");
+  expect([await first("notify"), await first("zendesk")]).toEqual(["postChat", "fileTicket"]);
+  expect([await first("bug"), await first("letter"), await first("sendMail")]).toEqual([
+    "fileTicket",
+    "sendMail",
+    "sendMail",
+  ]);
+  expect(await first("look up the address of a person in the team")).toBe("findContact");
+});
+
+test("a search reads history only after what could have taught it something, and then only what is new", async () => {
+  const fleet = new Fleet({ python: PYTHON, pool: 0, data: folder() });
+  onTestFinished(() => fleet.close());
+  const space = await new Spaces(fleet).create({ tools: office });
+  const flood = "await Promise.all(Array.from({ length: 600 }, () => postChat()))";
+  await space.run(flood);
+  const now = vi.spyOn(Date, "now").mockReturnValue(Date.now());
+  onTestFinished(() => now.mockRestore());
+  await space.tools.search("channel");
+  const read = vi.spyOn(fleet.chronicle, "read");
+  expect(await space.tools.search("qqq")).toEqual([]);
+  await space.tools.recommend();
+  expect(read).not.toHaveBeenCalled();
+  await space.run(flood.replace("postChat", "fileTicket"));
+  expect(await space.tools.search("qqq", NAMES)).toEqual(["fileTicket"]);
+  const events = read.mock.settledResults.flatMap(({ value }) => value);
+  expect(events.filter(({ tool }) => tool === "postChat")).toEqual([]);
+});
+
 describe("recommendations", () => {
   test("follow what a space called last, within a run and from one run to the next", async () => {
     const spaces = spacesFor();
@@ -120,7 +156,7 @@ describe("recommendations", () => {
 });
 
 describe("skill offers", () => {
-  test("come after three successes, can be saved and run, and end once the skill is used", async () => {
+  test("come after three successes, can be saved and run, and end once a skill is saved", async () => {
     const spaces = spacesFor();
     const space = await spaces.create({ tools: office });
     await repeat(space, BOTH, 2);
@@ -132,12 +168,21 @@ describe("skill offers", () => {
     expect(others).toEqual([]);
     expect(offer).toMatchObject({ tools: ["findContact", "sendMail"], runs: 3, skill: { code: BOTH } });
     expect(await space.skills.save(offer.skill)).toMatchObject({ status: "ok", tools: offer.tools });
+    expect((await spaces.insights()).skillOffers).toEqual([]);
     expect(
       (await space.run(`await execute_code((await load_skill("${offer.skill.name}")).code)`)).calls
         .map(({ tool }) => tool)
         .slice(-2),
     ).toEqual(offer.tools);
-    expect((await spaces.insights()).skillOffers).toEqual([]);
+    expect(await space.tools.skillOffer(offer.tools)).toBeNull();
+  });
+
+  test("outlast the saving of a skill that calls only some of the tools, and do not take its name", async () => {
+    const spaces = spacesFor();
+    const space = await spaces.create({ tools: office });
+    await repeat(space, BOTH);
+    await space.skills.save({ name: "find_contact_then_send_mail", code: "await sendMail()" });
+    expect((await spaces.insights()).skillOffers).toMatchObject([{ skill: { name: "find_contact_then_send_mail_1" } }]);
   });
 
   test.each([
@@ -303,4 +348,7 @@ test("on a server, each key learns alone", async () => {
   expect(JSON.parse((await cli("--data", server.data, "--key-id", OWN_KEY, "--json")).stdout)).toEqual(
     await mine.insights(),
   );
+
+  await server.call("POST", "/v1/skills", (await mine.insights()).skillOffers[0].skill);
+  expect([(await mine.insights()).skillOffers, (await mine.stats()).skills.saved]).toEqual([[], 1]);
 });

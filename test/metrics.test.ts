@@ -44,7 +44,7 @@ beforeAll(async () => {
   const names = Array.from({ length: 130 }, (_, n) => `E${String.fromCharCode(97 + (n % 26), 97 + n / 26)}Error`);
   await Promise.all(names.map((name) => theirs.run(`throw Object.assign(new Error(), { name: "${name}" })`)));
   await spaces.close();
-});
+}, 120_000);
 afterAll(() => server.close());
 
 test("a key's metrics count what its runs did", async () => {

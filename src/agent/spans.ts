@@ -1,7 +1,9 @@
 // The spans of a turn, of its requests to the model, and of what the model asks for. They never carry messages: only
 // a space can hide its secrets and personal data, and a prompt has not passed one.
+
+import { errorClass } from "../protocol/error-class.ts";
 import type { Run } from "../protocol/run.ts";
-import { Activity, errorClass, isTracing, type Opening, STATUS, toolOpening } from "../telemetry/activity.ts";
+import { Activity, isTracing, type Opening, STATUS, toolOpening } from "../telemetry/activity.ts";
 import type { Attributes } from "../telemetry/api.ts";
 import type { Step } from "./ai-types.ts";
 import type { Settings } from "./options.ts";

@@ -1,7 +1,8 @@
 // A space's audit trail: what is recorded of each thing that happens.
-import type { CallEvent, Happening, HistoryEvent, RunEvent, SkillEvent } from "../protocol/history.ts";
+import type { CallEvent, Happening, HistoryEvent, RunEvent } from "../protocol/history.ts";
 import type { HistoryQuery } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
+import type { Skill } from "../protocol/skills.ts";
 import { type Entry, readEntry, Shelves } from "./history-shelves.ts";
 import type { Tally } from "./pii/personal-data.ts";
 import { Shield } from "./shield.ts";
@@ -15,6 +16,7 @@ const NAME_LENGTH = 200;
 const QUERY_LENGTH = 500;
 const FOUND_TOOLS = 20;
 const RUN_TOOLS = 20;
+const SKILL_TOOLS = 100;
 /** A call can be a hit for so many of the latest searches that have had none. */
 const OPEN_SEARCHES = 10;
 /** No secret or personal value is longer, so one that a cut would split is whole within this much more. */
@@ -43,6 +45,8 @@ export class History {
   /** Runs whose events are not recorded. */
   readonly ignored = new Set<string>();
   onRecord: ((entry: Entry) => void) | undefined;
+  /** Grows with each event that can change what is learned. A tenant's spaces share one. */
+  revision = { count: 0 };
   #count = 0;
   /** What each open search found. */
   #searches: string[][] = [];
@@ -59,6 +63,8 @@ export class History {
     const bytes = ENTRY_BYTES + textLength(event) + (input?.length ?? 0);
     const entry = { order: ++this.#count, time: Date.now(), runId, event, bytes, input, source: this.source };
     this.shelves.add(entry);
+    if (event.type === "call" ? event.tool !== "search_tools" : event.type === "run" || event.type === "skill")
+      this.revision.count++;
     this.onRecord?.(entry);
   }
 
@@ -90,7 +96,12 @@ export class History {
     if (found.length > 0) this.#searches = [...this.#searches, found].slice(-OPEN_SEARCHES);
   }
 
-  recordSkill(action: SkillEvent["action"], name: string, runId?: string): void {
+  recordSave({ name, tools }: Skill): void {
+    const calls = tools.length > 0 && { tools: tools.slice(0, SKILL_TOOLS) };
+    this.record({ type: "skill", action: "save", name: this.#name(name), ...calls });
+  }
+
+  recordSkill(action: "import" | "load", name: string, runId?: string): void {
     this.record({ type: "skill", action, name: this.#name(name) }, runId);
   }
 

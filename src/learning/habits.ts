@@ -1,7 +1,8 @@
 // The sequences of calls that keep succeeding.
+import type { SkillEvent } from "../protocol/history.ts";
 import type { Insights, SkillOffer } from "../protocol/insights.ts";
 import { refuseTokens } from "../protocol/skills.ts";
-import type { Episode } from "./episodes.ts";
+import type { Episode, Stamped } from "./episodes.ts";
 import { keepLatest } from "./keep-latest.ts";
 
 type Example = { id: number; language: string; code: string; isFirst: boolean };
@@ -42,6 +43,8 @@ function offerOf({ tools, runs }: Habit): SkillOffer | undefined {
 
 export class Habits {
   readonly #habits = new Map<string, Habit>();
+  /** What each skill called when it was last saved. */
+  readonly #saved = new Map<string, { id: number; tools: Set<string> }>();
 
   add({ run: { id, language, code }, tools, isClean, isFirst }: Episode): void {
     if (tools.length < 2) return;
@@ -52,7 +55,13 @@ export class Habits {
       habit.example = { id, language, code, isFirst };
   }
 
-  forget(before: number): void {
+  noteSave({ id, name, tools }: Stamped<SkillEvent>): void {
+    keepLatest(this.#saved, name, { id, tools: new Set(tools) }, MOST_HABITS);
+  }
+
+  /** Each id is that of the oldest event of its type that history still has. */
+  forget(before: number, savesBefore: number): void {
+    for (const [name, { id }] of this.#saved) if (id < savesBefore) this.#saved.delete(name);
     for (const [key, habit] of this.#habits) {
       habit.runs = habit.runs.filter(({ id }) => id >= before);
       if (habit.example && habit.example.id < before) habit.example = undefined;
@@ -66,13 +75,15 @@ export class Habits {
     return habit && offerOf(habit);
   }
 
-  /** Those with a program, the most often run first. */
+  /** Those with a program that no skill was saved for, the most often run first. */
   offers(): Insights["skillOffers"] {
-    const names = new Set<string>();
+    const names = new Set(this.#saved.keys());
+    const saved = [...this.#saved.values()];
+    const isSaved = ({ tools }: Habit): boolean => saved.some((skill) => tools.every((tool) => skill.tools.has(tool)));
     return [...this.#habits.values()]
       .flatMap((habit) => {
         const offer = offerOf(habit);
-        return offer && habit.example ? [{ ...habit.example, ...offer }] : [];
+        return offer && habit.example && !isSaved(habit) ? [{ ...habit.example, ...offer }] : [];
       })
       .sort((a, b) => b.runs - a.runs)
       .slice(0, MOST_OFFERS)

@@ -9,12 +9,14 @@ import { Failures } from "./failures.ts";
 import { Habits } from "./habits.ts";
 import { Lessons } from "./lessons.ts";
 
-const TYPES = ["search", "run", "call"] as const;
+const TYPES = ["search", "run", "call", "skill"] as const;
 const PAGE = 500;
 /** Of each type, so that a flood of calls does not hide the runs. */
 const MOST_READ = 5000;
 /** How often it looks for what history has dropped. */
 const FORGETTING_INTERVAL = 1000;
+/** How long it may go without hearing of other replicas. */
+const FRESH_FOR = 1000;
 
 export class Learner {
   readonly lessons = new Lessons();
@@ -27,6 +29,7 @@ export class Learner {
   #forgotAt = 0;
   #reading: Promise<unknown> = Promise.resolve();
   #queued: Promise<void> | undefined;
+  #last: { revision: number; time: number; reading: Promise<void> } | undefined;
 
   constructor(read: (query: TenantQuery) => Promise<TenantEvent[]>) {
     this.#read = read;
@@ -41,6 +44,13 @@ export class Learner {
     });
     this.#reading = this.#queued.catch(() => {}); // Its own callers hear of that.
     return this.#queued;
+  }
+
+  /** The same, but while `revision` stays as it was, a recent reading will do. */
+  catchUpTo(revision: number): Promise<void> {
+    if (this.#last?.revision !== revision || Math.abs(Date.now() - this.#last.time) >= FRESH_FOR)
+      this.#last = { revision, time: Date.now(), reading: this.catchUp() };
+    return this.#last.reading;
   }
 
   insights(): Insights {
@@ -63,7 +73,9 @@ export class Learner {
     const parts: TenantEvent[][] = [];
     for (const type of TYPES) {
       await nextTurn();
-      parts.push(await this.#read({ types: [type], limit: MOST_READ }));
+      const query = { types: [type], limit: MOST_READ };
+      const next = this.#cursor > 0 && (await this.#read({ ...query, after: this.#cursor }));
+      parts.push(next && next.length < MOST_READ ? next : await this.#read(query));
     }
     const unread = parts.flat().filter(({ id }) => id > this.#cursor && id <= (newest?.id ?? 0));
     return unread.sort((a, b) => a.id - b.id);
@@ -71,6 +83,7 @@ export class Learner {
 
   #add(event: TenantEvent): void {
     if (event.type === "call") this.failures.add(event);
+    if (event.type === "skill" && event.action === "save") this.habits.noteSave(event);
     if (event.type === "search") this.#episodes.search(event);
     const episode = event.type === "run" && this.#episodes.end(event);
     if (!episode) return;
@@ -83,9 +96,10 @@ export class Learner {
     const oldest = async (type: TenantEvent["type"]): Promise<number> =>
       (await this.#read({ types: [type], after: 0, limit: 1 }))[0]?.id ?? Infinity;
     const [search, run, call] = [await oldest("search"), await oldest("run"), await oldest("call")];
+    const skill = await oldest("skill");
     this.lessons.forget(search);
     this.company.forget(run);
-    this.habits.forget(run);
+    this.habits.forget(run, skill);
     this.failures.forget(call);
     this.#forgotAt = Date.now();
   }

@@ -30,8 +30,8 @@ export type CallEvent = {
 /** `found` holds full names, as a call's `tool` does, best first. */
 export type SearchEvent = { type: "search"; query: string; found: string[] };
 
-/** A skill is used when a program imports it, or when a program or a model loads it. */
-export type SkillEvent = { type: "skill"; action: "save" | "import" | "load"; name: string };
+/** A skill is used when a program imports it, or when a program or a model loads it. A save says what it calls. */
+export type SkillEvent = { type: "skill"; action: "save" | "import" | "load"; name: string; tools?: string[] };
 
 /** The size of a text that a model was given. */
 export type ShownEvent = { type: "shown"; bytes: number };

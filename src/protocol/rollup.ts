@@ -1,6 +1,8 @@
 // The one fold of events into counts. A rollup holds numbers and a bounded set of names, and no other text.
+import { errorClass } from "./error-class.ts";
 import { addDurations, type Histogram, noDurations, observe } from "./histogram.ts";
 import type { CallEvent, DroppedEvent, Happening, RunEvent } from "./history.ts";
+import { BYTES_PER_TOKEN } from "./stats.ts";
 
 export type Counts = Record<string, number>;
 /** `latency.count` is the number of its calls, and `bytes` the size of their results. */
@@ -36,7 +38,6 @@ export const UNKNOWN = "(unknown)";
 
 const MOST_TOOLS = 500;
 const MOST_NAMES = 100;
-const ERROR_NAME = /^(?:[A-Z][A-Za-z]{0,40})?(?:Error|Exception|Exit|Interrupt|Iteration)$/;
 
 /** With no prototype, "constructor" is a name like any other. */
 const table = <Value>(): Record<string, Value> => Object.create(null);
@@ -77,7 +78,7 @@ function foldRun({ runs }: Rollup, { status, language, duration, error }: RunEve
   count(runs.byStatus, status);
   count(runs.byLanguage, language);
   observe(runs.latency, duration);
-  if (status !== "completed") count(runs.byCause, error && ERROR_NAME.test(error.name) ? error.name : OTHER);
+  if (status !== "completed") count(runs.byCause, errorClass(error?.name) ?? OTHER);
 }
 
 function foldCall(rollup: Rollup, call: CallEvent): void {
@@ -122,5 +123,10 @@ export function addRollup(rollup: Rollup, more: Rollup): Rollup {
   }
   return rollup;
 }
+
+export const tokensOf = ({ tools, sums }: Rollup): { returned: number; shown: number } => ({
+  returned: Math.round(Object.values(tools).reduce((sum, { bytes }) => sum + bytes, 0) / BYTES_PER_TOKEN),
+  shown: Math.round(sums.shownBytes / BYTES_PER_TOKEN),
+});
 
 export const sumRollups = (rollups: Iterable<Rollup>): Rollup => [...rollups].reduce(addRollup, emptyRollup());

@@ -32,7 +32,7 @@ function makeOwn(): string {
 }
 
 export class Skills {
-  onSave: (name: string) => void = () => {};
+  onSave: (skill: Skill) => void = () => {};
   readonly #given: string | undefined;
   #catalog: Catalog;
   #library: Library | undefined;
@@ -104,7 +104,7 @@ export class Skills {
 
   async #save(input: SkillInput, isGuest: boolean): Promise<Skill> {
     const saved = await (await this.#open()).save(input, isGuest);
-    this.onSave(saved.name);
+    this.onSave(saved);
     return saved;
   }
 

@@ -1,12 +1,16 @@
 // The history of all of a fleet's spaces as one stream for each tenant, with what it adds up to.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import type { History } from "../gate/history.ts";
+import { History } from "../gate/history.ts";
+import { Shield } from "../gate/shield.ts";
 import type { TenantEvent } from "../protocol/history.ts";
 import { parse } from "../protocol/parse.ts";
 import { type Retention, retentionSchema, type TenantQuery } from "../protocol/queries.ts";
 import type { Rollup } from "../protocol/rollup.ts";
+import type { Skill } from "../protocol/skills.ts";
 import { type Stats, type StatsQuery, statsQuery } from "../protocol/stats.ts";
 import type { StoredHistory } from "../store/history.ts";
+import type { Store } from "../store/store.ts";
+import { eventRow } from "./durable/rows.ts";
 import type { Fleet } from "./fleet.ts";
 import { MemoryHistory } from "./history/memory-history.ts";
 import { summarize, totalsOf } from "./history/summarize.ts";
@@ -14,17 +18,28 @@ import { summarize, totalsOf } from "./history/summarize.ts";
 /** Soon enough for a program that does not run for long. */
 const FIRST_PRUNING = 2000;
 const PRUNING_INTERVAL = 60_000;
+/** How long closing may go on with it. */
+const LAST_PRUNING = 100;
+const NO_SPACE = "";
 
 /** A space as the chronicle knows it. `busyRuns` are in progress, or have an approval pending. */
 type Followed = { tenant: string; history: History; isStored: boolean; busyRuns(): string[] };
+
+/** With all that this process has recorded so far. */
+async function historyIn(store: Store): Promise<StoredHistory> {
+  const [{ StoredHistory }] = await Promise.all([import("../store/history.ts"), store.writer.flush()]);
+  return new StoredHistory(store.db);
+}
 
 export class Chronicle {
   readonly #fleet: Fleet;
   readonly #retention: Retention;
   readonly #memory = new MemoryHistory();
   readonly #followed = new Set<Followed>();
+  readonly #revisions = new Map<string, History["revision"]>();
   #timer: NodeJS.Timeout | undefined;
   #pruning: Promise<unknown> = Promise.resolve();
+  #hasPruned = false;
   #isClosed = false;
 
   constructor(fleet: Fleet, retention = retentionSchema.parse({})) {
@@ -60,9 +75,27 @@ export class Chronicle {
     return (await this.#current()).tenants();
   }
 
+  /** Its count changes when this process records what a tenant could learn from. A search is that only once a run ends. */
+  revisionOf(tenant: string): History["revision"] {
+    const revision = this.#revisions.get(tenant) ?? { count: 0 };
+    this.#revisions.set(tenant, revision);
+    return revision;
+  }
+
+  /** For a skill that a server saves with no space. */
+  async recordSave(tenant: string, skill: Skill): Promise<void> {
+    const { store } = await this.#fleet.grounds();
+    const history = new History(NO_SPACE, new Shield());
+    history.recordSave(skill);
+    store?.writer.add(({ events }) =>
+      events.push(...history.take(0).map((event) => eventRow({ tenant, spaceId: NO_SPACE }, event))),
+    );
+  }
+
   /** Takes in a space's events, unless the store does. Gives what to call once the space has ended. */
   follow(space: Followed): () => void {
     const leave = space.isStored ? undefined : this.#memory.follow(space.tenant, space.history);
+    space.history.revision = this.revisionOf(space.tenant);
     this.#followed.add(space);
     return () => {
       this.#followed.delete(space);
@@ -81,32 +114,35 @@ export class Chronicle {
 
   /** Removes what is past its retention, in batches between which runs go on. */
   prune(): Promise<void> {
-    const spared = (): string[] => [...this.#followed].flatMap((space) => space.busyRuns());
-    const prune = async (): Promise<void> => {
-      const history = await this.#current();
-      for (const tenant of await history.tenants()) {
-        for await (const _ of history.prune(tenant, { ...this.#retention, spared })) {
-          if (this.#isClosed) return;
-          await nextTurn();
-        }
-      }
-    };
-    const pruning = this.#pruning.then(prune);
+    const pruning = this.#pruning.then(async () => this.#prune(await this.#current(), () => this.#isClosed));
     this.#pruning = pruning.catch(() => {}); // Its own caller hears of that.
     return pruning;
   }
 
-  async close(): Promise<void> {
+  /** A data folder that only brief programs open would otherwise never be pruned. */
+  async close(store: Store | undefined): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
     await this.#pruning;
+    if (!store || store.lease || this.#hasPruned) return;
+    const history = await historyIn(store);
+    const end = Date.now() + LAST_PRUNING;
+    await this.#prune(history, () => Date.now() > end);
   }
 
-  /** With all that this process has recorded so far. */
+  async #prune(history: MemoryHistory | StoredHistory, mustStop: () => boolean): Promise<void> {
+    const spared = (): string[] => [...this.#followed].flatMap((space) => space.busyRuns());
+    for (const tenant of await history.tenants()) {
+      for await (const _ of history.prune(tenant, { ...this.#retention, spared })) {
+        if (mustStop()) return;
+        await nextTurn();
+      }
+    }
+    this.#hasPruned = true;
+  }
+
   async #current(): Promise<MemoryHistory | StoredHistory> {
     const { store } = await this.#fleet.grounds();
-    if (!store) return this.#memory;
-    const [{ StoredHistory }] = await Promise.all([import("../store/history.ts"), store.writer.flush()]);
-    return new StoredHistory(store.db);
+    return store ? historyIn(store) : this.#memory;
   }
 }

@@ -175,7 +175,7 @@ export class Fleet {
       await Promise.allSettled(this.#changing.values());
       await Promise.allSettled([
         this.pool.close(),
-        this.chronicle.close(),
+        this.chronicle.close(grounds?.store),
         ...Array.from([...this.present.values()], (tenancy) => tenancy.suspend()),
       ]);
       await Promise.allSettled(this.#changing.values());

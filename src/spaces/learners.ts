@@ -13,11 +13,11 @@ async function makeLearner(chronicle: Chronicle, tenant: string): Promise<Learne
   return new Learner((query) => chronicle.read(tenant, query));
 }
 
-/** It knows of every run that has ended. */
-export async function learnerOf(chronicle: Chronicle, tenant: string): Promise<Learner> {
+/** It knows of every run that has ended here, and of other replicas' a second later, or with `ofAll` at once. */
+export async function learnerOf(chronicle: Chronicle, tenant: string, { ofAll = false } = {}): Promise<Learner> {
   const known = learners.get(chronicle) ?? new Map<string, Promise<Learner>>();
   learners.set(chronicle, known);
   const learner = await keepLatest(known, tenant, known.get(tenant) ?? makeLearner(chronicle, tenant), MOST_LEARNERS);
-  await learner.catchUp();
+  await (ofAll ? learner.catchUp() : learner.catchUpTo(chronicle.revisionOf(tenant).count));
   return learner;
 }

@@ -139,7 +139,7 @@ export class Resident {
     };
     const { history } = this.gate;
     this.reach.tools.onSearch = (query, found) => history.recordSearch(query, found);
-    skills.onSave = (name) => history.recordSkill("save", name);
+    skills.onSave = (skill) => history.recordSave(skill);
   }
 
   /** Takes its first guest. */

@@ -1,8 +1,9 @@
 // The span of a run. The GenAI conventions have none for that, so its attributes are our own.
 import type { Gate } from "../gate/call-tool.ts";
 import { CallTraces, type TracePlace } from "../gate/call-trace.ts";
+import { errorClass } from "../protocol/error-class.ts";
 import type { Run } from "../protocol/run.ts";
-import { Activity, errorClass, STATUS } from "../telemetry/activity.ts";
+import { Activity, STATUS } from "../telemetry/activity.ts";
 import { activeContext, wantsContent } from "../telemetry/api.ts";
 
 type Facts = { spaceId: string; runId: string; language: string; code: string; isReplay: boolean };

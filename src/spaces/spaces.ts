@@ -71,7 +71,7 @@ export class Spaces {
 
   /** What history suggests: programs to keep as skills, and tools that keep failing. It quotes code and errors. */
   async insights(): Promise<Insights> {
-    return (await learnerOf(this.#fleet.chronicle, this.#tenant)).insights();
+    return (await learnerOf(this.#fleet.chronicle, this.#tenant, { ofAll: true })).insights();
   }
 
   /** What works on this machine. It starts a real space, since nothing less proves that one can start. */

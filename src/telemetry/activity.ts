@@ -72,10 +72,6 @@ export class Activity {
   }
 }
 
-/** A name may be anyone's text, so only one that looks like an error's class is taken. */
-export const errorClass = (name: unknown): string | undefined =>
-  typeof name === "string" && /^[A-Za-z_]{0,40}(?:Error|Exception)$/.test(name) ? name : undefined;
-
 /** `name` is nothing for a tool that does not exist, since its caller could have written anything there. */
 export const toolOpening = (name: string | undefined, callId?: string): Opening => ({
   name: name ? `execute_tool ${name}` : "execute_tool",

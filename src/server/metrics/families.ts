@@ -1,6 +1,5 @@
 // What /metrics says of a tenant. Every label's value is fixed here, or is a name from a rollup, which bounds them.
-import type { Counts, Rollup } from "../../protocol/rollup.ts";
-import { BYTES_PER_TOKEN } from "../../protocol/stats.ts";
+import { type Counts, type Rollup, tokensOf } from "../../protocol/rollup.ts";
 import { type Family, histogramSamples, type Sample, writeFamily } from "./exposition.ts";
 
 export type Figures = Rollup & { tenant: string; spaces: number; awake: number; pending: number };
@@ -14,7 +13,6 @@ const NO_RUNS = { completed: 0, failed: 0, timeout: 0, cancelled: 0, interrupted
 const one = (value = 0): Sample[] => [{ value }];
 const by = (label: string, counts: Counts): Sample[] =>
   Object.entries(counts).map(([name, value]) => ({ labels: { [label]: name }, value }));
-const tokensIn = (bytes: number): number => Math.round(bytes / BYTES_PER_TOKEN);
 
 const family =
   (type: Family["type"]) =>
@@ -48,12 +46,10 @@ const FAMILIES = [
   counter("empty_searches_total", "Searches that found nothing.", ({ sums }) => one(sums.emptySearches)),
   counter("skills_saved_total", "Times that a skill was saved.", ({ sums }) => one(sums.skillsSaved)),
   counter("skill_uses_total", "Times that a skill was imported or loaded.", ({ skillUses }) => by("skill", skillUses)),
-  counter("returned_tokens_total", "Estimated tokens that tools returned to code.", ({ tools }) =>
-    one(tokensIn(Object.values(tools).reduce((sum, { bytes }) => sum + bytes, 0))),
+  counter("returned_tokens_total", "Estimated tokens that tools returned to code.", (all) =>
+    one(tokensOf(all).returned),
   ),
-  counter("shown_tokens_total", "Estimated tokens that a model was shown.", ({ sums }) =>
-    one(tokensIn(sums.shownBytes)),
-  ),
+  counter("shown_tokens_total", "Estimated tokens that a model was shown.", (all) => one(tokensOf(all).shown)),
   counter("approvals_total", "Approvals that were decided, or that expired.", ({ sums: { approved, denied } }) =>
     by("decision", { approved, denied }),
   ),

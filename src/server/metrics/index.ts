@@ -1,29 +1,22 @@
 // GET /metrics: an API key's own figures, or with the metrics key, everyone's. That key opens nothing else, so a
 // scraper's configuration need not hold one that runs code.
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { parkedIn } from "../../spaces/durable/parked.ts";
 import { hashKey, listKeys } from "../../store/api-keys.ts";
 import { type App, bearerOf } from "../context.ts";
+import { approvalsOf } from "../replicas/approvals.ts";
 import type { SpaceService } from "../service.ts";
 import { CONTENT_TYPE } from "./exposition.ts";
 import { type Figures, writeMetrics } from "./families.ts";
 
 /** No space is brought into memory for it. */
-async function figuresOf({ fleet, store }: SpaceService, tenant: string): Promise<Figures> {
-  const totals = await fleet.chronicle.totals(tenant);
-  const waiting = await store.runsThatAre("waiting", { tenant });
-  const present = [...fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
-  const elsewhere = waiting
-    .filter((row) => row.sealed && !fleet.present.has(row.space_id))
-    .flatMap((row) => parkedIn(row, store).approvals)
-    .filter(({ expiresAt }) => expiresAt > Date.now());
-  const here = await Promise.all(present.map(({ space }) => space.approvals()));
+async function figuresOf(service: SpaceService, tenant: string): Promise<Figures> {
+  const { fleet, store, replicas } = service;
   return {
-    ...totals,
+    ...(await fleet.chronicle.totals(tenant)),
     tenant,
     spaces: await store.countSpaces(tenant),
-    awake: present.filter(({ info }) => info.state === "awake").length,
-    pending: here.flat().length + elsewhere.length,
+    awake: [...fleet.present.values()].filter((each) => each.tenant === tenant && each.info.state === "awake").length,
+    pending: (await (replicas?.approvals(tenant) ?? approvalsOf(service, tenant))).length,
   };
 }
 

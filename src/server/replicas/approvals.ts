@@ -32,7 +32,17 @@ export async function allApprovals(service: SpaceService, peers: Peers, tenant: 
   const others = (await store.owners?.otherReplicas()) ?? [];
   // Of a replica that does not answer, what is stored is what will be left.
   const asked = others.map((replica) => ask(peers, replica, tenant).catch(() => []));
-  const known = new Map((await Promise.all([approvalsInMemory(service, tenant), ...asked])).flat());
+  return approvalsOf(service, tenant, asked);
+}
+
+/** Those of this process, of `others`, and of the store. No space is brought into memory for it. */
+export async function approvalsOf(
+  service: SpaceService,
+  tenant: string,
+  others: Promise<Known>[] = [],
+): Promise<Approval[]> {
+  const { store } = service;
+  const known = new Map((await Promise.all([approvalsInMemory(service, tenant), ...others])).flat());
   const stored = (await store.runsThatAre("waiting", { tenant }))
     .filter((row) => !known.has(row.space_id))
     .map((row) => parkedIn(row, store))

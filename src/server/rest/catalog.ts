@@ -110,7 +110,11 @@ export function catalogRoutes(service: SpaceService): Route[] {
         response: skillSchema,
         status: 201,
       },
-      async (call) => (await skillsOf(call)).save(call.body),
+      async (call) => {
+        const saved = await (await skillsOf(call)).save(call.body);
+        await service.fleet.chronicle.recordSave(call.caller.tenant, saved);
+        return saved;
+      },
     ),
     route(
       {

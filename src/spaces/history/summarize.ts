@@ -2,8 +2,8 @@
 import { type Histogram, percentile } from "../../protocol/histogram.ts";
 import type { TenantEvent } from "../../protocol/history.ts";
 import type { TenantQuery } from "../../protocol/queries.ts";
-import { type Counts, emptyRollup, type Rollup, sumRollups } from "../../protocol/rollup.ts";
-import { BYTES_PER_TOKEN, type HistoryStats } from "../../protocol/stats.ts";
+import { type Counts, emptyRollup, type Rollup, sumRollups, tokensOf } from "../../protocol/rollup.ts";
+import type { HistoryStats } from "../../protocol/stats.ts";
 import { ALL_TIME, DAY, MINUTE, type Steps, spanFor, startOf } from "../../protocol/steps.ts";
 
 export type Readable = {
@@ -20,7 +20,6 @@ const QUERIES_SHOWN = 20;
 
 const sum = (numbers: number[]): number => numbers.reduce((total, number) => total + number, 0);
 const share = (part: number, whole: number): number | null => (whole > 0 ? Math.min(1, part / whole) : null);
-const tokensIn = (bytes: number): number => Math.round(bytes / BYTES_PER_TOKEN);
 const commonestFirst = (counts: Counts): Counts =>
   Object.fromEntries(Object.entries(counts).sort(([a, ofA], [b, ofB]) => ofB - ofA || a.localeCompare(b)));
 
@@ -30,13 +29,13 @@ const latencyOf = (durations: Histogram) => ({
   p99: percentile(durations, 0.99),
 });
 
-function pointOf({ runs, events, tools, sums }: Rollup) {
+function pointOf(rollup: Rollup) {
+  const { runs, events } = rollup;
   return {
     runs: runs.latency.count,
     failed: runs.latency.count - (runs.byStatus.completed ?? 0),
     calls: events.call ?? 0,
-    returned: tokensIn(sum(Object.values(tools).map(({ bytes }) => bytes))),
-    shown: tokensIn(sums.shownBytes),
+    ...tokensOf(rollup),
   };
 }
 
@@ -68,7 +67,7 @@ export async function summarize(
   const steps = await history.steps(tenant, step, from);
   const all = sumRollups(steps.values());
   const { runs, events, sums } = all;
-  const { returned, shown } = pointOf(all);
+  const { returned, shown } = tokensOf(all);
   const [searches, keptOut] = [events.search ?? 0, Math.max(0, returned - shown)];
   // The call may fall in the period and its search before it.
   const hits = Math.min(sums.searchHits, searches - sums.emptySearches);

@@ -137,6 +137,17 @@ test("a replica that is frozen past its lease loses its guests, and once thawed 
   expect((await (await spaceOn(a)).run("1 + 1")).result).toBe(2);
 });
 
+test("a call that outlasts the lease on its way to the tool does not run, though no timer has fired yet", async () => {
+  const tools = `
+    const needsApproval = ({ time }) => (Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, time), false);
+    export default { slow: tool({ needsApproval, execute: ({ time }) => fs.appendFileSync("calls", time + ";") }) };`;
+  const [server] = (await replicasForTest(1, { tools })).servers;
+  const { run } = await spaceOn(server);
+  await run("slow({ time: 1 }); slow({ time: 8500 })");
+  await expect.poll(() => server.stderr).toContain("lease_taken");
+  expect(readFileSync(`${server.folder}/calls`, "utf8")).toBe("1;");
+});
+
 test("a replica that is cut off from the database stops its spaces before another takes them, and comes back", async () => {
   const replicas = await replicasForTest(1);
   const wire = await wireTo(postgres, replicas.database);

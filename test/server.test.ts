@@ -354,6 +354,8 @@ describe("the command", () => {
   test.each([
     [() => ["--database", "mysql://ann:hunter2@localhost/db"], "cannot use a mysql database"],
     [() => ["--database", "postgres://ann:hunter2#@localhost/db"], "percent-encoded"],
+    [() => ["--database", "postgres://localhost:1/hunter2@localhost/db"], "percent-encoded"],
+    [() => ["--database", '"postgres://ann:hunter2@localhost/db"'], "before its URL"],
     [() => ["--database", "host=localhost password=hunter2"], "is not a URL"],
     [() => ["--lease", "5000"], "are for replicas"],
     [() => ["--port", String(server.port)], "Name another --port"],

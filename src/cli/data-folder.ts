@@ -18,6 +18,8 @@ function sqliteFile(url: string): string {
   if (/\b(?:host|password|dbname)=/.test(url)) throw invalid("--database is not a URL.", fix);
   // The URL stays out of the message, since it may hold a password.
   if (!/^(?:sqlite3?|file)$/i.test(scheme)) throw invalid(`This release cannot use a ${scheme} database.`, fix);
+  // An env file of Docker's keeps the quotes around a value.
+  if (path.includes("://")) throw invalid("--database has a quote or other text before its URL.", fix);
   if (path === "" || path === ":memory:") throw invalid("--database names no file.", fix);
   return resolve(path);
 }

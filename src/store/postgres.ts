@@ -12,6 +12,8 @@ const BEGIN = "begin; set local idle_in_transaction_session_timeout = 5000";
 const NUMBERS: number[] = [pg.types.builtins.INT8, pg.types.builtins.NUMERIC];
 /** The classes of error that are the server's state and not the query's fault: connection, rights, room, shutdown. */
 const SERVER_FAULT = /^(?:08|25|28|3D|42501|5[3578])/;
+/** A bare "/", "?" or "#" in a password ends it early, and its parts would be shown as the port and the database. */
+const SPLIT_PASSWORD = /^\w+:\/\/[^/?#]*(?:\/[^?]*|[^?]*\?[^=]*|.*#.*)@/s;
 
 /** It is down, starting or stopping, as against refusing this client. */
 class Away extends SpaceError {}
@@ -19,6 +21,7 @@ class Away extends SpaceError {}
 /** Without the user and the password. */
 export function placeOf(url: string): string {
   try {
+    if (SPLIT_PASSWORD.test(url)) throw new Error('it has an "@" after its host');
     const { host, port, database } = new pg.Client({ connectionString: url });
     return `${host}:${port}/${database}`;
   } catch (error) {

@@ -1,9 +1,14 @@
 // What PostgreSQL's store does for replicas. test/engines/ has the real servers.
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { chooseBackend } from "../src/backends/choose.ts";
 import { addressOf } from "../src/server/replicas/address.ts";
+import { Disks } from "../src/spaces/durable/disks.ts";
+import { Fleet } from "../src/spaces/fleet.ts";
 import { Snapshots } from "../src/spaces/snapshots.ts";
+import { createIn } from "../src/spaces/spaces.ts";
+import { placeOf } from "../src/store/postgres.ts";
 import { Store } from "../src/store/store.ts";
 import { startPostgres } from "./store/postgres.ts";
 import { wireTo } from "./store/wire.ts";
@@ -93,6 +98,74 @@ test("a snapshot that another replica may be writing is not swept", async () => 
   utimesSync(`${data}/snapshots/old`, 0, 0);
   await new Snapshots(store).sweep();
   expect(readdirSync(`${data}/snapshots`)).toEqual(["fresh"]);
+});
+
+test("a snapshot whose answer was lost is not listed without its file", async () => {
+  const { data, url, open } = await newPlace();
+  const wire = await wireTo(postgres, url);
+  const snapshots = new Snapshots(await open(wire.url));
+  wire.loseAnswerTo(/insert into "snapshots"/);
+  await expect(snapshots.add("t", "s", [Buffer.from("files")])).rejects.toThrow("cannot be used");
+  await expect.poll(() => snapshots.list("t"), { timeout: 25_000 }).toEqual([]);
+  expect(readdirSync(`${data}/snapshots`)).toEqual([]);
+});
+
+test("a sweep keeps the records of volumes that it could not remove, and a folder that is no replica's", async () => {
+  const { data, open } = await newPlace();
+  const store = await open();
+  const folders = ["disks.replica_gone", "disks.replica_gone.bak", "disks.old"];
+  const left = () => folders.filter((name) => existsSync(`${data}/${name}`));
+  for (const name of folders) {
+    mkdirSync(`${data}/${name}/disk`, { recursive: true });
+    writeFileSync(`${data}/${name}/disk/volumes.json`, "{}");
+  }
+  vi.stubEnv("DOCKER_HOST", `unix://${data}/down.sock`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  await new Disks(store, chooseBackend({ backend: "docker" })).sweep();
+  expect(left()).toEqual(folders);
+  await new Disks(store, chooseBackend({ backend: "bubblewrap" })).sweep();
+  expect(left()).toEqual(folders.slice(1));
+});
+
+/** `lapse` makes it find that it has been away for a whole lease. */
+async function newReplica() {
+  const { data, url } = await newPlace();
+  const fleet = new Fleet({ data, pool: 0, backend: "bubblewrap" }, undefined, { database: url, lease: 600_000 });
+  onTestFinished(() => fleet.close());
+  const { store } = await fleet.grounds();
+  const lapse = () => {
+    const clock = vi.spyOn(Date, "now").mockReturnValue(Date.now() + 600_000);
+    const { isHeld } = store.lease;
+    clock.mockRestore();
+    expect(isHeld).toBe(false);
+  };
+  return { fleet, store, lapse };
+}
+
+test("a space whose replica lost its lease while making it is not left behind", async () => {
+  const { fleet, store, lapse } = await newReplica();
+  const addSpace = store.addSpace.bind(store);
+  store.addSpace = (...given) => addSpace(...given).then(lapse);
+  await expect(createIn(fleet, "t", {})).rejects.toMatchObject({ code: "server_busy" });
+  expect(await store.countSpaces("t")).toBe(0);
+});
+
+test("when a replica loses its lease, only what has not begun is told to come again", async () => {
+  const { fleet, lapse } = await newReplica();
+  const { files } = await createIn(fleet, "t", {});
+  await files.write("a", "text");
+  // It is told of a use just before the request goes to the guest.
+  fleet.noteUse = () => queueMicrotask(lapse);
+  const begun = files.delete("a");
+  await expect(begun).rejects.toMatchObject({ code: "space_failed", message: expect.stringContaining("took effect") });
+  await expect(files.delete("a")).rejects.toMatchObject({ code: "server_busy" });
+});
+
+test("a password with a bare sign is refused, and not shown as the database's place", () => {
+  for (const password of ["12/secret=", "/secret", "p@ss/secret", "12#secret", "12?secret"])
+    expect(() => placeOf(`postgres://ann:${password}@db/spaces`)).toThrow(/^(?!.*secret).*percent-encoded/);
+  for (const url of ["ann:12%2Fsecret@db/spaces", "ann:p@ss@db/spaces", "db/spaces?user=ann@example.com"])
+    expect(placeOf(`postgres://${url}`)).toBe("db:5432/spaces");
 });
 
 test("a replica's address is where it listens, unless it is given", () => {

@@ -189,12 +189,13 @@ export class Resident {
     return this.parked?.cancel(runId) ?? this.runs.cancel(runId);
   }
 
-  /** Ends every process, for good. */
-  async end(failure: Error, stop: Stop): Promise<void> {
+  /** Ends every process, for good. What is under way in them fails with `cutShort`. */
+  async end(failure: Error, stop: Stop, cutShort = failure): Promise<void> {
     const { lifetime } = this;
     if (!lifetime.failure) this.#home.onEnd();
     lifetime.failure ??= failure;
     this.#stop ??= stop;
+    this.#cutShort ??= cutShort;
     this.ports.close();
     // At once, so that no decision can come between.
     if (lifetime.machine) void this.runs.stopAll(stop, stop.status === "interrupted");
@@ -202,6 +203,7 @@ export class Resident {
   }
 
   #stop: Stop | undefined;
+  #cutShort: Error | undefined;
 
   async #boot(guest: Guest): Promise<Machine> {
     const { gate, runs, settings, keeper, lifetime } = this;
@@ -229,7 +231,7 @@ export class Resident {
     const stopping = this.runs.stopAll(stop, stop.status === "interrupted");
     this.files.close();
     this.runner.noteSleep();
-    await Promise.all([machine.destroy(this.lifetime.failure ?? asleep), stopping]);
+    await Promise.all([machine.destroy(this.#cutShort ?? asleep), stopping]);
     await this.keeper?.flush();
   }
 }

@@ -36,6 +36,8 @@ export class Snapshots {
         .execute();
       return id;
     } catch (error) {
+      // Its row may be there, with only the answer lost.
+      void this.#store?.persist(() => this.#removeRow(id));
       await rm(this.#pathOf(id), { force: true });
       throw error;
     }
@@ -61,7 +63,7 @@ export class Snapshots {
   async remove(tenant: string, id: string): Promise<void> {
     await this.find(tenant, id);
     this.#known.delete(id);
-    await this.#store?.db.deleteFrom("snapshots").where("id", "=", id).execute();
+    await this.#removeRow(id);
     await rm(this.#pathOf(id), { force: true });
   }
 
@@ -77,6 +79,10 @@ export class Snapshots {
     process.off("exit", this.close);
     if (this.#temporary) rmSync(this.#temporary, { recursive: true, force: true });
   };
+
+  async #removeRow(id: string): Promise<void> {
+    await this.#store?.db.deleteFrom("snapshots").where("id", "=", id).execute();
+  }
 
   /** Another replica may be writing it. */
   async #mayBeAnothers(name: string): Promise<boolean> {

@@ -110,6 +110,8 @@ export class Tenancy {
       this.#row.expires_at = expiresAfter === undefined ? null : Date.now() + expiresAfter;
       await store?.addSpace({ ...this.#row, sealed: sealStored(store, this.#stored) }, settings.metadata);
       if (this.#papers.personalData) await inside.keeper?.flush();
+      // Its client will be told to try again, so this one must not stay.
+      this.requireOwned();
       this.#watchExpiry();
       if (store?.lease) void guest.ended.then(() => this.#noteAwake(false));
     } catch (error) {
@@ -185,10 +187,15 @@ export class Tenancy {
       "Its Spaces was closed. Open the data folder again, and get the space by its id.",
     );
     const moved = new SpaceError("server_busy", "The space is passing to another replica. Try again.");
-    this.#closed ??= this.#inside.end(this.#grounds.store.lease ? moved : closed, {
-      status: "interrupted",
-      error: { name: "InterruptedError", message: STOPPED },
-    });
+    // A request that is told "busy" is sent again, with its Idempotency-Key given back.
+    const cutShort = new SpaceError(
+      "space_failed",
+      "The space passed to another replica meanwhile. See whether this took effect before you try again.",
+    );
+    const stop = { status: "interrupted", error: { name: "InterruptedError", message: STOPPED } } as const;
+    this.#closed ??= this.#grounds.store.lease
+      ? this.#inside.end(moved, stop, cutShort)
+      : this.#inside.end(closed, stop);
     return this.#closed;
   }
 

@@ -22,7 +22,8 @@ export function onEachDatabase(suite) {
 
     async function newStore() {
       const { data, database } = await newPlace();
-      const store = await Store.open(data, database && { database });
+      // So long a lease that a busy machine cannot cost it.
+      const store = await Store.open(data, database && { database, lease: 600_000 });
       onTestFinished(() => store.close());
       return store;
     }

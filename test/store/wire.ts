@@ -10,12 +10,14 @@ export async function wireTo(postgres, database: string) {
 
   const server = createServer((near) => {
     const far = connect(postgres.socket);
-    let [sent, losesAnswer] = ["", false];
+    let [transaction, losesAnswer] = ["", false];
     near.on("data", (bytes) => {
       if (isCut) return;
       const text = bytes.toString("latin1");
-      sent = text.includes("begin;") ? text : sent + text;
-      if (text.includes("commit\0") && doomed?.test(sent)) [doomed, losesAnswer] = [undefined, true];
+      if (transaction || text.includes("begin;")) transaction += text;
+      const ends = /(?:commit|rollback)\0/.test(text);
+      if (doomed?.test(ends ? transaction : transaction ? "" : text)) [doomed, losesAnswer] = [undefined, true];
+      if (ends) transaction = "";
       far.write(bytes);
     });
     far.on("data", (bytes) => (losesAnswer ? far.destroy() : isCut || near.write(bytes)));
@@ -44,7 +46,7 @@ export async function wireTo(postgres, database: string) {
       isCut = true;
     },
     mend,
-    /** The next transaction that matches is committed, and its connection breaks before the answer. */
+    /** The next transaction or lone statement that matches is committed, and its connection breaks before the answer. */
     loseAnswerTo: (pattern: RegExp) => {
       doomed = pattern;
     },

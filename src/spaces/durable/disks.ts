@@ -6,6 +6,8 @@ import type { Backend, SandboxSpec } from "../../backends/backend.ts";
 import type { Store } from "../../store/store.ts";
 
 const OF_REPLICA = "disks.";
+/** Not a copy that someone keeps beside them, such as `disks.old`. */
+const REPLICAS_FOLDER = /^disks\.replica_\w+$/;
 
 type Place = NonNullable<SandboxSpec["disk"]>;
 
@@ -44,13 +46,16 @@ export class Disks {
     const { folder, lease, db } = this.#store;
     if (!lease) return this.#backend.removeDisks(`${folder}/disks`, { except: await this.#store.disks() });
     // In this order: a replica has its row before its folder, and adds no space once that row is gone.
-    const folders = (await readdir(folder)).filter((name) => name.startsWith(OF_REPLICA));
+    const folders = (await readdir(folder)).filter((name) => REPLICAS_FOLDER.test(name));
     const live = (await db.selectFrom("replicas").select("id").execute()).map(({ id }) => OF_REPLICA + id);
     const disks = await this.#store.disks();
     for (const own of folders.filter((name) => !live.includes(name))) {
       const except = disks.filter((disk) => disk.startsWith(`${own}/`)).map((disk) => disk.slice(own.length + 1));
       await this.#backend.removeDisks(`${folder}/${own}`, { except });
-      if (except.length === 0) await rm(`${folder}/${own}`, { recursive: true, force: true });
+      // A disk that could not be removed has kept its record, which is all that the next sweep can find it by.
+      const left = await readdir(`${folder}/${own}`, { withFileTypes: true }).catch(() => []); // Another has swept it.
+      if (except.length === 0 && !left.some((entry) => entry.isDirectory()))
+        await rm(`${folder}/${own}`, { recursive: true, force: true });
     }
   }
 }

@@ -23,7 +23,7 @@ dropHandlers();
 interruptOnExits();
 
 const unsent = new FrameWriter();
-const send = (message: object, body?: Uint8Array): void => unsent.add(message, body);
+const send = (message: object, body?: Uint8Array): void => void unsent.add(message, body);
 const reader = new FrameReader();
 const scratch = Buffer.allocUnsafe(256 * 1024);
 const channels = new Channels(send);

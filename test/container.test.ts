@@ -1,10 +1,12 @@
 // The parts of the container backends that need no engine. test/engines/ has the rest.
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { chooseBackend } from "../src/backends/choose.ts";
 import { Link } from "../src/backends/container/link.ts";
 import { refuseUnenforceable } from "../src/backends/docker/checks.ts";
 import { findEndpoint } from "../src/backends/docker/endpoint.ts";
@@ -59,6 +61,16 @@ describe("a link to a steward", () => {
     await closing;
   });
 
+  test("keeps what arrives a byte at a time in few pieces, and in order", async () => {
+    const { say, connections } = scripted();
+    const bytes = Buffer.from(Array.from({ length: 10_000 }, (_, index) => index % 251));
+    for (const byte of bytes) say({ type: "data", channel: 0 }, Uint8Array.of(byte));
+    const pieces = [];
+    connections[0].on("data", (piece) => pieces.push(piece));
+    await expect.poll(() => Buffer.concat(pieces).equals(bytes)).toBe(true);
+    expect(pieces.length).toBeLessThan(1100);
+  });
+
   test("turns away connections past its limit", async () => {
     const { say, heard, connections } = scripted();
     for (let channel = 1; channel <= MAX_CHANNELS; channel++) say({ type: "open", channel });
@@ -108,6 +120,49 @@ test("a limit that the engine has no cgroup for is refused, if it was asked for"
   const check = (limits, info) => () => refuseUnenforceable({ limits, mounts: [] }, info);
   expect(check({ cpus: 1 }, { MemoryLimit: true })).toThrow("cannot enforce limits.cpus");
   expect(check({ cpus: 1 }, { CpuCfsQuota: true })).not.toThrow();
+});
+
+test("what Podman would ignore is refused", async () => {
+  const path = `${folder()}/podman.sock`;
+  const info = { OSType: "linux", BuildahVersion: "1.39", DefaultRuntime: "crun", Runtimes: { crun: {}, runsc: {} } };
+  const answer = (request, response) => response.end(JSON.stringify(request.url === "/info" ? info : { Id: "1" }));
+  const server = createServer(answer).listen(path);
+  onTestFinished(() => {
+    server.close();
+    vi.unstubAllEnvs();
+  });
+  await once(server, "listening");
+  vi.stubEnv("DOCKER_HOST", `unix://${path}`);
+  const plan = (runtime, spec = {}) =>
+    chooseBackend({ image: "mine", runtime }).plan({ mounts: [], limits: {}, ...spec });
+  await expect(plan("runsc")).rejects.toThrow('Podman cannot enforce the runtime "runsc"');
+  await expect(plan("crun", { commands: { allow: ["cat"] } })).rejects.toThrow("cannot enforce policy.commands.allow");
+  await expect(plan("crun")).rejects.toThrow("Podman 4.9 or later");
+});
+
+describe("a data folder that another backend has used", () => {
+  test("keeps that one's records through a sweep, and loses only unfinished disks", async () => {
+    const disks = folder();
+    for (const name of ["docker", "own", "unfinished"]) mkdirSync(`${disks}/${name}`);
+    for (const file of ["docker/volumes.json", "own/disk.json", "kubernetes.id"])
+      writeFileSync(`${disks}/${file}`, "{}");
+    await chooseBackend({ backend: "bubblewrap" }).removeDisks(disks, { except: [] });
+    expect(readdirSync(disks).sort()).toEqual(["docker", "kubernetes.id"]);
+  });
+
+  test.each([
+    ["bubblewrap", "a/disk.json", { image: "mine" }],
+    ["docker", "a/volumes.json", { backend: "bubblewrap" }],
+    ["kubernetes", "agent-spaces-volume-1/none", { backend: "bubblewrap" }],
+  ])("names %s as the way to a space's files", async (maker, file, options) => {
+    const disk = { folder: folder(), name: file.split("/")[0] };
+    mkdirSync(`${disk.folder}/${disk.name}`);
+    writeFileSync(`${disk.folder}/${file}`, "{}");
+    await expect(chooseBackend(options).plan({ mounts: [], limits: {}, disk })).rejects.toMatchObject({
+      code: "data_unavailable",
+      fix: `They are untouched: start the host with the backend "${maker}".`,
+    });
+  });
 });
 
 test("options that a backend would have to ignore are refused", () => {

@@ -3,10 +3,13 @@ import type { BackendOptions } from "../protocol/backend-options.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { type Backend, type Check, failedCheck } from "./backend.ts";
 import { BubblewrapBackend } from "./bubblewrap/backend.ts";
+import { refuseForeignDisk } from "./disk-makers.ts";
 import { hasSignOfEngine } from "./docker/endpoint.ts";
 
 /** `reason` says why, where nobody named it. */
 type Choice = { backend: Backend; reason?: string };
+
+const ASKED = "it was asked for";
 
 const docker = async (options: BackendOptions): Promise<Backend> =>
   new (await import("./docker/backend.ts")).DockerBackend(options);
@@ -41,9 +44,11 @@ class LateBackend implements Backend {
 
   readonly plan: Backend["plan"] = async (spec) => {
     const { backend, reason } = await this.#chosen();
+    const why = (reason ?? ASKED).replace(/\.?$/, ".");
+    refuseForeignDisk(spec.disk, backend.name, why);
     return backend.plan(spec).catch((error) => {
       if (!reason || backend.name === "bubblewrap" || error?.code !== "isolation_unavailable") throw error;
-      throw new SpaceError(error.code, `Docker was chosen, since ${reason.replace(/\.?$/, ".")}`, error.message);
+      throw new SpaceError(error.code, `Docker was chosen, since ${why}`, error.message);
     });
   };
 
@@ -52,7 +57,7 @@ class LateBackend implements Backend {
 
   async checks(): Promise<Check[]> {
     try {
-      const { backend, reason = "it was asked for" } = await this.#chosen();
+      const { backend, reason = ASKED } = await this.#chosen();
       return [{ name: "backend", ok: true, detail: `${backend.name}, since ${reason}` }, ...(await backend.checks())];
     } catch (error) {
       return [failedCheck("backend", error)];

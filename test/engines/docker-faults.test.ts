@@ -1,7 +1,7 @@
 // Finding the engine, choosing it, its images, and what happens when any of that fails.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import tls from "node:tls";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { DEFAULT_IMAGE } from "../../src/backends/docker/default-image.ts";
@@ -100,6 +100,18 @@ describe("a fault", () => {
     await expectNothingLeft();
     expect(readdirSync(`${data}/disks`)).toEqual([]);
   });
+});
+
+test("a copy of a data folder does not sweep volumes that have since gone to a space of the original", async () => {
+  const [data, copy] = [folder(), folder()];
+  const space = await spacesOn({ data }).create({ files: { kept: "yes" } });
+  // As a copy is that was made while the disk was in the pool.
+  cpSync(`${data}/disks`, `${copy}/disks`, { recursive: true });
+  await spacesOn({ data: copy }).list();
+  expect(readdirSync(`${copy}/disks`)).toEqual([]);
+  expect(await outputOf(space, "cat kept")).toBe("yes");
+  await space.close();
+  await expectNothingLeft();
 });
 
 describe("an image", () => {

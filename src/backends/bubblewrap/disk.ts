@@ -7,6 +7,7 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { PART_FILE } from "../../protocol/file-messages.ts";
 import { WORKSPACE } from "../../protocol/layout.ts";
 import { HOME } from "../../protocol/package-homes.ts";
+import { makerOf, RECORDS } from "../disk-makers.ts";
 import { ensure, make, plant } from "../enforce/plant.ts";
 import type { Identity } from "../identity.ts";
 import { DISK_PARTS } from "../own-folders.ts";
@@ -24,10 +25,11 @@ async function remove(path: string): Promise<void> {
 }
 
 export async function removeDisks(folder: string, which: { only: string } | { except: string[] }): Promise<void> {
-  if ("only" in which) return remove(`${folder}/${which.only}`);
-  const kept = new Set(which.except);
-  for (const name of fs.existsSync(folder) ? await readdir(folder) : [])
-    if (!kept.has(name)) await remove(`${folder}/${name}`);
+  const kept = new Set("except" in which ? which.except : []);
+  const names = "only" in which ? [which.only] : fs.existsSync(folder) ? await readdir(folder) : [];
+  // Another backend's record is all that leads to its volumes.
+  for (const name of names)
+    if (!kept.has(name) && (makerOf(folder, name) ?? "bubblewrap") === "bubblewrap") await remove(`${folder}/${name}`);
 }
 
 export class Disk {
@@ -88,7 +90,7 @@ export class Disk {
   }
 
   get #record(): string {
-    return `${this.path}/disk.json`;
+    return `${this.path}/${RECORDS.bubblewrap}`;
   }
 
   async #tidy(user: Identity | undefined): Promise<void> {

@@ -8,6 +8,9 @@ import { type FromSteward, fromSteward } from "./messages.ts";
 /** It grows with the number of guarded paths. */
 const MAX_HEAD_BYTES = 1024 * 1024;
 
+/** In bytes, and so the most chunks that wait for a reader. */
+const READ_AHEAD = 1024;
+
 type Send = (message: ChannelMessage, body?: Uint8Array) => void;
 
 class Channel extends Duplex {
@@ -17,11 +20,14 @@ class Channel extends Duplex {
   /** What has arrived since the steward last got credit. */
   #received = 0;
   #unsent: { bytes: Buffer; done: () => void } | undefined;
+  /** What comes while the reader is behind waits in one piece, as a stream takes an object for each chunk however small. */
+  #backlog: { bytes: Buffer; size: number } | undefined;
+  #isBehind = false;
   #hasEnded = false;
   #isGone = false;
 
   constructor(channel: number, send: Send) {
-    super({ allowHalfOpen: false });
+    super({ allowHalfOpen: false, readableHighWaterMark: READ_AHEAD });
     this.#channel = channel;
     this.#send = send;
   }
@@ -34,10 +40,10 @@ class Channel extends Duplex {
     } else if (message.type === "data") {
       this.#received += frame.size;
       if (this.#received > WINDOW || this.#hasEnded) throw new Error("a connection sent too much");
-      // A view would keep the whole chunk alive for as long as one byte is unread.
-      if (this.push(this.readableFlowing ? frame.body : Buffer.from(frame.body))) this.#grant();
+      this.#take(frame.body);
     } else {
       this.#hasEnded = true;
+      this.#pushBacklog();
       this.push(null);
     }
     if (message.type === "close") {
@@ -49,6 +55,8 @@ class Channel extends Duplex {
   }
 
   override _read(): void {
+    this.#isBehind = false;
+    this.#pushBacklog();
     this.#grant();
   }
 
@@ -65,6 +73,29 @@ class Channel extends Duplex {
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
     this.#send({ type: "close", channel: this.#channel });
     done(error);
+  }
+
+  #take(body: Buffer): void {
+    if (this.#isBehind) {
+      this.#backlog ??= { bytes: Buffer.allocUnsafe(WINDOW), size: 0 };
+      this.#backlog.size += body.copy(this.#backlog.bytes, this.#backlog.size);
+      return;
+    }
+    // A view would keep the whole chunk alive for as long as one byte is unread.
+    const isTakenAtOnce = this.readableFlowing && this.readableLength === 0;
+    this.#offer(isTakenAtOnce ? body : new Uint8Array(body));
+    if (!this.#isBehind) this.#grant();
+  }
+
+  #offer(bytes: Uint8Array): void {
+    this.#isBehind = true; // First, as its reader may ask for more during the push.
+    if (this.push(bytes)) this.#isBehind = false;
+  }
+
+  #pushBacklog(): void {
+    const backlog = this.#backlog;
+    this.#backlog = undefined;
+    if (backlog) this.#offer(new Uint8Array(backlog.bytes.subarray(0, backlog.size)));
   }
 
   #grant(): void {

@@ -12,7 +12,7 @@ import { diskTargets, tmpfsSizes } from "../own-folders.ts";
 import { isWithin, WORKSPACE_ALIAS } from "../paths.ts";
 import { confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
 import { removeAbandoned } from "./attached.ts";
-import { describeEngine, type Info, refuseUnenforceable } from "./checks.ts";
+import { describeEngine, type Info, isPodman, notOnPodman, refuseUnenforceable } from "./checks.ts";
 import { findEndpoint } from "./endpoint.ts";
 import { Engine } from "./engine.ts";
 import { coversIn, needsSurvey, treeOf } from "./image-tree.ts";
@@ -103,7 +103,19 @@ export class DockerBackend implements Backend {
       mounts: mounts.map(({ target, writable }) => ({ target, writable })),
       start: (events, hints) =>
         launch(
-          { engine, runtime, hasOwnKernel, image, user, limits, tmpfs, mounts, confinement, disk: spec.disk },
+          {
+            engine,
+            runtime,
+            hasOwnKernel,
+            isPodman: isPodman(info),
+            image,
+            user,
+            limits,
+            tmpfs,
+            mounts,
+            confinement,
+            disk: spec.disk,
+          },
           events,
           hints,
         ),
@@ -148,6 +160,8 @@ export class DockerBackend implements Backend {
         `Docker runs ${info.OSType} containers.`,
         "Switch it to Linux ones.",
       );
+    if (runtime && isPodman(info) && runtime !== info.DefaultRuntime)
+      throw notOnPodman(`the runtime "${runtime}"`, "make that its default in containers.conf");
     const runtimes = Object.keys(info.Runtimes ?? {});
     // One of containerd's shims, such as io.containerd.kata.v2, need not be listed.
     if (runtime && !runtimes.includes(runtime) && !runtime.includes(".")) {

@@ -14,7 +14,14 @@ export type Info = {
   MemoryLimit?: boolean;
   PidsLimit?: boolean;
   CpuCfsQuota?: boolean;
+  BuildahVersion?: string;
 };
+
+export const isPodman = (info: Info): boolean => info.BuildahVersion !== undefined;
+
+/** For what Podman takes through Docker's API, and then ignores. */
+export const notOnPodman = (what: string, instead: string): SpaceError =>
+  new SpaceError("policy_unenforceable", `Podman cannot enforce ${what}.`, `Use Docker, or ${instead}.`);
 
 const CGROUPS = "Give the engine cgroups: a rootless one needs cgroup v2, with cpu, memory and pids delegated to it.";
 
@@ -25,6 +32,8 @@ export function refuseUnenforceable({ limits, mounts, disk, files, commands }: S
     if (isEnforced || limits[limit as keyof typeof needs] === undefined) continue;
     throw new SpaceError("limit_unenforceable", `This engine cannot enforce limits.${limit}.`, CGROUPS);
   }
+  // It adds a /var/tmp from which anything can be run.
+  if (commands?.allow && isPodman(info)) throw notOnPodman("policy.commands.allow", "policy.commands.deny");
   if (commands?.allow && (disk || mounts.some(({ writable }) => writable))) {
     const what = disk ? "a data folder's volumes" : "a writable mount";
     const problem = `policy.commands.allow needs all that a space can write to be noexec, and Docker cannot make ${what} so.`;

@@ -53,11 +53,15 @@ export class Images {
     const { Id, Config } = await this.#inspectOrMake(`${REPOSITORY}:${tag}`, () =>
       this.#furnish(base, furnishing, tag),
     );
-    const findings = JSON.parse(Config?.Labels?.[FINDINGS] ?? "");
+    const findings = Config?.Labels?.[FINDINGS];
+    if (!findings) {
+      const fix = `Use Docker, or Podman 4.9 or later, and remove the image ${REPOSITORY}:${tag}.`;
+      throw new SpaceError("isolation_unavailable", "This engine drops the labels of an image that it commits.", fix);
+    }
     return {
       id: Id,
       name: this.#name,
-      findings,
+      findings: JSON.parse(findings),
       volumes: Object.keys(base.Config?.Volumes ?? {}).map((path) => posix.resolve("/", path)),
     };
   }

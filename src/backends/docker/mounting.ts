@@ -12,11 +12,13 @@ import { foldersAbove } from "../paths.ts";
 import { type Confinement, seedOf } from "../policy/confinement.ts";
 import type { Guard } from "../policy/guards.ts";
 import { LABEL } from "./attached.ts";
+import { notOnPodman } from "./checks.ts";
 import type { Engine } from "./engine.ts";
 import { guestProgram, type Image, withHelper } from "./images.ts";
 import type { Volume } from "./volumes.ts";
 
 export type Layout = {
+  isPodman: boolean;
   image: Image;
   user: Identity;
   tmpfs: Map<string, number>;
@@ -43,8 +45,11 @@ const unnamed = (Target: string, Options: { type: string; device: string; o: str
   VolumeOptions: { NoCopy: true, Labels: { [LABEL]: "helper" }, DriverConfig: { Name: "local", Options } },
 });
 
-const tmpfsOptions = (bytes: number, { user, confinement }: Layout): string =>
-  `size=${bytes},uid=${user.uid},gid=${user.gid},mode=755,nosuid,nodev,${confinement.noExec ? "noexec" : "exec"}`;
+function tmpfsOptions(bytes: number, { user, confinement, isPodman }: Layout): string {
+  // Podman refuses uid and gid. Its U means the container's user, and it would copy in what the image has there.
+  const owner = isPodman ? "U,notmpcopyup" : `uid=${user.uid},gid=${user.gid}`;
+  return `size=${bytes},${owner},mode=755,nosuid,nodev,${confinement.noExec ? "noexec" : "exec"}`;
+}
 
 /** Those in the image are part of its last layer. */
 export const mountedGuards = ({ guards }: Confinement): Guard[] => guards.filter(({ view }) => view.kind !== "image");
@@ -121,6 +126,9 @@ export async function withMounting<Value>(
   const { image, user } = layout;
   const { volumes, planting, places } = preparationOf(layout);
   if (volumes.length === 0) return start(mountingOf(layout, () => undefined));
+  // It drops a volume's options, so the folder would have no size and lose its files with the helper.
+  if (layout.isPodman && [...layout.tmpfs.keys()].some((target) => places.has(target)))
+    throw notOnPodman("limits.diskMb on a folder in memory that holds guarded files or a deep mount", "a data folder");
   const settings = {
     Image: image.id,
     User: `${user.uid}:${user.gid}`,

@@ -1,21 +1,30 @@
 // A space's disk is a pair of volumes, as the engine may not see the data folder. That holds a record of each disk,
 // which is written first and removed last, so no volume is forgotten and none of another data folder is touched.
 import { randomBytes } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Backend, SandboxSpec } from "../backend.ts";
+import { RECORDS } from "../disk-makers.ts";
 import type { Identity } from "../identity.ts";
 import { DISK_PARTS } from "../own-folders.ts";
 import { LABEL, removeContainer } from "./attached.ts";
 import { type Engine, unless } from "./engine.ts";
 
 /** `placed` are the paths of the initial files that are guarded, which a pattern must find again when the space wakes. */
-export type DiskRecord = { user: Identity; placed: string[] };
+export type DiskRecord = { user: Identity; placed: string[]; inode?: string };
 
 export type Volume = { Name: string; Mountpoint: string };
 
-const recordOf = (folder: string, name: string): string => `${folder}/${name}/volumes.json`;
+const recordOf = (folder: string, name: string): string => `${folder}/${name}/${RECORDS.docker}`;
+
+const inodeOf = (folder: string, name: string): string => String(statSync(`${folder}/${name}`, { bigint: true }).ino);
+
+/** In a copy of a data folder, a disk that no space has may since have gone to a space of the original. */
+async function isCopy(folder: string, name: string): Promise<boolean> {
+  const record = await readRecord({ folder, name }).catch(() => undefined);
+  return record !== undefined && record.inode !== inodeOf(folder, name);
+}
 
 /** Its container's name too, so that two never use one disk. */
 export const nameInEngine = (disk: string): string => `agent-spaces-${disk}`;
@@ -54,7 +63,7 @@ export async function createDisk(
   record: DiskRecord,
 ): Promise<Map<string, Volume>> {
   await mkdir(`${folder}/${name}`, { recursive: true, mode: 0o700 });
-  await writeFile(recordOf(folder, name), JSON.stringify(record));
+  await writeFile(recordOf(folder, name), JSON.stringify({ ...record, inode: inodeOf(folder, name) }), { flush: true });
   return eachPart(name, (Name) => engine.ask("POST", "/volumes/create", { Name, Labels: { [LABEL]: "disk" } }));
 }
 
@@ -67,6 +76,12 @@ export async function openDisk(engine: Engine, name: string): Promise<Map<string
   });
 }
 
+async function removeVolumes(engine: Engine, name: string): Promise<void> {
+  await removeContainer(engine, nameInEngine(name));
+  for (const part of DISK_PARTS.values())
+    await engine.ask("DELETE", `/volumes/${nameInEngine(name)}-${part}`).catch(unless(404));
+}
+
 /** What cannot be removed now keeps its record, and is swept when the data folder is next opened. */
 export async function removeDisks(
   engine: () => Engine,
@@ -76,11 +91,7 @@ export async function removeDisks(
   const names = "only" in which ? [which.only] : await readdir(folder).catch(() => []);
   for (const name of names.filter((name) => !kept.has(name) && existsSync(recordOf(folder, name)))) {
     try {
-      await removeContainer(engine(), nameInEngine(name));
-      for (const part of DISK_PARTS.values())
-        await engine()
-          .ask("DELETE", `/volumes/${nameInEngine(name)}-${part}`)
-          .catch(unless(404));
+      if ("only" in which || !(await isCopy(folder, name))) await removeVolumes(engine(), name);
       await rm(`${folder}/${name}`, { recursive: true });
     } catch {}
   }

@@ -2,11 +2,12 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
+import { KUBERNETES_MARK } from "../disk-makers.ts";
 import type { Cluster } from "./cluster.ts";
 import { FOLDER, newName } from "./names.ts";
 import type { Storage } from "./pod-spec.ts";
 
-const markIn = (folder: string): string => `${folder}/kubernetes.id`;
+const markIn = (folder: string): string => `${folder}/${KUBERNETES_MARK}`;
 
 /** Nothing if no disk was ever claimed for it. A path would not do, as two installations may each have /data. */
 export function idOfFolder(folder: string): string | undefined {

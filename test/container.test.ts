@@ -10,6 +10,8 @@ import { chooseBackend } from "../src/backends/choose.ts";
 import { Link } from "../src/backends/container/link.ts";
 import { refuseUnenforceable } from "../src/backends/docker/checks.ts";
 import { findEndpoint } from "../src/backends/docker/endpoint.ts";
+import { withMounting } from "../src/backends/docker/mounting.ts";
+import { UNCONFINED } from "../src/backends/policy/confinement.ts";
 import { createSpaces } from "../src/index.ts";
 import { deferred } from "../src/protocol/deadline.ts";
 import { FrameReader, FrameWriter } from "../src/protocol/frames.ts";
@@ -133,11 +135,24 @@ test("what Podman would ignore is refused", async () => {
   });
   await once(server, "listening");
   vi.stubEnv("DOCKER_HOST", `unix://${path}`);
-  const plan = (runtime, spec = {}) =>
-    chooseBackend({ image: "mine", runtime }).plan({ mounts: [], limits: {}, ...spec });
+  const plan = (runtime) =>
+    chooseBackend({ image: "mine", runtime }).plan({ mounts: [], limits: {} });
   await expect(plan("runsc")).rejects.toThrow('Podman cannot enforce the runtime "runsc"');
-  await expect(plan("crun", { commands: { allow: ["cat"] } })).rejects.toThrow("cannot enforce policy.commands.allow");
   await expect(plan("crun")).rejects.toThrow("Podman 4.9 or later");
+});
+
+test("Podman gets folders in memory in its own terms, and none without a size", async () => {
+  const layout = {
+    ...{ isPodman: true, image: { volumes: [] }, user: { uid: 7, gid: 7 }, confinement: UNCONFINED },
+    ...{ tmpfs: new Map([["/workspace", 9]]), disk: new Map(), mounts: [] },
+  };
+  expect(await withMounting(undefined, layout, async ({ Tmpfs }) => Tmpfs)).toEqual({
+    "/workspace": "size=9,U,notmpcopyup,mode=755,nosuid,nodev,exec",
+    "/run": "ro",
+    "/var/tmp": "ro",
+  });
+  const deep = { ...layout, mounts: [{ source: "/a", target: "/workspace/in/a" }] };
+  await expect(withMounting(undefined, deep, async () => {})).rejects.toThrow("Podman cannot enforce limits.diskMb");
 });
 
 describe("a data folder that another backend has used", () => {

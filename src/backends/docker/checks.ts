@@ -32,8 +32,6 @@ export function refuseUnenforceable({ limits, mounts, disk, files, commands }: S
     if (isEnforced || limits[limit as keyof typeof needs] === undefined) continue;
     throw new SpaceError("limit_unenforceable", `This engine cannot enforce limits.${limit}.`, CGROUPS);
   }
-  // It adds a /var/tmp from which anything can be run.
-  if (commands?.allow && isPodman(info)) throw notOnPodman("policy.commands.allow", "policy.commands.deny");
   if (commands?.allow && (disk || mounts.some(({ writable }) => writable))) {
     const what = disk ? "a data folder's volumes" : "a writable mount";
     const problem = `policy.commands.allow needs all that a space can write to be noexec, and Docker cannot make ${what} so.`;

@@ -32,6 +32,9 @@ export type Mounting = { Mounts: object[]; Tmpfs: Record<string, string> };
 /** The folder of what stands in for hidden and refused paths. */
 const STAND_INS = "stand-ins";
 
+/** Podman would make these writable and executable, with no size, in a read-only root. */
+const PODMAN_SCRATCH = ["/run", "/var/tmp"];
+
 /** Not what is mounted below it, which Docker would leave writable. */
 const bind = (Source: string, Target: string, ReadOnly: boolean): object => ({
   ...{ Type: "bind", Source, Target, ReadOnly },
@@ -75,7 +78,7 @@ function mountingOf(layout: Layout, held: (target: string) => string | undefined
     if (access === "hidden" || access === "refused") show(`${held(STAND_INS)}/${standIn}`, target, true);
     else show(own ? own + target.slice(view.target.length) : source, target, access !== "writable");
   }
-  for (const path of image.volumes) if (!Mounts.has(path)) Tmpfs[path] ??= "ro";
+  for (const path of [...image.volumes, ...(layout.isPodman ? PODMAN_SCRATCH : [])]) if (!Mounts.has(path)) Tmpfs[path] ??= "ro";
   return { Mounts: [...Mounts.values()], Tmpfs };
 }
 
@@ -126,9 +129,13 @@ export async function withMounting<Value>(
   const { image, user } = layout;
   const { volumes, planting, places } = preparationOf(layout);
   if (volumes.length === 0) return start(mountingOf(layout, () => undefined));
-  // It drops a volume's options, so the folder would have no size and lose its files with the helper.
-  if (layout.isPodman && [...layout.tmpfs.keys()].some((target) => places.has(target)))
-    throw notOnPodman("limits.diskMb on a folder in memory that holds guarded files or a deep mount", "a data folder");
+  // It drops a volume's options: a folder in memory would have no size, and a mount would be empty.
+  const dropped = layout.isPodman && [...places.keys()].find((target) => target !== STAND_INS);
+  if (dropped) {
+    throw layout.tmpfs.has(dropped)
+      ? notOnPodman(`limits.diskMb on ${dropped} in memory, with guarded files or a deep mount in it`, "a data folder")
+      : notOnPodman("policy.commands.allow with a mount", "policy.commands.deny");
+  }
   const settings = {
     Image: image.id,
     User: `${user.uid}:${user.gid}`,

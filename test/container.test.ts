@@ -135,8 +135,7 @@ test("what Podman would ignore is refused", async () => {
   });
   await once(server, "listening");
   vi.stubEnv("DOCKER_HOST", `unix://${path}`);
-  const plan = (runtime) =>
-    chooseBackend({ image: "mine", runtime }).plan({ mounts: [], limits: {} });
+  const plan = (runtime) => chooseBackend({ image: "mine", runtime }).plan({ mounts: [], limits: {} });
   await expect(plan("runsc")).rejects.toThrow('Podman cannot enforce the runtime "runsc"');
   await expect(plan("crun")).rejects.toThrow("Podman 4.9 or later");
 });

@@ -78,7 +78,8 @@ function mountingOf(layout: Layout, held: (target: string) => string | undefined
     if (access === "hidden" || access === "refused") show(`${held(STAND_INS)}/${standIn}`, target, true);
     else show(own ? own + target.slice(view.target.length) : source, target, access !== "writable");
   }
-  for (const path of [...image.volumes, ...(layout.isPodman ? PODMAN_SCRATCH : [])]) if (!Mounts.has(path)) Tmpfs[path] ??= "ro";
+  for (const path of [...image.volumes, ...(layout.isPodman ? PODMAN_SCRATCH : [])])
+    if (!Mounts.has(path)) Tmpfs[path] ??= "ro";
   return { Mounts: [...Mounts.values()], Tmpfs };
 }
 

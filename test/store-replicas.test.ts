@@ -123,7 +123,11 @@ test("a sweep keeps the records of volumes that it could not remove, and a folde
   onTestFinished(() => void vi.unstubAllEnvs());
   await new Disks(store, chooseBackend({ backend: "docker" })).sweep();
   expect(left()).toEqual(folders);
-  await new Disks(store, chooseBackend({ backend: "bubblewrap" })).sweep();
+  const other = new Disks(store, chooseBackend({ backend: "bubblewrap" }));
+  await other.sweep();
+  expect(left()).toEqual(folders);
+  for (const name of folders) rmSync(`${data}/${name}/disk/volumes.json`);
+  await other.sweep();
   expect(left()).toEqual(folders.slice(1));
 });
 

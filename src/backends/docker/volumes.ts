@@ -23,7 +23,7 @@ const inodeOf = (folder: string, name: string): string => String(statSync(`${fol
 /** In a copy of a data folder, a disk that no space has may since have gone to a space of the original. */
 async function isCopy(folder: string, name: string): Promise<boolean> {
   const record = await readRecord({ folder, name }).catch(() => undefined);
-  return record !== undefined && record.inode !== inodeOf(folder, name);
+  return record?.inode !== undefined && record.inode !== inodeOf(folder, name);
 }
 
 /** Its container's name too, so that two never use one disk. */

@@ -166,6 +166,7 @@ describe("where isolation cannot be had", () => {
   const program = `
     const refusal = await createSpace().catch((error) => error);
     console.log(JSON.stringify({ code: refusal.code, message: refusal.message, status: await status() }));`;
+  const noDocker = { DOCKER_HOST: "unix:///nonexistent/docker.sock" };
 
   test("a failing bubblewrap refuses the space, with its words and a fix", async () => {
     const bin = folder();
@@ -173,7 +174,7 @@ describe("where isolation cannot be had", () => {
       mode: 0o755,
     });
     const { code, message, status } = JSON.parse(
-      (await runHost(program, { env: { PATH: `${bin}:/usr/bin:/bin` } })).stdout,
+      (await runHost(program, { env: { PATH: `${bin}:/usr/bin:/bin`, ...noDocker } })).stdout,
     );
     expect([code, status.available]).toEqual(["isolation_unavailable", false]);
     expect(message).toMatch(/No permissions to create new namespace.*(user namespaces|--security-opt)/);
@@ -181,7 +182,7 @@ describe("where isolation cannot be had", () => {
   });
 
   test("a missing bubblewrap names its package", async () => {
-    const { code, message } = JSON.parse((await runHost(program, { env: { PATH: folder() } })).stdout);
+    const { code, message } = JSON.parse((await runHost(program, { env: { PATH: folder(), ...noDocker } })).stdout);
     expect([code, message]).toEqual(["isolation_unavailable", expect.stringContaining("apt-get install bubblewrap")]);
   });
 

@@ -1,5 +1,6 @@
 // What differs between the systems that the host may run on.
 import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
 import { isAbsolute, relative, sep } from "node:path";
 
 export const IS_WINDOWS = process.platform === "win32";
@@ -12,4 +13,13 @@ export function folderHolds(folder: string, path: string): boolean {
   // Only the native call gives a name's true case.
   const way = relative(realpathSync.native(folder), realpathSync.native(path));
   return way.split(sep)[0] !== ".." && !isAbsolute(way);
+}
+
+/** Where to look for settings. A user with no account and no HOME, as in many containers, has none. */
+export function settingsHome(): string {
+  try {
+    return homedir();
+  } catch {
+    return "/nonexistent";
+  }
 }

@@ -1,6 +1,6 @@
 // The variables of Claude Code, Cursor and VS Code. A bare `$NAME` stays as it is.
-import { homedir } from "node:os";
 import { basename, sep } from "node:path";
+import { settingsHome } from "../host.ts";
 import type { ConfigFile, Path } from "./config-file.ts";
 
 export type Scope = { file: ConfigFile; workspace: string; inputs: { id: string; default?: string }[] };
@@ -9,7 +9,7 @@ function lookUp(expression: string, { file, workspace, inputs }: Scope, path: Pa
   const places = new Map([
     ["workspaceFolder", workspace],
     ["workspaceFolderBasename", basename(workspace)],
-    ["userHome", homedir()],
+    ["userHome", settingsHome()],
     ["pathSeparator", sep],
     ["/", sep],
   ]);

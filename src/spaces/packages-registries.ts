@@ -1,8 +1,7 @@
 // The registries that the host's own pip and npm would use. Their credentials become secrets, so a space gets placeholders.
 import { readFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { unescape as unescapeText } from "node:querystring";
-import { IS_WINDOWS } from "../host.ts";
+import { IS_WINDOWS, settingsHome } from "../host.ts";
 import { SpaceError } from "../protocol/errors.ts";
 
 type Settings = Map<string, string>;
@@ -36,11 +35,11 @@ function pipFiles(): { global: string[]; user: string[] } {
   const { XDG_CONFIG_HOME: config, ProgramData, APPDATA } = process.env;
   const under = (...folders: (string | undefined)[]): string[] =>
     folders.flatMap((folder) => (folder ? `${folder}/pip/pip.${IS_WINDOWS ? "ini" : "conf"}` : []));
-  if (IS_WINDOWS) return { global: under(ProgramData), user: under(homedir(), APPDATA) };
-  const user = [`${homedir()}/.pip/pip.conf`, ...under(config || `${homedir()}/.config`)];
+  if (IS_WINDOWS) return { global: under(ProgramData), user: under(settingsHome(), APPDATA) };
+  const user = [`${settingsHome()}/.pip/pip.conf`, ...under(config || `${settingsHome()}/.config`)];
   if (process.platform !== "darwin") return { global: [...under("/etc/xdg"), "/etc/pip.conf"], user };
   const support = "/Library/Application Support";
-  return { global: under(support), user: [...user, ...under(homedir() + support)] };
+  return { global: under(support), user: [...user, ...under(settingsHome() + support)] };
 }
 
 function pipSettings(): Settings {
@@ -56,7 +55,7 @@ function npmSettings(): Settings {
     key.startsWith("//") ? key : key.toLowerCase(),
     value,
   ]);
-  const saved = readSettings(new Map(given).get("userconfig") ?? `${homedir()}/.npmrc`, [""]);
+  const saved = readSettings(new Map(given).get("userconfig") ?? `${settingsHome()}/.npmrc`, [""]);
   const expand = (text: string): string => text.replace(/\$\{(\w+)\??\}/g, (_, name) => process.env[name] ?? "");
   return new Map([...saved.map(([key, value]): [string, string] => [expand(key), expand(value)]), ...given]);
 }

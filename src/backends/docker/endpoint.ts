@@ -1,8 +1,9 @@
 // Where the engine is, by the rules of Docker's own command, and then by where engines usually are.
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
-import { homedir, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { settingsHome } from "../../host.ts";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 
 export type Tls = { ca?: Buffer; cert?: Buffer; key?: Buffer; rejectUnauthorized: boolean };
@@ -73,7 +74,7 @@ export function usualSockets(env: Env): string[] {
   const session = env.XDG_RUNTIME_DIR;
   return [
     "/var/run/docker.sock",
-    ...inHome.map((folder) => join(homedir(), folder, "docker.sock")),
+    ...inHome.map((folder) => join(settingsHome(), folder, "docker.sock")),
     ...(session ? [`${session}/docker.sock`, `${session}/podman/podman.sock`] : []),
     // Elsewhere that folder is not this user's alone.
     ...(process.platform === "darwin" ? [join(tmpdir(), "podman/podman-machine-default-api.sock")] : []),
@@ -83,7 +84,7 @@ export function usualSockets(env: Env): string[] {
 
 /** Nothing if there is no sign of an engine. It connects to none. */
 export function findEndpoint(env: Env = process.env, sockets = usualSockets(env)): Endpoint | undefined {
-  const settings = env.DOCKER_CONFIG || join(homedir(), ".docker");
+  const settings = env.DOCKER_CONFIG || join(settingsHome(), ".docker");
   if (env.DOCKER_HOST) {
     const wantsTls = env.DOCKER_TLS_VERIFY || env.DOCKER_TLS;
     const tls = wantsTls ? tlsIn(env.DOCKER_CERT_PATH || settings, Boolean(env.DOCKER_TLS_VERIFY)) : undefined;

@@ -116,6 +116,8 @@ export class Fleet {
     try {
       const plan = await this.backend.plan({ ...settings.sandbox, initialFiles, disk: this.#disks?.placeOf(disk) });
       this.#store?.lease?.require();
+      // Only now is it certain which backend runs, and the first renewal may be yet to come.
+      this.#replica?.deadMan.arm();
       const startupEnv = startupPart(settings.env);
       const guest = await (disk ? Guest.start(plan, startupEnv, []) : this.pool.take(plan, startupEnv, catalog.names));
       this.#guests.add(guest);

@@ -24,8 +24,7 @@ export class Expelled extends SpaceError {
 }
 
 type Events = {
-  /** With the milliseconds for which it may now go on. */
-  renewed: [left: number];
+  renewed: [];
   /** It must stop all work at once. It gets a new id when the promises that it adds have settled. */
   lapsed: [stopping: Promise<unknown>[], cause: string];
   joined: [];
@@ -68,7 +67,7 @@ export class Lease extends EventEmitter<Events> {
 
   /** It reads the clock, since a process that thaws may do work before its timers fire. */
   get isHeld(): boolean {
-    if (this.#renewedAt && this.#left <= 0) this.#lapse();
+    if (this.#renewedAt && this.left <= 0) this.#lapse();
     return this.#renewedAt !== undefined;
   }
 
@@ -105,8 +104,8 @@ export class Lease extends EventEmitter<Events> {
     await this.#db.destroy();
   }
 
-  /** A machine that is suspended stops its steady clock. */
-  get #left(): number {
+  /** The milliseconds for which it may go on. Both clocks count, as a suspended machine stops its steady one. */
+  get left(): number {
     const [steady = 0, wall = 0] = this.#renewedAt ?? [];
     return this.length * HELD_PART - Math.max(performance.now() - steady, Date.now() - wall);
   }
@@ -137,10 +136,10 @@ export class Lease extends EventEmitter<Events> {
     this.#renewedAt = askedAt;
     const watch = (): void => {
       clearTimeout(this.#timer);
-      if (this.isHeld) this.#timer = setTimeout(watch, this.#left).unref();
+      if (this.isHeld) this.#timer = setTimeout(watch, this.left).unref();
     };
     watch();
-    this.emit("renewed", this.#left);
+    this.emit("renewed");
   }
 
   #renew(): Promise<void> {

@@ -24,8 +24,10 @@ require("node:readline").createInterface(process.stdin).on("close", () => proces
 });
 `;
 
-/** Gives what ends it. It also ends with this process. */
-export function startDeadMan(lease: Lease, backend: { name: string }): () => void {
+/** `arm` does not wait for the next renewal. It also ends with this process. */
+export type DeadMan = { arm(): void; end(): void };
+
+export function startDeadMan(lease: Lease, backend: { name: string }): DeadMan {
   let child: ChildProcess | undefined;
   const start = (): ChildProcess => {
     // Detached, so that what stops the replica's process group does not stop it.
@@ -42,14 +44,16 @@ export function startDeadMan(lease: Lease, backend: { name: string }): () => voi
     return started;
   };
   // A replica that is able to ends its guests itself, a little sooner.
-  const putOff = (left: number): void => {
+  const arm = (): void => {
+    if (!lease.isHeld) return;
     child ??= start();
-    child.stdin?.write(`${left + lease.length / 10} ${backend.name}\n`);
+    child.stdin?.write(`${lease.left + lease.length / 10} ${backend.name}\n`);
   };
   const standDown = (): void => void child?.stdin?.write("0 none\n");
-  lease.on("renewed", putOff).on("lapsed", standDown);
-  return () => {
-    lease.off("renewed", putOff).off("lapsed", standDown);
+  lease.on("renewed", arm).on("lapsed", standDown);
+  const end = (): void => {
+    lease.off("renewed", arm).off("lapsed", standDown);
     child?.stdin?.end();
   };
+  return { arm, end };
 }

@@ -3,7 +3,7 @@ import type { Lease } from "../../store/lease.ts";
 import type { Owners } from "../../store/owners.ts";
 import { ownedElsewhere, type SpaceRow, type Store } from "../../store/store.ts";
 import type { Fleet, Grounds } from "../fleet.ts";
-import { startDeadMan } from "./dead-man.ts";
+import { type DeadMan, startDeadMan } from "./dead-man.ts";
 import { recoverRuns } from "./recover.ts";
 
 export class Replica {
@@ -12,7 +12,7 @@ export class Replica {
   readonly #store: Store;
   readonly #lease: Lease;
   readonly #owners: Owners;
-  readonly #endDeadMan: () => void;
+  readonly deadMan: DeadMan;
   #clearing = Promise.resolve();
   #isClosed = false;
 
@@ -22,7 +22,7 @@ export class Replica {
     this.#store = grounds.store;
     this.#lease = grounds.store.lease as Lease;
     this.#owners = grounds.store.owners as Owners;
-    this.#endDeadMan = startDeadMan(this.#lease, fleet.backend);
+    this.deadMan = startDeadMan(this.#lease, fleet.backend);
     this.#lease
       .on("lapsed", (stopping) =>
         stopping.push(Promise.allSettled(Array.from([...fleet.present.values()], (tenancy) => tenancy.suspend()))),
@@ -47,7 +47,7 @@ export class Replica {
   async close(): Promise<void> {
     this.#isClosed = true;
     await this.#clearing;
-    this.#endDeadMan();
+    this.deadMan.end();
   }
 
   #clearSoon(): void {

@@ -1,23 +1,15 @@
 // Builds dist/: the host and the dashboard with tsc and Rolldown, and the guest's programs with Bun.
-import { spawnSync } from "node:child_process";
 import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { bun, run, tsc } from "./build-tools.mjs";
 import { bundle, bundleDashboard, writeLicences } from "./bundle.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-function run(program, ...args) {
-  const { status, stdout, stderr, error } = spawnSync(program, args, { encoding: "utf8" });
-  if (status === 0) return;
-  console.error(error?.message ?? stdout + stderr);
-  process.exit(1);
-}
-
 rmSync("dist", { recursive: true, force: true });
-run(process.execPath, "node_modules/typescript/bin/tsc", "-p", "tsconfig.json");
-run(process.execPath, "dist/tools/search/build-lexicon.js");
+tsc("-p", "tsconfig.json");
+run(process.execPath, ["dist/tools/search/build-lexicon.js"]);
 
-const { findBun } = await import("../dist/backends/bubblewrap/programs.js");
 // The entry points are replaced. The other modules stay, for tests and benchmarks of one part.
 await bundle();
 await bundleDashboard();
@@ -38,7 +30,7 @@ const programs = {
 for (const [name, entry] of Object.entries(programs)) {
   // CommonJS with bytecode is what Bun starts soonest.
   const options = ["--target=bun", "--format=cjs", "--bytecode", "--outdir=dist/guest", `--entry-naming=${name}.cjs`];
-  run(findBun(), "build", `guest/bun/${entry}.ts`, ...options);
+  bun("build", `guest/bun/${entry}.ts`, ...options);
 }
 for (const part of ["init.sh", "supervise.sh", "Dockerfile", "bin", "etc", "python"]) {
   cpSync(`guest/${part}`, `dist/guest/${part}`, { recursive: true, filter: (path) => !path.endsWith("__pycache__") });

@@ -1,11 +1,14 @@
-// npm run bench [-- NAME... --corpora FOLDER]. The report goes to stdout and progress to stderr.
+// npm run bench [-- NAME... --corpora FOLDER], or [-- doors --door A,B --work C,D] for a part of the matrix.
+// The report goes to stdout and progress to stderr.
 // A wrong answer is a failure. A missed target is only reported, since a busy machine can cause one.
 import { parseArgs } from "node:util";
+import { choose } from "./choose.ts";
 import type { Line } from "./comparison.ts";
 import { comparison as agent } from "./comparisons/agent.ts";
 import { comparison as catalog } from "./comparisons/catalog.ts";
 import { comparison as declarations } from "./comparisons/declarations.ts";
 import { comparison as docker } from "./comparisons/docker.ts";
+import { matrix } from "./comparisons/doors/matrix.ts";
 import { containers, pods } from "./comparisons/footprint.ts";
 import { comparison as gate } from "./comparisons/gate.ts";
 import { history, storedRuns } from "./comparisons/history.ts";
@@ -59,13 +62,12 @@ const comparisons = [
 
 try {
   const { values, positionals: words } = parseArgs({
-    options: { corpora: { type: "string" } },
+    options: { corpora: { type: "string" }, door: { type: "string" }, work: { type: "string" } },
     allowPositionals: true,
   });
-  const names = [...rows, ...comparisons].map(({ name }) => name);
-  const unknown = words.find((word) => !names.includes(word));
-  if (unknown !== undefined) throw new Error(`Nothing is named "${unknown}". Choose from: ${names.join(", ")}.`);
-  const isSelected = ({ name }: { name: string }): boolean => words.length === 0 || words.includes(name);
+  const named = [...rows, ...comparisons, { name: "doors" }].map((each) => [each.name, each] as const);
+  const selected = new Map(choose(named, words));
+  const isSelected = ({ name }: { name: string }): boolean => selected.has(name);
 
   checkMachine(new Set(rows.filter(isSelected).flatMap((row) => row.contestants)));
   const results: Result[] = [];
@@ -79,7 +81,8 @@ try {
     console.error(canRun ? name : `${name}: left out, since it needs --corpora FOLDER`);
     if (canRun) lines.push(...(await measure(values.corpora ?? "")));
   }
-  console.log(report(results, lines, describeMachine()));
+  const doors = selected.has("doors") ? matrix(values.door?.split(",") ?? [], values.work?.split(",") ?? []) : [];
+  console.log(report(results, lines, doors, describeMachine()));
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);
   process.exitCode = 1;

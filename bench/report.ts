@@ -14,12 +14,12 @@ const notes: Record<Contestant, string> = {
     "bare `bun`, `python3` and `sh`, with no isolation or validation. Tool calls are JSON lines on a pipe to the host process.",
 };
 
-function table(header: string[], rows: string[][]): string[] {
+export function table(header: string[], rows: string[][]): string[] {
   if (rows.length === 0) return [];
   return [...[header, header.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`), ""];
 }
 
-export function report(results: Result[], lines: Line[], machine: string): string {
+export function report(results: Result[], lines: Line[], doors: string[], machine: string): string {
   const besidePeers = results.flatMap((result) => languagesOf(result.row).map((language) => cells(result, language)));
   const features = lines.map(({ work, ours, reference, target, met }) => [
     work,
@@ -32,6 +32,7 @@ export function report(results: Result[], lines: Line[], machine: string): strin
   return [
     ...table(["Work", "Language", ...contestants, "Target", "Verdict", "Goal"], besidePeers),
     ...table(["Work", "agent-spaces", "Reference", "Target", "Verdict"], features),
+    ...doors,
     machine,
     "",
     ...present.map((name) => `- ${name}: ${notes[name]}`),

@@ -1,0 +1,60 @@
+// Every piece of work through every door, at the usual size and at ten times that.
+import { execFileSync } from "node:child_process";
+import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { choose } from "../../choose.ts";
+import { bun } from "../../machine.ts";
+import { table } from "../../report.ts";
+import { doors } from "./doors.ts";
+import { type Work, works } from "./works.ts";
+
+const limits = { timeout: 120_000, outputBytes: 16 * 2 ** 20 };
+
+function prepare(folder: string, work: Work, size: number): void {
+  mkdirSync(folder);
+  const { options, tools = 0 } = work.prepare?.(folder, size) ?? {};
+  writeFileSync(`${folder}/agent-spaces.json`, JSON.stringify({ limits, ...options }));
+  const module = JSON.stringify(import.meta.resolve("./tools.ts"));
+  writeFileSync(`${folder}/tools.mjs`, `import { toolsWith } from ${module};\nexport default toolsWith(${tools});\n`);
+}
+
+const show = (ms: number): string => (ms < 1000 ? `${Number(ms.toPrecision(3))} ms` : `${(ms / 1000).toFixed(1)} s`);
+
+function cell(door: string, work: string, sizes: number[], root: string): string {
+  const times: number[] = [];
+  for (const size of sizes) {
+    const args = [`${import.meta.dirname}/cell.ts`, door, work, String(size), `${root}/${work}-${size}`];
+    const host = doors[door]?.onBun ? bun : process.execPath;
+    const printed = execFileSync(host, args, { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
+    if (printed.trim() === "") return "";
+    times.push(Number(printed));
+  }
+  const [usual = 0, large] = times;
+  return times.map(show).join(" → ") + (large ? ` (${(large / usual).toFixed(1)}×)` : "");
+}
+
+/** With no names, all of them. */
+export function matrix(doorNames: string[], workNames: string[]): string[] {
+  const [columns, rows] = [choose(Object.entries(doors), doorNames), choose(Object.entries(works), workNames)];
+  const root = mkdtempSync(`${tmpdir()}/agent-spaces-bench-`);
+  try {
+    // A space reads a mount as another user.
+    chmodSync(root, 0o755);
+    const body = rows.map(([name, work]) => {
+      const sizes = work.sizes ?? [1];
+      for (const size of sizes) prepare(`${root}/${name}-${size}`, work, size);
+      const cells = columns.map(([door]) => {
+        const text = cell(door, name, sizes, root);
+        console.error(`doors: ${name} through ${door}: ${text || "no such feature"}`);
+        return text;
+      });
+      return [
+        work.sizes ? `${sizes.map((size) => size.toLocaleString("en")).join(" → ")} ${work.title}` : work.title,
+        ...cells,
+      ];
+    });
+    return table(["Work", ...columns.map(([, { title }]) => title)], body);
+  } finally {
+    rmSync(root, { recursive: true });
+  }
+}

@@ -8,6 +8,7 @@ import { Shield } from "../gate/shield.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, spaceOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
+import { instructionsFor } from "../toolkit/instructions.ts";
 import { Catalog } from "../tools/catalog.ts";
 import type { Embed } from "../tools/search/search-index.ts";
 import type { Tools } from "../tools/tool.ts";
@@ -55,6 +56,18 @@ export function settingsOf(given: Lasting) {
     limits: resolveLimits(limits),
   };
 }
+
+/** What a model is told of a space with these settings. */
+export const briefingOf = ({ given, limits, policy, mounts, packages }: Settings, catalog: Catalog) =>
+  instructionsFor({
+    catalog,
+    limits,
+    policy,
+    mounts,
+    packages,
+    secrets: Object.keys(given.secrets ?? {}),
+    hasPii: given.pii !== undefined,
+  });
 
 export async function shieldOf({ secrets, pii }: Lasting, placeholders?: Record<string, string>): Promise<Shield> {
   const personal = pii && new (await import("../gate/pii/personal-data.ts")).PersonalData(pii);

@@ -23,7 +23,6 @@ import { parse } from "../protocol/parse.ts";
 import { type HistoryQuery, historyQuery, type Shown, type SpaceInfo, shownSchema } from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Skills } from "../skills/skills.ts";
-import { instructionsFor } from "../toolkit/instructions.ts";
 import { createToolkit, type Toolkit } from "../toolkit/toolkit.ts";
 import type { Catalog } from "../tools/catalog.ts";
 import { applyOperations } from "./apply.ts";
@@ -33,6 +32,7 @@ import { Files } from "./files.ts";
 import type { SpaceProcess } from "./process.ts";
 import type { Resident } from "./resident.ts";
 import { runNotFound } from "./runs.ts";
+import { briefingOf } from "./settings.ts";
 import type { SpaceTools } from "./space-tools.ts";
 import type { Tenancy } from "./tenancy.ts";
 
@@ -149,19 +149,8 @@ export class Space {
   /** The few tools that a model needs to use this space, with their instructions. */
   toolkit(): Toolkit {
     const { catalog } = this.#inside.gate;
-    if (this.#toolkit?.catalog !== catalog) {
-      const { limits, policy, mounts, packages, given } = this.#inside.settings;
-      const facts = {
-        catalog,
-        limits,
-        policy,
-        mounts,
-        packages,
-        secrets: Object.keys(given.secrets ?? {}),
-        hasPii: given.pii !== undefined,
-      };
-      this.#toolkit = { catalog, toolkit: createToolkit(this, instructionsFor(facts)) };
-    }
+    if (this.#toolkit?.catalog !== catalog)
+      this.#toolkit = { catalog, toolkit: createToolkit(this, briefingOf(this.#inside.settings, catalog)) };
     return this.#toolkit.toolkit;
   }
 

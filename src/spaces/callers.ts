@@ -128,14 +128,16 @@ export class Callers {
     return this.#spaceFor(this.#runs.ledgerFor(""), "typescript").skills[FOR_GUEST];
   }
 
-  /** An import is no tool call, but a policy that denies `load_skill` denies it too. */
+  /** An import is no tool call, but what a policy says of `load_skill` holds for it too. */
   #skill(connection: Connection, { id, name, withFiles, isImport }: Message<"skill">): void {
     const release = connection.hold();
     const answer = async (): Promise<void> => {
       try {
-        this.#gate.catalog.find("load_skill");
+        const entry = this.#gate.catalog.find("load_skill");
+        // The guest then gets the files by calling that tool, which waits for the approval.
+        const needsApproval = entry?.isBuiltIn && this.#gate.asks?.(entry);
         if (connection.isOpen) {
-          const bundle = await this.#skills.bundle(name, withFiles);
+          const bundle = await this.#skills.bundle(name, withFiles && !needsApproval);
           if (isImport) this.#gate.history.recordSkill("import", bundle.name);
           connection.send({ type: "reply", id }, bundle);
         }

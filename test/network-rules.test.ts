@@ -8,8 +8,8 @@ import { expect, test, vi } from "vitest";
 import { Authority } from "../src/gate/network/authority.ts";
 import { Dialer } from "../src/gate/network/dialer.ts";
 import { readOpening } from "../src/gate/network/opening.ts";
-import { parentProxyFor } from "../src/gate/network/parent-proxy.ts";
 import { Rules } from "../src/gate/network/rules.ts";
+import { parentProxyFor } from "../src/host-proxy.ts";
 import { hostRuleSchema, parseTarget } from "../src/protocol/host-rule.ts";
 
 const SEEDED = { seed: 4, numRuns: 500 };
@@ -122,6 +122,9 @@ test.each([
   ["*.a.test", "b.a.test", "a.test.b.test"],
   ["a.test:8443", "a.test:8443", "a.test"],
   ["10.0.0.0/8,::5,bad/99", "10.2.3.4", "11.2.3.4"],
+  ["10.0.0.0/,10.0.0.0/-1,10.0.0.0/1.5,10.0.0.1", "10.0.0.1", "11.2.3.4"],
+  ["FD00:0::5", "[fd00::5]", "[fd00::6]"],
+  ["A.Test.", "a.test", "b.test"],
 ])("NO_PROXY=%s exempts %s", (NO_PROXY, exempt, other) => {
   const parentOf = (target, env) =>
     parentProxyFor(parseTarget(target, 443), "https", { HTTPS_PROXY: "p.test", ...env });

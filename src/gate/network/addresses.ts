@@ -1,16 +1,5 @@
 // Which addresses are out on the internet.
-import { BlockList, isIPv4, isIPv6 } from "node:net";
-
-/** Whether an address lies in one of the ranges, each written as `address/bits`. */
-export function inRanges(ranges: readonly string[]): (address: string) => boolean {
-  const lists = { ipv4: new BlockList(), ipv6: new BlockList() };
-  for (const range of ranges) {
-    const [first = "", bits] = range.split("/");
-    if (isIPv4(first) && Number(bits) <= 32) lists.ipv4.addSubnet(first, Number(bits), "ipv4");
-    if (isIPv6(first) && Number(bits) <= 128) lists.ipv6.addSubnet(first, Number(bits), "ipv6");
-  }
-  return (address) => (isIPv4(address) ? lists.ipv4.check(address, "ipv4") : lists.ipv6.check(address, "ipv6"));
-}
+import { inRanges } from "../../ip-ranges.ts";
 
 /** All of IPv6 outside this range is local, multicast, or IPv4 in disguise. */
 const isGlobal = inRanges(["0.0.0.0/0", "2000::/3"]);

@@ -1,5 +1,5 @@
 // The ports on which this process serves its API. No rule lets a space reach them.
-import { inRanges } from "./addresses.ts";
+import { inRanges } from "../../ip-ranges.ts";
 
 export const ownPorts = new Set<number>();
 

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { delimiter } from "node:path";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
-import type { Env } from "./parent-proxy.ts";
+import type { Env } from "../../host-proxy.ts";
 
 export type Trust = { bundle: string; context(): SecureContext };
 

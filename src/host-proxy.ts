@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { request } from "node:http";
 import type { Socket } from "node:net";
 import { unescape as decode } from "node:querystring";
-import { isAddress, isLoopback, parseRule, type Target, unbracketed } from "../../protocol/host-rule.ts";
-import { inRanges } from "./addresses.ts";
+import { inRanges } from "./ip-ranges.ts";
+import { isAddress, isLoopback, parseRule, type Target, unbracketed } from "./protocol/host-rule.ts";
 
 export type Env = Record<string, string | undefined>;
 
@@ -13,9 +13,9 @@ export type ParentProxy = Target & { isSecure: boolean; headers: Record<string, 
 const read = (env: Env, name: string): string | undefined => env[name] || env[name.toUpperCase()];
 
 function isExempt({ host, port }: Target, list: string): boolean {
-  return list.split(/[\s,]+/).some((entry) => {
-    if (entry === "*" || entry === unbracketed(host)) return true;
-    if (entry.includes("/")) return isAddress(host) && inRanges([entry])(unbracketed(host));
+  const entries = list.split(/[\s,]+/);
+  if (entries.includes("*") || (isAddress(host) && inRanges(entries)(unbracketed(host)))) return true;
+  return entries.some((entry) => {
     const rule = parseRule(entry.replace(/^\./, ""));
     return rule && (rule.port ?? port) === port && `.${host}`.endsWith(`.${rule.host}`);
   });
@@ -49,6 +49,6 @@ export async function openTunnel(socket: Socket, { headers }: ParentProxy, { hos
     createConnection: () => socket,
   });
   const [{ statusCode }, , early] = await once(asked.end(), "connect");
-  if (statusCode !== 200) throw new Error(`the host's own proxy answered ${statusCode}`);
+  if (statusCode < 200 || statusCode > 299) throw new Error(`the host's own proxy answered ${statusCode}`);
   if (early.length > 0) socket.unshift(early);
 }

@@ -1,10 +1,9 @@
 // Finds the programs that a sandbox is made of.
 import { execFile } from "node:child_process";
-import { accessSync, constants, existsSync, realpathSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, isAbsolute } from "node:path";
+import { isAbsolute } from "node:path";
 import { promisify } from "node:util";
-import { rgPath } from "@vscode/ripgrep";
 import { SpaceError } from "../../protocol/errors.ts";
 
 export const run = promisify(execFile);
@@ -49,23 +48,29 @@ export function findBubblewrap(): string {
   return path;
 }
 
-/** The package's install script moves the binary; where scripts are turned off, it is still in the platform's package. */
-export function findBun(): string {
-  const manifest = createRequire(import.meta.url).resolve("bun/package.json");
-  // The build needs it on every system.
-  const [system, file] = process.platform === "win32" ? ["windows", "bun.exe"] : [process.platform, "bun"];
-  const platform = `@oven/bun-${system}-${process.arch === "arm64" ? "aarch64" : "x64"}`;
-  const beside = (createRequire(manifest).resolve.paths(platform) ?? []).flatMap((folder) =>
-    ["", "-musl"].map((variant) => `${folder}/${platform}${variant}/bin/${file}`),
-  );
-  const isBinary = (path: string): boolean => (statSync(path, { throwIfNoEntry: false })?.size ?? 0) > 1_000_000;
-  const found = [`${dirname(manifest)}/bin/bun.exe`, ...beside].find(isBinary);
-  if (found) return realpathSync(found);
-  throw new SpaceError(
-    "runtime_unavailable",
-    "The npm package `bun` has no binary.",
-    "Install again without --omit=optional.",
-  );
+/** The first of these files that an installed package has, as `from` would find it. */
+function findInstalled(what: string, files: string[], from: string = import.meta.url): string {
+  for (const file of files) {
+    try {
+      return createRequire(from).resolve(file);
+    } catch {
+      // Only the packages for this machine are installed.
+    }
+  }
+  const problem = `The npm package with ${what} for spaces (${files[0]}) is missing.`;
+  throw new SpaceError("runtime_unavailable", problem, "Install again without --omit=optional.");
 }
 
-export const findRipgrep = (): string => realpathSync(rgPath);
+/** From its makers' package for this machine, under a name of ours: the user's own `bun` would move the binary away. */
+export function findBun(): string {
+  const name = `guest-bun-${process.arch === "arm64" ? "aarch64" : "x64"}`;
+  return findInstalled("Bun", [`${name}/bin/bun`, `${name}-musl/bin/bun`]);
+}
+
+/** Importing the package would throw wherever its binary is missing, even for a backend that needs none. */
+export const findRipgrep = (): string =>
+  findInstalled(
+    "ripgrep",
+    [`@vscode/ripgrep-linux-${process.arch}/bin/rg`],
+    findInstalled("ripgrep", ["@vscode/ripgrep"]),
+  );

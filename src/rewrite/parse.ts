@@ -1,10 +1,6 @@
-import { createRequire } from "node:module";
-import type { ParseError, ParserPlugin } from "@babel/parser";
+import { type ParseError, type ParserPlugin, parse } from "@babel/parser";
 import type { Program } from "@babel/types";
 import { withTimeLimit } from "../protocol/time-limit.ts";
-
-// Importing it would have Node scan its whole source for exports first, which triples the time to load it.
-const { parse }: typeof import("@babel/parser") = createRequire(import.meta.url)("@babel/parser");
 
 export class SourceError extends Error {
   readonly line: number | undefined;

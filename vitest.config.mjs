@@ -15,7 +15,7 @@ const ordinary = {
         ...limits,
         name: "together",
         include: ["test/**/*.test.ts"],
-        exclude: [...ALONE, "test/engines/**"],
+        exclude: [...ALONE, "test/engines/**", "test/install/**"],
         maxWorkers: 2,
         sequence: { groupOrder: 1 },
       },
@@ -43,4 +43,7 @@ const engines = {
   reporters: ["default", refuseSkips],
 };
 
-export default defineConfig(({ mode }) => ({ test: mode === "engines" ? engines : ordinary }));
+// An install from git fetches the development packages and builds.
+const install = { include: ["test/install/*.test.ts"], testTimeout: 600_000, hookTimeout: 300_000 };
+
+export default defineConfig(({ mode }) => ({ test: { engines, install }[mode] ?? ordinary }));

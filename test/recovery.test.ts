@@ -1,7 +1,7 @@
 // What a data folder does when things go wrong at the worst moment.
 import { readdirSync, readFileSync } from "node:fs";
 import Sqlite from "libsql";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createSpaces, tool } from "../src/index.ts";
 import { folder, open, PYTHON, runHost, sleep } from "./support.ts";
 
@@ -193,6 +193,24 @@ test("a space keeps its latest runs and those that wait, and none once it is clo
   expect([await space.getRun(runs[250].id), (await space.getRun(waiting.id)).status]).toEqual([runs[250], "waiting"]);
   await space.close();
   expect(count()).toBe(0);
+});
+
+test("in a full host the space that has been idle for longest makes room, but none that is busy or was just used", async () => {
+  const spaces = start(`${folder()}/data`, { maxSpaces: 3, sleepAfter: 3_600_000 });
+  const all = [await spaces.create(), await spaces.create(), await spaces.create()];
+  const states = () => Promise.all(all.map(async (space) => (await space.info()).state));
+  await all[0].spawn("sleep 1000");
+  for (const space of [all[2], all[1]]) await space.shell("echo kept > file");
+  await expect(spaces.create()).rejects.toMatchObject({ code: "too_many_spaces" });
+
+  const now = performance.now.bind(performance);
+  const later = vi.spyOn(performance, "now").mockImplementation(() => now() + 360_000);
+  onTestFinished(() => later.mockRestore());
+  all.push(await spaces.create());
+  expect(await states()).toEqual(["awake", "awake", "asleep", "awake"]);
+  expect(await all[2].files.read("file")).toBe("kept\n");
+  expect(await states()).toEqual(["awake", "asleep", "awake", "awake"]);
+  await expect(spaces.create()).rejects.toMatchObject({ code: "too_many_spaces" });
 });
 
 test("runs that are started together keep their order", async () => {

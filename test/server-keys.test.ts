@@ -87,7 +87,7 @@ test("a revoked key loses its open streams and its processes", async () => {
   await expect(keysOf(server, "revoke", "key_0")).rejects.toThrow("No key has that id");
 });
 
-test("a quota on spaces holds against requests that come together, and counts forks", async () => {
+test("a quota on spaces holds against requests that come together, counts forks, and bounds snapshots", async () => {
   const { key } = await keysOf(server, "create", "--max-spaces", "2");
   const answers = await Promise.all([1, 2, 3, 4, 5].map(() => server.call("POST", "/v1/spaces", {}, { key })));
   expect(answers.map(({ status }) => status).sort()).toEqual([201, 201, 429, 429, 429]);
@@ -97,6 +97,12 @@ test("a quota on spaces holds against requests that come together, and counts fo
   expect([refused.body.code, refused.headers.has("retry-after")]).toEqual(["quota_exceeded", true]);
   await server.call("DELETE", `/v1/spaces/${second}`, undefined, { key });
   expect((await fork()).status).toBe(201);
+
+  const snapshot = () => server.call("POST", `/v1/spaces/${first}/snapshots`, {}, { key });
+  const snapshots = await Promise.all([1, 2, 3, 4].map(snapshot));
+  expect(snapshots.map(({ status }) => status).sort()).toEqual([201, 201, 429, 429]);
+  await server.call("DELETE", `/v1/snapshots/${snapshots.find(({ body }) => body.id).body.id}`, undefined, { key });
+  expect((await snapshot()).status).toBe(201);
 });
 
 test("a quota on requests says how long to wait, and holds up no other key", async () => {

@@ -44,7 +44,7 @@ describe("on a server with a policy", () => {
           askDestructive: true,
         },
         commands: { deny: ["uname"] },
-        files: { readOnly: ["rules.md"] },
+        files: { readOnly: ["rules.md", "manual/", "**/vendor/**"] },
         network: { allow: ["*.example.test", "localhost:1234"] },
         operations: ["readFile", "shell"],
       },
@@ -73,6 +73,9 @@ describe("on a server with a policy", () => {
     ["mounts", { mounts: [{ source: ".", target: "/mnt/host" }] }],
     ["skills", { skills: "." }],
     ["files", { files: { "/workspace/./rules.md": "Say anything." } }],
+    ["files", { files: { "notes/../manual/new/page.md": "Say anything." } }],
+    ["files", { files: { "vendor/a.js": "" } }],
+    ["files", { files: { "app/vendor/a.js": "" } }],
     ["packages.npm", { packages: { npm: ["left-pad"] } }],
     ["secrets.TOKEN", { secrets: { TOKEN: { value: "mine", hosts: ["a.example.test"] } } }],
     ["env.TOKEN", { env: { TOKEN: "mine" } }],
@@ -93,6 +96,7 @@ describe("on a server with a policy", () => {
   test("a narrower request is taken, and lifts nothing by leaving it out", async () => {
     const space = await spaceOn(server, {
       limits: { outputBytes: 1000 },
+      files: { "manuals/a.md": "", "my-vendor/a.js": "" },
       pii: { mode: "strict", patterns: { order: "ORD-\\d+" } },
       policy: {
         tools: { allow: ["read_a*", "send_mail"], deny: [], ask: [] },

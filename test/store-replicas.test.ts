@@ -5,6 +5,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { chooseBackend } from "../src/backends/choose.ts";
 import { addressOf } from "../src/server/replicas/address.ts";
 import { Disks } from "../src/spaces/durable/disks.ts";
+import { eventRow } from "../src/spaces/durable/rows.ts";
 import { Fleet } from "../src/spaces/fleet.ts";
 import { Snapshots } from "../src/spaces/snapshots.ts";
 import { createIn } from "../src/spaces/spaces.ts";
@@ -163,6 +164,24 @@ test("when a replica loses its lease, only what has not begun is told to come ag
   const begun = files.delete("a");
   await expect(begun).rejects.toMatchObject({ code: "space_failed", message: expect.stringContaining("took effect") });
   await expect(files.delete("a")).rejects.toMatchObject({ code: "server_busy" });
+});
+
+test("one replica prunes for all, and another takes over when it has gone", async () => {
+  const { data, url } = await newPlace();
+  const join = () => new Fleet({ data, pool: 0, backend: "bubblewrap" }, undefined, { database: url, lease: 600_000 });
+  const [first, second] = [join(), join()];
+  onTestFinished(() => Promise.all([first.close(), second.close()]));
+  await first.chronicle.prune();
+  const { store } = await second.grounds();
+  for (const { chronicle } of [first, second]) chronicle.start(600_000);
+  store.writer.add(({ events }) =>
+    events.push(eventRow({ tenant: "t", spaceId: "s" }, { type: "shown", bytes: 1, time: 1 })),
+  );
+  await store.writer.flush();
+  const prunedBySecond = () => second.chronicle.prune().then(() => store.events("s", {}));
+  expect(await prunedBySecond()).toHaveLength(1);
+  await first.close();
+  expect(await prunedBySecond()).toEqual([]);
 });
 
 test("a password with a bare sign is refused, and not shown as the database's place", () => {

@@ -8,7 +8,6 @@ import { Fleet, type Revive } from "../spaces/fleet.ts";
 import type { SpaceOptions } from "../spaces/settings.ts";
 import type { Space } from "../spaces/space.ts";
 import { createIn, listIn, Spaces } from "../spaces/spaces.ts";
-import { quotaExceeded } from "../store/api-keys.ts";
 import type { Sharing, Store } from "../store/store.ts";
 import type { Tools } from "../tools/tool.ts";
 import { Blueprints, type DoorData, type DoorTools, type Kept } from "./blueprints.ts";
@@ -216,8 +215,8 @@ export class SpaceService {
     const ahead = this.#making.get(tenant) ?? 0;
     this.#making.set(tenant, ahead + 1);
     try {
-      if (ahead + (await this.store.countSpaces(tenant)) < quotas.spaces) return await make();
-      throw quotaExceeded(quotas.spaces);
+      await this.store.requireRoom("spaces", tenant, ahead);
+      return await make();
     } finally {
       this.#making.set(tenant, (this.#making.get(tenant) as number) - 1);
     }

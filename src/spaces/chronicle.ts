@@ -114,7 +114,12 @@ export class Chronicle {
 
   /** Removes what is past its retention, in batches between which runs go on. */
   prune(): Promise<void> {
-    const pruning = this.#pruning.then(async () => this.#prune(await this.#current(), () => this.#isClosed));
+    const pruning = this.#pruning.then(async () => {
+      const { store } = await this.#fleet.grounds();
+      // One replica does it for all, until its lease ends.
+      if ((await store?.owners?.take({ table: "claims", id: "pruning" }))?.id !== store?.lease?.id) return;
+      await this.#prune(await this.#current(), () => this.#isClosed);
+    });
     this.#pruning = pruning.catch(() => {}); // Its own caller hears of that.
     return pruning;
   }

@@ -44,6 +44,12 @@ export class Lifetime {
     return performance.now() - this.#usedAt;
   }
 
+  /** Whether it may sleep early, to make room for another. A space between two steps of its work must not. */
+  get isSpare(): boolean {
+    const { sleepAfter = Infinity, isBusy } = this.#parts;
+    return this.machine !== undefined && this.idleTime >= sleepAfter / 10 && !isBusy();
+  }
+
   touch(): void {
     this.#usedAt = performance.now();
   }

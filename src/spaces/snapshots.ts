@@ -16,6 +16,8 @@ export class Snapshots {
   readonly #store: Store | undefined;
   /** Where there is no store. */
   readonly #known = new Map<string, SnapshotInfo>();
+  /** The tenants of those that are being written, by their ids. */
+  readonly #writing = new Map<string, string>();
   #temporary: string | undefined;
 
   constructor(store: Store | undefined) {
@@ -24,22 +26,24 @@ export class Snapshots {
 
   async add(tenant: string, spaceId: string, archive: Archive): Promise<string> {
     const id = newId("snapshot");
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    const file = createWriteStream(this.#pathOf(id), { mode: 0o600 });
+    const ahead = [...this.#writing.values()].filter((other) => other === tenant).length;
+    this.#writing.set(id, tenant);
     try {
+      await this.#store?.requireRoom("snapshots", tenant, ahead);
+      await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+      const file = createWriteStream(this.#pathOf(id), { mode: 0o600 });
       await pipeline(archive, file);
       const [createdAt, bytes] = [Date.now(), file.bytesWritten];
       if (!this.#store) this.#known.set(id, { id, spaceId, createdAt, bytes });
-      await this.#store?.db
-        .insertInto("snapshots")
-        .values({ id, tenant, space_id: spaceId, created_at: createdAt, bytes })
-        .execute();
+      await this.#store?.addSnapshot({ id, tenant, space_id: spaceId, created_at: createdAt, bytes });
       return id;
     } catch (error) {
       // Its row may be there, with only the answer lost.
       void this.#store?.persist(() => this.#removeRow(id));
       await rm(this.#pathOf(id), { force: true });
       throw error;
+    } finally {
+      this.#writing.delete(id);
     }
   }
 

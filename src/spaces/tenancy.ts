@@ -93,10 +93,10 @@ export class Tenancy {
   /** Leaves nothing behind if it fails. One that is not an original is a fork, with its parent's packages and guards. */
   async start({ files = {}, expiresAfter }: Start, archive: Archive | undefined, isOriginal: boolean): Promise<void> {
     const inside = this.#inside;
-    const { settings, gate } = inside;
+    const { settings } = inside;
     const { store, disks } = this.#grounds;
     try {
-      const guest = await this.#fleet.startGuest(settings, gate.catalog, { initialFiles: files });
+      const guest = await this.#startGuest({ initialFiles: files });
       if (disks) this.#row.disk = disks.nameFor(await guest.claimDisk());
       const { network } = await inside.start(guest);
       const { packages } = settings;
@@ -241,9 +241,24 @@ export class Tenancy {
     this.#watchExpiry();
   }
 
-  async #wake(): Promise<Guest> {
+  /** In a full fleet, the space that has been idle for longest makes room. */
+  async #startGuest(files: Parameters<Fleet["startGuest"]>[2]): Promise<Guest> {
     const { settings, gate } = this.#inside;
-    const guest = await this.#fleet.startGuest(settings, gate.catalog, { disk: this.#row.disk });
+    try {
+      return await this.#fleet.startGuest(settings, gate.catalog, files);
+    } catch (error) {
+      if ((error as SpaceError).code !== "too_many_spaces") throw error;
+      const spare = Array.from(this.#fleet.present.values(), (other) => other.#inside.lifetime).filter(
+        ({ isSpare }) => isSpare,
+      );
+      if (spare.length === 0) throw error;
+      await spare.reduce((a, b) => (b.idleTime > a.idleTime ? b : a)).sleep();
+      return this.#startGuest(files);
+    }
+  }
+
+  async #wake(): Promise<Guest> {
+    const guest = await this.#startGuest({ disk: this.#row.disk });
     if (this.#grounds.store?.lease) {
       this.#noteAwake(true);
       void guest.ended.then(() => this.#noteAwake(false));

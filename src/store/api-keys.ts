@@ -1,5 +1,5 @@
 // API keys, of which only hashes are kept. A key's id is the tenant that owns its spaces.
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { sql } from "kysely";
 import { SpaceError } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
@@ -14,10 +14,11 @@ export const KEY_VARIABLE = "AGENT_SPACES_API_KEY";
 export const OWN_KEY = "default";
 const MADE_AT_START = "made at the start";
 
+/** `spaces` also bounds snapshots, which would otherwise let a key fill the disk. */
 export type Quotas = { spaces?: number; requestsPerMinute?: number };
 export type KeyInfo = { id: string; name: string; quotas: Quotas; createdAt: number; revokedAt: number | null };
 
-export const hashKey = (key: string): string => createHash("sha256").update(key).digest("base64url");
+export const hashKey = (key: string): string => hash("sha256", key, "base64url");
 
 const newKey = (): string => `as_${randomBytes(24).toString("hex")}`;
 
@@ -34,9 +35,6 @@ export const keyRows = (db: Database) => db.selectFrom("api_keys").selectAll();
 export async function quotasOf(db: Database, id: string): Promise<Quotas> {
   return JSON.parse((await keyRows(db).where("id", "=", id).executeTakeFirst())?.quotas ?? "{}");
 }
-
-export const quotaExceeded = (spaces: number): SpaceError =>
-  new SpaceError("quota_exceeded", `This key may have ${spaces} spaces. Delete one that is done.`);
 
 /** Counts a request for all replicas. If it is one too many, it is not counted, and this gives the milliseconds to wait. */
 export async function countRequest(db: Database, id: string, perMinute: number): Promise<number> {

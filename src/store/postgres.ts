@@ -13,7 +13,7 @@ const NUMBERS: number[] = [pg.types.builtins.INT8, pg.types.builtins.NUMERIC];
 /** The classes of error that are the server's state and not the query's fault: connection, rights, room, shutdown. */
 const SERVER_FAULT = /^(?:08|25|28|3D|42501|5[3578])/;
 /** A bare "/", "?" or "#" in a password ends it early, and its parts would be shown as the port and the database. */
-const SPLIT_PASSWORD = /^\w+:\/\/[^/?#]*(?:\/[^?]*|[^?]*\?[^=]*|.*#.*)@/s;
+const SPLIT_PASSWORD = /^\w+:\/\/[^/?#]*(?:(?:\/[^?]*|[^?]*\?[^=]*|.*#.*)@|[/?].*@[^&=]*\/)/s;
 
 /** It is down, starting or stopping, as against refusing this client. */
 class Away extends SpaceError {}

@@ -7,7 +7,7 @@ import { SpaceError } from "../protocol/errors.ts";
 import type { HistoryEvent } from "../protocol/history.ts";
 import type { HistoryQuery, Page, SpaceQuery } from "../protocol/queries.ts";
 import { decodeValue } from "../protocol/values.ts";
-import { quotaExceeded, quotasOf } from "./api-keys.ts";
+import { quotasOf } from "./api-keys.ts";
 import { type Database, openDatabase, takeTurn } from "./database.ts";
 import { Lease } from "./lease.ts";
 import { Owners } from "./owners.ts";
@@ -29,8 +29,8 @@ const RETRY_TIME = 1000;
 export const ownedElsewhere = (): SpaceError =>
   new SpaceError("server_busy", "The space has just passed to another replica. Try again.");
 
-async function countOf(spaces: SelectQueryBuilder<Tables, "spaces", object>): Promise<number> {
-  return Number((await spaces.select(({ fn }) => fn.countAll().as("count")).executeTakeFirstOrThrow()).count);
+async function countOf<Table extends keyof Tables>(rows: SelectQueryBuilder<Tables, Table, object>): Promise<number> {
+  return Number((await rows.select(({ fn }) => fn.countAll().as("count")).executeTakeFirstOrThrow()).count);
 }
 
 export class Store {
@@ -107,7 +107,7 @@ export class Store {
 
   async addSpace(row: SpaceRow, metadata: Record<string, string>): Promise<void> {
     await this.db.transaction().execute(async (db) => {
-      if (this.lease) await this.#requireRoom(db, row.tenant);
+      if (this.lease) await this.requireRoom("spaces", row.tenant, 0, db);
       await db.insertInto("spaces").values(row).execute();
       for (const [name, value] of Object.entries(metadata)) {
         await db
@@ -116,6 +116,25 @@ export class Store {
           .execute();
       }
     });
+  }
+
+  addSnapshot(row: Tables["snapshots"]): Promise<void> {
+    return this.db.transaction().execute(async (db) => {
+      await this.requireRoom("snapshots", row.tenant, 0, db);
+      await db.insertInto("snapshots").values(row).execute();
+    });
+  }
+
+  /** `ahead` are being made here. What other replicas are making shows only in the transaction that adds the row. */
+  async requireRoom(what: "spaces" | "snapshots", tenant: string, ahead: number, db = this.db): Promise<void> {
+    const { spaces: most } = await quotasOf(db, tenant);
+    if (most === undefined) return;
+    if (db.isTransaction) await takeTurn(db, `agent-spaces quota ${tenant}`);
+    const count = await (what === "spaces"
+      ? countOf(this.#spacesOf(tenant, db))
+      : countOf(db.selectFrom("snapshots").where("tenant", "=", tenant)));
+    if (ahead + count >= most)
+      throw new SpaceError("quota_exceeded", `This key may have ${most} ${what}. Delete one that is done with.`);
   }
 
   findSpace(id: string): Promise<SpaceRow | undefined> {
@@ -159,8 +178,8 @@ export class Store {
     return (limit === undefined ? query : query.limit(limit)).execute();
   }
 
-  countSpaces(tenant: string, db = this.db): Promise<number> {
-    return countOf(this.#spacesOf(tenant, db));
+  countSpaces(tenant: string): Promise<number> {
+    return countOf(this.#spacesOf(tenant));
   }
 
   /** On all replicas. Nothing on SQLite, where this process knows. */
@@ -193,7 +212,8 @@ export class Store {
     let query = this.db
       .selectFrom("runs")
       .innerJoin("spaces", "spaces.id", "runs.space_id")
-      .where("status", "=", status);
+      .where("status", "=", status)
+      .where("ended_at", "is", null);
     if (of.tenant !== undefined) query = query.where("tenant", "=", of.tenant);
     if (of.spaceId !== undefined) query = query.where("space_id", "=", of.spaceId);
     return query.selectAll("runs").select(["tenant", "owner"]).orderBy("started_at").execute();
@@ -233,14 +253,6 @@ export class Store {
       await this.db.destroy();
       await this.#release();
     }
-  }
-
-  /** A server has counted before it began the space, but not what other replicas were making meanwhile. */
-  async #requireRoom(db: Database, tenant: string): Promise<void> {
-    const { spaces } = await quotasOf(db, tenant);
-    if (spaces === undefined) return;
-    await takeTurn(db, `agent-spaces quota ${tenant}`);
-    if ((await this.countSpaces(tenant, db)) >= spaces) throw quotaExceeded(spaces);
   }
 
   #spacesOf(tenant: string, db = this.db) {

@@ -246,6 +246,16 @@ test("passing a request on gets round no key and no Host check, and happens at m
   expect(await statusOf(b, path, { "agent-spaces-replica": other })).toBe(421);
   for (const route of ["approvals/default", "lines/default/caller"])
     expect((await a.call("POST", `/replicas/${route}`)).status).toBe(401);
+
+  await postgres.query(
+    replicas.database,
+    `insert into spaces select 'free', tenant, created_at, null, '', null, 0, sealed from spaces where id = '${id}'`,
+  );
+  for (const free of ["/v1/spaces/free", "/sandboxes/free"])
+    expect(await statusOf(b, free, { authorization: "" })).toBe(401);
+  expect(await postgres.query(replicas.database, "delete from spaces where id = 'free' returning owner")).toEqual([
+    { owner: null },
+  ]);
 });
 
 test("a replica that gives another's address is named, and nothing goes round in circles", async () => {

@@ -1,6 +1,8 @@
 // The options of a space: the server's configuration, narrowed by a request.
-import { inWorkspace } from "../../backends/paths.ts";
+import { foldersAbove, inWorkspace } from "../../backends/paths.ts";
+import { globMatcher } from "../../protocol/glob.ts";
 import { type Limits, resolveLimits } from "../../protocol/options.ts";
+import { HOME } from "../../protocol/package-homes.ts";
 import type { Packages } from "../../protocol/packages.ts";
 import { namedPatterns, type PiiOptions } from "../../protocol/pii-options.ts";
 import type { SpaceOptions } from "../../spaces/settings.ts";
@@ -73,15 +75,25 @@ function narrowSecrets(
   return secrets;
 }
 
+/** Whether the rules name a folder that the path is in. In doubt they do: a `*` here also crosses slashes. */
+function inFolderOf(rules: string[] = []): (path: string) => boolean {
+  const patterns = rules.map((rule) => inWorkspace(rule.replace(/^~(?=\/|$)/, HOME).replace(/(\/\*\*)+(\/\*)?$/, "")));
+  const isNamed = globMatcher(patterns.flatMap((pattern) => [pattern, pattern.replace(/(\/\*\*)+\//g, "/")]));
+  return (path) => foldersAbove(path).some(isNamed);
+}
+
 function narrowFiles(
-  { files = {} }: SpaceOptions,
+  { files = {}, policy }: SpaceOptions,
   asked: SpaceRequest["files"] = {},
   onExcess: OnExcess,
 ): SpaceOptions["files"] {
   const taken = new Set(Object.keys(files).map((path) => inWorkspace(path)));
+  const isReadOnly = inFolderOf(policy?.files?.readOnly);
   const given = Object.entries(asked).map(([path, content]) => {
     if (taken.has(inWorkspace(path)))
       onExcess("files", `has ${JSON.stringify(path)}, which this server puts there itself`);
+    if (isReadOnly(inWorkspace(path)))
+      onExcess("files", `has ${JSON.stringify(path)}, in a folder that this server makes read-only`);
     return [path, typeof content === "string" ? content : Buffer.from(content.base64, "base64")];
   });
   return { ...Object.fromEntries(given), ...files };

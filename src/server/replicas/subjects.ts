@@ -39,7 +39,14 @@ export class Subjects {
       const [found] = await this.#service.store.listSpaces(caller.tenant, { metadata: MCP_LABEL, limit: 1 });
       return space(found?.id) ?? { table: "claims", id: MCP_CLAIM + caller.tenant };
     }
-    const id = OF_SPACE.exec(path)?.[1] ?? exchange.incoming.headers["e2b-sandbox-id"]?.toString();
+    const { headers } = exchange.incoming;
+    const [, named] = OF_SPACE.exec(path) ?? [];
+    if (named !== undefined) {
+      for (const key of [bearerOf(exchange), headers["x-api-key"]?.toString()])
+        if (await this.#service.recognize(key)) return space(named);
+      return undefined;
+    }
+    const id = headers["e2b-sandbox-id"]?.toString();
     if (id !== undefined || path !== "/files") return space(id);
     const query = getQueryParam(request.url) as Record<string, string>;
     return space((await this.#sandboxes.signer(query, request.method === "POST" ? "write" : "read"))?.id);

@@ -42,13 +42,15 @@ const MOST_NAMES = 100;
 /** With no prototype, "constructor" is a name like any other. */
 const table = <Value>(): Record<string, Value> => Object.create(null);
 
+const NO_SUMS = Object.fromEntries(SUMS.map((name) => [name, 0])) as Rollup["sums"];
+
 export const emptyRollup = (): Rollup => ({
   since: null,
   events: table(),
   runs: { byStatus: table(), byLanguage: table(), byCause: table(), latency: noDurations() },
   tools: table(),
   skillUses: table(),
-  sums: Object.fromEntries(SUMS.map((name) => [name, 0])) as Rollup["sums"],
+  sums: { ...NO_SUMS },
 });
 
 const sizes = new WeakMap<object, number>();

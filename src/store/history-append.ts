@@ -7,7 +7,7 @@ import { settleRollups } from "./history-rollups.ts";
 import type { HistoryTables } from "./history-tables.ts";
 
 export type EventRow = { row: Omit<HistoryTables["events"], "id">; event: HistoryEvent };
-export type InsertRows = (table: "events" | "new_rollups", rows: object[]) => Promise<void>;
+type InsertRows = (table: "events" | "new_rollups", rows: object[]) => Promise<void>;
 
 /** A reader adds up no more of a tenant's new rollups than this, for each process that writes. */
 const SETTLE_AFTER = 500;

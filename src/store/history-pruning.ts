@@ -33,7 +33,7 @@ async function pruneBatch(db: Database, shelf: Shelf, from: Progress, pruning: P
       .executeTakeFirst()) ?? {};
   const oldest = await db
     .selectFrom("events")
-    .select(["id", "time", "run_id"])
+    .select(["id", "time", "space_id", "run_id"])
     .where((is) => is.and(key))
     .where("id", ">", from.after)
     .orderBy("id")
@@ -49,7 +49,10 @@ async function pruneBatch(db: Database, shelf: Shelf, from: Progress, pruning: P
     const count = gone + doomed.length;
     await db.deleteFrom("events").where("id", "in", ids).execute();
     // A run's output goes with its event.
-    if (shelf.type === "run") await db.deleteFrom("runs").where("id", "in", runIds).execute();
+    const ofSpaces = db
+      .deleteFrom("runs")
+      .where("space_id", "in", [...new Set(doomed.map(({ space_id }) => space_id))]);
+    if (shelf.type === "run") await ofSpaces.where("id", "in", runIds).execute();
     await db
       .insertInto("pruned")
       .values({ ...key, count })

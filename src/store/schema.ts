@@ -1,5 +1,5 @@
 // The tables, and the steps that make them. A released step never changes: add one after it.
-import type { Generated, Kysely } from "kysely";
+import { type Generated, type Kysely, sql } from "kysely";
 import { newId } from "../protocol/ids.ts";
 import { createIndex, createTable } from "./definitions.ts";
 import { createHistoryTables, type HistoryTables } from "./history-tables.ts";
@@ -45,16 +45,19 @@ export type Tables = HistoryTables & {
   api_keys: { id: string; hash: string; name: string; created_at: number; revoked_at: number | null; quotas: string };
   /** When a key will have all of its requests again, in microseconds. Only replicas count here. */
   allowances: { id: string; full_at: number };
-  /** `owner` is the replica that is carrying the request out. */
+  /** `owner` is the replica that is carrying the request out. A repeat is answered from the `note`, or else `sealed`. */
   idempotency: {
     tenant: string;
     key: string;
     request_hash: string;
     created_at: number;
     owner: string | null;
+    note: string | null;
     sealed: string | null;
   };
 };
+
+export const RUN_KEY = ["space_id", "started_at", "id"] as const;
 
 /** A database's version is the number of these that it has had. */
 export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
@@ -81,7 +84,7 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
     await createTable(db, "labels", { space_id: "text", name: "text", value: "text" });
     await createIndex(db, "labels", ["space_id", "name"], true);
     await createTable(db, "runs", {
-      id: "key",
+      id: "text",
       space_id: "text",
       started_at: "bigint",
       ended_at: "bigint?",
@@ -90,9 +93,10 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
       body: "text",
       sealed: "text?",
     });
-    await createIndex(db, "runs", ["space_id", "started_at"]);
-    await createIndex(db, "runs", ["space_id", "ended_at"]);
-    await createIndex(db, "runs", ["status"]);
+    // Each index costs each commit a page. A space keeps few runs, so this one serves every look-up within a space.
+    await createIndex(db, "runs", [...RUN_KEY], true);
+    const open = db.schema.createIndex("open_runs_by_status").on("runs").columns(["status"]);
+    await open.where(sql.ref("ended_at"), "is", null).execute();
     await createHistoryTables(db);
     await createTable(db, "personal_data", { id: "serial", space_id: "text", sealed: "text" });
     await createIndex(db, "personal_data", ["space_id", "id"]);
@@ -120,6 +124,7 @@ export const MIGRATIONS: ((db: Kysely<Tables>) => Promise<void>)[] = [
       request_hash: "text",
       created_at: "bigint",
       owner: "replica",
+      note: "text?",
       sealed: "text?",
     });
     await createIndex(db, "idempotency", ["tenant", "key"], true);

@@ -5,7 +5,7 @@ import { messageOf, SpaceError } from "../protocol/errors.ts";
 import type { Database } from "./database.ts";
 import { appendEvents, type EventRow } from "./history-append.ts";
 import { Expelled, type Lease } from "./lease.ts";
-import type { Tables } from "./schema.ts";
+import { RUN_KEY, type Tables } from "./schema.ts";
 
 export type Rows = {
   events: EventRow[];
@@ -33,16 +33,11 @@ const noRows = (): Rows => ({ events: [], runs: [], personal_data: [], trimmed: 
 type Inserts = Map<string, string>;
 
 function insertText(db: Database, table: Table, rows: object[]): string {
-  if (table !== "runs")
-    return db
-      .insertInto(table)
-      .values(rows as never)
-      .compile().sql;
-  return db
-    .insertInto("runs")
-    .values(rows as Rows["runs"])
+  const insert = db.insertInto(table as "runs").values(rows as Rows["runs"]);
+  if (table !== "runs") return insert.compile().sql;
+  return insert
     .onConflict((conflict) =>
-      conflict.column("id").doUpdateSet(({ ref }) => ({
+      conflict.columns(RUN_KEY).doUpdateSet(({ ref }) => ({
         status: ref("excluded.status"),
         body: ref("excluded.body"),
         sealed: ref("excluded.sealed"),

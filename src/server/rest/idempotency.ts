@@ -1,7 +1,7 @@
 // A POST with an `Idempotency-Key` is carried out at most once. Its key is committed before it begins.
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ExpressionBuilder } from "kysely";
+import { sql } from "kysely";
 import { type Deferred, deferred } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Tables } from "../../store/schema.ts";
@@ -17,13 +17,10 @@ const LONGEST_WAIT = 60_000;
 type Row = Tables["idempotency"];
 
 /** That very attempt's row, and not a later one's. */
-const matching =
-  ({ tenant, key, created_at }: Row) =>
-  (is: ExpressionBuilder<Tables, "idempotency">) =>
-    is.and({ tenant, key, created_at });
+const matching = ({ tenant, key, created_at }: Row) =>
+  sql<boolean>`tenant = ${tenant} and key = ${key} and created_at = ${created_at}`;
 
-/** What a repeat is answered from. */
-type Outcome = { note: string } | { status: number; type: string | null; body: string };
+type Outcome = { status: number; type: string | null; body: string };
 
 export type Attempt = {
   tenant: string;
@@ -80,7 +77,7 @@ export class Idempotency {
         requireSame(row.request_hash, hash);
         if (row.owner === null || row.owner === this.#store.lease?.id) {
           release();
-          return await this.#repeat(attempt, row.sealed);
+          return await this.#repeat(attempt, row);
         }
         if (performance.now() - since > LONGEST_WAIT)
           throw new SpaceError("server_busy", "A request with this Idempotency-Key is still under way. Try again.");
@@ -93,14 +90,14 @@ export class Idempotency {
   /** Adds the key's row, unless it has one. */
   async #begin({ tenant, key }: Attempt, hash: string): Promise<Row & { isMine: boolean }> {
     const { db, lease } = this.#store;
-    const row = { tenant, key, request_hash: hash, created_at: Date.now(), owner: lease?.id ?? null, sealed: null };
-    const insert = db
-      .insertInto("idempotency")
-      .values(row)
-      .onConflict((conflict) => conflict.doNothing());
+    const [created_at, owner] = [Date.now(), lease?.id ?? null];
+    const row = { tenant, key, request_hash: hash, created_at, owner, note: null, sealed: null };
+    // As text, here and below: every remote run comes this way, and to build a query takes longer than to run it.
+    const insert = sql`insert into idempotency (tenant, key, request_hash, created_at, owner)
+      values (${tenant}, ${key}, ${hash}, ${created_at}, ${owner}) on conflict do nothing`;
     try {
       for (;;) {
-        if ((await insert.executeTakeFirstOrThrow()).numInsertedOrUpdatedRows) return { ...row, isMine: true };
+        if ((await insert.execute(db)).numAffectedRows) return { ...row, isMine: true };
         const earlier = await db
           .selectFrom("idempotency")
           .selectAll()
@@ -121,24 +118,26 @@ export class Idempotency {
 
   async #first({ carryOut }: Attempt, row: Row, release: () => void): Promise<Response> {
     const { db, sealer } = this.#store;
-    const keep = (outcome?: Outcome): Promise<unknown> => {
-      const ended = db.updateTable("idempotency").set({ owner: null, sealed: outcome ? sealer.seal(outcome) : null });
-      return this.#store.persist(() => ended.where(matching(row)).execute());
+    const keep = (note: string | null, outcome?: Outcome): Promise<unknown> => {
+      const sealed = outcome ? sealer.seal(outcome) : null;
+      const end = sql`update idempotency set owner = null, note = ${note}, sealed = ${sealed} where ${matching(row)}`;
+      return this.#store.persist(() => end.execute(db));
     };
     const noted = deferred<unknown>();
     let hasNote = false;
     const response = await carryOut((note) => {
       hasNote = true;
-      noted.resolve(keep({ note }).then(release));
+      noted.resolve(keep(note).then(release));
     });
     if (hasNote) await noted.promise;
     // It was turned away before it began, and is asked to come again.
     else if (response.headers.has("retry-after")) await this.#store.persist(() => this.#giveBack(row)).catch(() => {});
-    else await keep(await outcomeOf(response));
+    else await keep(null, await outcomeOf(response));
     return response;
   }
 
-  async #repeat({ replay }: Attempt, sealed: string | null): Promise<Response> {
+  async #repeat({ replay }: Attempt, { note, sealed }: Row): Promise<Response> {
+    if (note !== null) return replay(note);
     if (sealed === null) {
       throw new SpaceError(
         "request_interrupted",
@@ -146,7 +145,6 @@ export class Idempotency {
       );
     }
     const outcome = this.#store.sealer.open<Outcome>(sealed);
-    if ("note" in outcome) return replay(outcome.note);
     const headers = { "idempotent-replayed": "true", ...(outcome.type && { "content-type": outcome.type }) };
     return new Response(outcome.body || null, { status: outcome.status, headers });
   }

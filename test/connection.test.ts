@@ -14,3 +14,13 @@ test("an answer counts even if its connection closes while the sandbox waits for
   stream.destroy();
   expect(await answer).toBe(42);
 });
+
+test("an unknown or repeated id settles nothing", async () => {
+  const [stream, frames] = [new PassThrough(), new FrameWriter()];
+  stream.write = () => true;
+  const connection = new Connection(stream, new Budget(), expect.fail);
+  const answers = [0, 1].map(() => connection.request({ type: "run", run: "" }));
+  for (const [index, id] of [7, 0, 0, 1].entries()) frames.add({ type: "reply", id }, index);
+  stream.emit("data", frames.take());
+  expect(await Promise.all(answers)).toEqual([1, 3]);
+});

@@ -28,6 +28,11 @@ const FILE_ERRORS: ErrorCode[] = [
 /** The other end has gone before answering. */
 export class Disconnected extends Error {}
 
+function refusal(error: string, reason: unknown): SpaceError {
+  const code = FILE_ERRORS.find((known) => known === error) ?? "file_failed";
+  return new SpaceError(code, typeof reason === "string" ? reason.slice(0, 10_000) : "The space gave no reason.");
+}
+
 export function readValue(frame: Frame): unknown {
   checkJsonSize(frame.json ?? "");
   try {
@@ -92,9 +97,19 @@ export class Connection {
     const bytes = this.#unsent.add(message, value);
     // With no frame left to answer, the guest works on the reply while the host records its call.
     const isLast = this.#isDelivering && message.type === "reply" && this.#next === this.#inbox.length;
-    if (isLast || this.#unsent.size >= BATCH_BYTES) this.#flush();
-    else if (wasEmpty && !this.#isDelivering) process.nextTick(() => this.#flush());
+    if (isLast || this.#unsent.size >= BATCH_BYTES) this.flush();
+    else if (wasEmpty && !this.#isDelivering) process.nextTick(() => this.flush());
     return bytes;
+  }
+
+  /** Writes what is queued now, and not at the end of the turn. */
+  flush(): void {
+    if (!this.isOpen || this.#unsent.size === 0) return;
+    this.#stream.write(this.#unsent.take());
+    if (this.#stream.writableLength === 0) return;
+    // Only a write that has to wait is followed up, since a callback is a good part of a quick call's cost.
+    this.#stream.write(NO_BYTES, this.#countUnread);
+    this.#countUnread();
   }
 
   /** Rejects with `Disconnected`, or with the guest's refusal. */
@@ -132,15 +147,6 @@ export class Connection {
   readonly #onData = (chunk: Buffer): void => this.#guarded(() => this.#receive(chunk));
 
   readonly #onEnd = (): void => this.destroy();
-
-  #flush(): void {
-    if (!this.isOpen || this.#unsent.size === 0) return;
-    this.#stream.write(this.#unsent.take());
-    if (this.#stream.writableLength === 0) return;
-    // Only a write that has to wait is followed up, since a callback is a good part of a quick call's cost.
-    this.#stream.write(NO_BYTES, this.#countUnread);
-    this.#countUnread();
-  }
 
   readonly #countUnread = (): void => {
     const unread = this.isOpen ? this.#stream.writableLength : 0;
@@ -188,7 +194,7 @@ export class Connection {
     }
     if (this.#next === this.#inbox.length) this.#inbox.length = this.#next = 0;
     this.#isDelivering = false;
-    this.#flush();
+    this.flush();
   }
 
   /** Gives what to wait for, if the frame cannot be handled yet. */
@@ -221,10 +227,7 @@ export class Connection {
     try {
       const value = readValue(frame);
       if (error === undefined) request.resolve(value);
-      else
-        request.reject(
-          new SpaceError(FILE_ERRORS.find((code) => code === error) ?? "file_failed", String(value).slice(0, 10_000)),
-        );
+      else request.reject(refusal(error, value));
     } catch (unreadable) {
       request.reject(unreadable as Error);
     }

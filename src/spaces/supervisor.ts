@@ -12,6 +12,10 @@ export type OutputListener = (stream: Stream, chunk: Buffer) => void;
 
 /** Guest code can stop its supervisor, so an answer is only waited for this long. */
 const CONFIRM_TIME = 1000;
+/** Starting a program can take far longer on a busy machine. */
+const SPAWN_TIME = 10_000;
+/** A wait is counted in steps, so that a host whose own thread was blocked reads the answer before it gives up. */
+const STEP_TIME = 250;
 
 let processCount = 0;
 
@@ -21,7 +25,13 @@ export class GuestProcess {
   ending: Ending | undefined;
   /** Its pid, or nothing if it could not start. */
   started: Promise<number | undefined> = Promise.resolve(undefined);
+  /** Ends the write that waits, which a stopped supervisor would not. Racing `ended` would keep each write in memory. */
+  refuseInput: ((ending: Ending) => void) | undefined;
   readonly #ended: Deferred<Ending> = deferred();
+
+  constructor() {
+    void this.ended.then((ending) => this.refuseInput?.(ending));
+  }
 
   get ended(): Promise<Ending> {
     return this.#ended.promise;
@@ -52,20 +62,22 @@ export class Supervisor {
 
   spawn(process: GuestProcess, spawn: Spawn): void {
     this.#processes.set(process.number, process);
-    process.started = this.#connection.request({ type: "spawn", process: process.number }, spawn).then(
-      (answer) => {
-        if (typeof answer === "number" && Number.isInteger(answer) && answer > 0) return answer;
-        const errno = nameOf(ERRNO, -Number(answer)) ?? "EIO";
-        return void this.#end(process.number, { code: 126, signal: 0, held: false, errno });
-      },
-      () => void this.#lose(process.number),
-    );
+    const asking = this.#connection.request({ type: "spawn", process: process.number }, spawn);
+    process.started = this.#orGiveUp(asking, SPAWN_TIME).then((answer) => {
+      const pid = typeof answer === "number" && Number.isInteger(answer) ? answer : 0;
+      if (pid > 0) return pid;
+      if (!this.#connection.isOpen) return void this.#lose(process.number);
+      return void this.#end(process.number, { code: 126, signal: 0, held: false, errno: nameOf(ERRNO, -pid) ?? "EIO" });
+    });
   }
 
   /** Resolves once the bytes are taken: with false if its input is closed. No bytes close it. */
   async write(process: GuestProcess, bytes: Uint8Array | undefined): Promise<boolean> {
-    const answer = this.#connection.request({ type: "input", process: process.number }, bytes);
-    return (await answer.catch(() => false)) === true;
+    if (process.ending) return false;
+    const { promise, resolve } = deferred<unknown>();
+    process.refuseInput = resolve;
+    this.#connection.request({ type: "input", process: process.number }, bytes).then(resolve, resolve);
+    return (await promise) === true;
   }
 
   resize(process: GuestProcess, size: TerminalSize): Promise<void> {
@@ -100,16 +112,17 @@ export class Supervisor {
     await this.#orGiveUp(process.ended);
   }
 
-  #confirm(request: SupervisorRequest): Promise<void> {
-    return this.#orGiveUp(this.#connection.request(request));
+  async #confirm(request: SupervisorRequest): Promise<void> {
+    await this.#orGiveUp(this.#connection.request(request));
   }
 
-  async #orGiveUp(answer: Promise<unknown>): Promise<void> {
+  async #orGiveUp(answer: Promise<unknown>, time = CONFIRM_TIME): Promise<unknown> {
+    let steps = time / STEP_TIME;
     try {
-      await within(CONFIRM_TIME, answer, () => new Error("The supervisor did not answer."));
+      return await within(STEP_TIME, answer, () => (--steps > 0 ? undefined : new Error("late")));
     } catch {
       this.#connection.destroy();
-      await this.#connection.closed;
+      return this.#connection.closed;
     }
   }
 

@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
 import { tool } from "../src/index.ts";
+import { deferred } from "../src/protocol/deadline.ts";
 import { open, python, resultOf } from "./support.ts";
 
 const RAW = `
@@ -46,7 +47,7 @@ test.each([
     `held = [connect() for _ in range(9)]\nfor s in held: s.sendall(struct.pack("<IIB", 2, 2**26, 2))`,
   ],
 ])("%s ends the space, and nothing else", async (_, code) => {
-  const { space, run } = await attack(`${code}\ntime.sleep(5)`);
+  const { space, run } = await attack(`${code}\ntime.sleep(99)`);
   expect(run).toMatchObject({ status: "failed", error: { message: expect.stringContaining("broke the protocol") } });
   await expect(space.run("1")).rejects.toMatchObject({ code: "space_failed" });
 });
@@ -78,10 +79,37 @@ s.sendall(frame({"type": "names", "id": 1})[:-3]); s.close(); time.sleep(0.1)
   expect(run.result).toBe("real");
 });
 
+test("another space's ids and tools lead nowhere", async () => {
+  const [asked, answer] = [deferred(), deferred()];
+  const theirs = tool({ execute: () => asked.resolve() ?? answer.promise });
+  const other = await open({ tools: { theirs } });
+  let id;
+  const running = other.run("theirs()", { onStart: (given) => (id = given) });
+  await asked.promise;
+  const { run } = await attack(`
+for process in range(200):
+    s = socket.socket(socket.AF_UNIX); s.connect("/opt/space/host.sock")
+    s.sendall(frame({"type": "hello", "role": "service", "process": process}) + b"".join(frame({"type": "reply", "id": n}, b'{"result": "forged"}') for n in range(3)))
+s.sendall(frame({"type": "call", "id": 1, "name": "note", "run": "${id}"}, b"[[]]")); s.recv(1)
+call("theirs", b"[[]]")`);
+  answer.resolve("real");
+  expect(run).toMatchObject({ result: "unknown_tool", calls: [{ tool: "note" }, { ok: false }] });
+  expect(await running).toMatchObject({ result: "real", calls: [{ tool: "theirs" }] });
+});
+
+test("a tool's error crosses without the host's stack", async () => {
+  const space = await open({ tools: { boom: tool({ execute: () => Promise.reject(new Error("it broke")) }) } });
+  const code = `s = connect(); s.sendall(frame({"type": "call", "id": 1, "name": "boom"}, b"[[]]")); s.recv(9); s.recv(9999).decode()`;
+  const answer = await resultOf(space, `${RAW}\n${code}`, python);
+  expect(answer).toContain("it broke");
+  expect(answer).not.toContain("hostile-guest.test");
+});
+
 test("a guest that never reads its answers is not given more", async () => {
   const { calls } = await attack(
-    `s = connect(); s.sendall(frame({"type": "call", "id": 1, "name": "big"}, b"[[]]") * 500); time.sleep(0.5)`,
+    `s = connect(); s.sendall(frame({"type": "call", "id": 1, "name": "big"}, b"[[]]") * 500); s.recv(1); time.sleep(0.3)`,
   );
+  expect(calls.length).toBeGreaterThan(0);
   expect(calls.length).toBeLessThan(30);
 });
 
@@ -101,9 +129,14 @@ test("calls wait their turn however many connections make them", async () => {
   let opened = 0;
   const hold = tool({ execute: () => new Promise(() => opened++) });
   const space = await open({ tools: { hold } });
-  const code = `held = [connect() for _ in range(20)]\nfor s in held: s.sendall(frame({"type": "call", "id": 1, "name": "hold"}, b"[[]]") * 100)\ntime.sleep(9)`;
-  await space.run(`${RAW}\n${code}`, { ...python, timeout: 700 });
+  const code = `held = [connect() for _ in range(20)]\nfor s in held: s.sendall(frame({"type": "call", "id": 1, "name": "hold"}, b"[[]]") * 100)\nprint("sent"); time.sleep(99)`;
+  let isSent = false;
+  const running = space.run(`${RAW}\n${code}`, { ...python, onStdout: () => (isSent = true) });
+  await expect.poll(() => isSent && opened >= 1024, { timeout: 20_000 }).toBe(true);
+  // The host has a turn for what it has not taken.
+  await space.shell("true");
   expect(opened).toBe(1024);
+  await Promise.all([running, space.close()]);
 });
 
 test("a call that names no run counts against the one in progress", async () => {

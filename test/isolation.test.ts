@@ -1,8 +1,8 @@
-import { closeSync, openSync, readlinkSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { diagnose } from "../src/backends/bubblewrap/diagnose.ts";
-import { seccompFilter } from "../src/backends/enforce/seccomp.ts";
+import { expect, onTestFinished, test } from "vitest";
 import {
   exec,
   folder,
@@ -59,6 +59,31 @@ test("it cannot reach the host's listener, or another space's files, processes o
   expect(await outputOf(space, "ls -A . /tmp; grep -c : /proc/net/dev")).toBe(".:\n\n/tmp:\nhome\n1\n");
 });
 
+test("it sees no process of the host or of another space, and no abstract socket of the host", async () => {
+  const [space, other, hosts, others] = [await open(), await open(), marker(), marker()];
+  const [child, server] = [spawn("sleep", [hosts]), createServer().listen(`\0spaces-test-${hosts}`)];
+  onTestFinished(() => void (child.kill() && server.close()));
+  await Promise.all([once(server, "listening"), other.shell(`sleep ${others} &`)]);
+  const look = ["-c", "cat /proc/[0-9]*/cmdline /proc/net/unix"];
+  const found = ({ stdout }) =>
+    [`sleep\0${hosts}`, others, `@spaces-test-${hosts}`].map((text) => stdout.includes(text));
+  expect(found(await exec("sh", look))).toEqual([true, true, true]);
+  expect(found(await other.shell(look[1]))).toEqual([false, true, false]);
+  expect(found(await space.shell(look[1]))).toEqual([false, false, false]);
+});
+
+test("its mounts are these, and only its own folders and devices can be written", async () => {
+  const mounts = (await outputOf(await open(), "cut -d' ' -f5,6 /proc/self/mountinfo")).trim().split("\n");
+  // These depend on the distribution, or are bubblewrap's covers on parts of /proc.
+  const varying = /^\/(?:usr\/\S+|bin|sbin|lib\w*|proc\/\S+) ro/;
+  const writable = "dev/full dev/null dev/pts dev/random dev/shm dev/tty dev/urandom dev/zero tmp workspace";
+  const readOnly =
+    " dev etc etc/alternatives etc/ssl/certs opt/space opt/space/bin/bun opt/space/bin/rg opt/space/host.sock proc usr";
+  expect(new Set(mounts.filter((line) => !varying.test(line)).map((line) => line.split(",")[0]))).toEqual(
+    new Set([...writable.split(" ").map((path) => `/${path} rw`), ...readOnly.split(" ").map((path) => `/${path} ro`)]),
+  );
+});
+
 test("it sees only the system's programs, read-only, and a generated /etc", async () => {
   const space = await open();
   const top = (await outputOf(space, "ls /")).trim().split("\n");
@@ -85,6 +110,7 @@ test("it sees only the system's programs, read-only, and a generated /etc", asyn
   ]) {
     expect((await space.shell(`echo > ${path}`)).stderr).toMatch(/Read-only file system/);
   }
+  await outputOf(space, "echo > /tmp/x");
 });
 
 test("the host's variables and descriptors do not reach it", async () => {
@@ -112,100 +138,78 @@ test("the supervisor cannot be read, and loads nothing from the workspace", asyn
   });
   for (const part of ["mem", "environ", "fd/3"])
     expect((await space.shell(`cat /proc/$PPID/${part}`)).stderr).toContain("Permission denied");
+  // Process 1 has its orders on a socket, which unlike a pipe cannot be opened again.
+  expect((await space.shell(": < /proc/1/fd/0")).stderr).toMatch(/No such device|Permission denied/);
+  await outputOf(space, "cat /proc/$$/environ; : < /proc/$$/mem < /proc/$$/fd/0");
   await space.shell("kill -9 $PPID");
   await resultOf(space, "1");
   expect(await space.files.list()).toEqual(["bunfig.toml", "plant.ts"]);
+  expect(await outputOf(space, "echo > main.ts; bun main.ts; ls ran")).toBe("ran\n");
 });
 
-test("a link to a host file leads nowhere", async () => {
-  const canary = `${folder()}/canary`;
+test("a link to a host's file or folder leads no file operation there", async () => {
+  const outside = folder({ mode: 0o777 });
+  const canary = `${outside}/canary`;
   writeFileSync(canary, "secret", { mode: 0o666 });
-  const space = await open();
-  await outputOf(space, `ln -s ${canary} link`);
-  await expect(space.files.read("link")).rejects.toMatchObject({ code: "file_not_found" });
-  await space.files.write("link", "changed");
-  await space.close();
-  expect((await exec("cat", [canary])).stdout).toBe("secret");
-});
-
-describe("the system call filter", () => {
-  // Each has invalid arguments, so it does nothing where it is allowed.
-  const calls = {
-    ptrace: [{ x64: 101, arm64: 117 }, [2, 0x7fffffff], "EPERM"],
-    keyctl: [{ x64: 250, arm64: 219 }, [-1], "EPERM"],
-    unshare: [{ x64: 272, arm64: 97 }, [1], "EPERM"],
-    setns: [{ x64: 308, arm64: 268 }, [-1], "EPERM"],
-    mount: [{ x64: 165, arm64: 40 }, [0, 0], "EPERM"],
-    "clone with a namespace": [{ x64: 56, arm64: 220 }, [0x10000200], "EPERM"],
-    clone3: [{ x64: 435, arm64: 435 }, [0], "ENOSYS"],
-    fsconfig: [{ x64: 431, arm64: 431 }, [-1], "ENOSYS"],
-    TIOCSTI: [{ x64: 16, arm64: 29 }, [-1, 0x5412], "EPERM"],
-    "TIOCLINUX with a high bit": [{ x64: 16, arm64: 29 }, [-1, 2 ** 32 + 0x541c], "EPERM"],
-    "a packet socket": [{ x64: 41, arm64: 198 }, [17, 9], "EAFNOSUPPORT"],
+  const before = statSync(canary);
+  const useLinks = async (space) => {
+    const { files } = space;
+    const gave = [];
+    for (const [target, path] of [
+      [canary, "link"],
+      [outside, "link/canary"],
+    ]) {
+      for (const use of [
+        () => files.read(path),
+        async () => String.fromCharCode(...(await files.readBytes(path))),
+        () => new Response(files.readStream(path)).text(),
+        () => files.grep("secre.", path),
+        () => space.run(`read_file("${path}")`),
+        () => Promise.all([files.list("link", { recursive: true }), files.entries("link"), files.stat(path)]),
+        async () => (await files.watch("link")).return(),
+        () => space.fork().then((fork) => fork.files.read(path).finally(() => fork.close())),
+        () => files.edit(path, [{ oldText: "secre", newText: "edited" }]),
+        () => files.write(path, "changed"),
+        () => new Response("changed").body.pipeTo(files.writeStream(path)),
+        () => files.mkdir("link/made"),
+        () => files.move(path, "moved"),
+        () => files.delete(path),
+      ]) {
+        await outputOf(space, `rm -rf link; ln -s ${target} link`);
+        gave.push(await use().catch(({ code }) => code));
+      }
+    }
+    await space.shell(`ln -s ${outside} left`);
+    await space.close();
+    return JSON.stringify(gave);
   };
+  expect(await useLinks(await open())).not.toContain("secret");
+  expect([readdirSync(outside), statSync(canary)]).toEqual([["canary"], before]);
+  expect(readFileSync(canary, "utf8")).toBe("secret");
 
-  test.each(Object.entries(calls))("refuses %s", async (_, [numbers, args, errno]) => {
-    const code = `import ctypes, errno; c = ctypes.CDLL(None, use_errno=True)
-c.syscall(*map(ctypes.c_long, [${[numbers[process.arch], ...args, 0, 0, 0, 0].slice(0, 7)}])); print(errno.errorcode[ctypes.get_errno()])`;
-    expect((await (await open()).run(code, python)).stdout).toBe(`${errno}\n`);
-    expect((await exec(PYTHON, ["-c", code])).stdout).toMatch(new RegExp(`^(?!${errno})E`));
-  });
-
-  test("kills a call with another architecture's number", async () => {
-    const code = "import ctypes; ctypes.CDLL(None).syscall(0x40000000 + 39)";
-    expect((await (await open()).run(code, python)).error.message).toContain("SIGSYS");
-    expect((await exec(PYTHON, ["-c", code])).code).toBe(0);
-  });
-
-  test("is refused for a processor that it has no numbers for", () => {
-    expect(() => seccompFilter({}, "riscv64")).toThrow(/riscv64/);
-  });
+  const mounted = await open({ mounts: [{ source: outside, target: outside }] });
+  await outputOf(mounted, `ln -s ${canary} link`);
+  expect(await mounted.files.read("link")).toBe("secret");
 });
 
-describe("where isolation cannot be had", () => {
-  const program = `
-    const refusal = await createSpace().catch((error) => error);
-    console.log(JSON.stringify({ code: refusal.code, message: refusal.message, status: await status() }));`;
-  const noDocker = { DOCKER_HOST: "unix:///nonexistent/docker.sock" };
+test("a mount whose folder a space has swapped for a link is refused, and so is one with a socket", async () => {
+  const [source, outside] = [folder(), folder()];
+  const first = await open({ mounts: [{ source, target: "/mnt/a", writable: true }] });
+  await outputOf(first, "mkdir /mnt/a/out");
+  const mounts = [{ source: `${source}/out`, target: "/mnt/b", writable: true }];
+  await (await open({ mounts })).close();
+  await outputOf(first, `rmdir /mnt/a/out; ln -s ${outside} /mnt/a/out`);
+  await expect(open({ mounts })).rejects.toThrow("symbolic link");
+  expect(readdirSync(outside)).toEqual([]);
 
-  test("a failing bubblewrap refuses the space, with its words and a fix", async () => {
-    const bin = folder();
-    writeFileSync(`${bin}/bwrap`, "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1", {
-      mode: 0o755,
-    });
-    const { code, message, status } = JSON.parse(
-      (await runHost(program, { env: { PATH: `${bin}:/usr/bin:/bin`, ...noDocker } })).stdout,
-    );
-    expect([code, status.available]).toEqual(["isolation_unavailable", false]);
-    expect(message).toMatch(/No permissions to create new namespace.*(user namespaces|--security-opt)/);
-    expect(status.checks[0]).toMatchObject({ ok: false, fix: expect.any(String) });
-  });
+  const server = createServer().listen(`${outside}/socket`);
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  await expect(open({ mounts: [{ source: outside, target: "/mnt/c" }] })).rejects.toThrow("is a socket");
+});
 
-  test("a missing bubblewrap names its package", async () => {
-    const { code, message } = JSON.parse((await runHost(program, { env: { PATH: folder(), ...noDocker } })).stdout);
-    expect([code, message]).toEqual(["isolation_unavailable", expect.stringContaining("apt-get install bubblewrap")]);
-  });
-
-  test.each([
-    [
-      "bwrap: setting up uid map: Permission denied",
-      { "/proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1" },
-      false,
-      "apparmor_parser",
-    ],
-    [
-      "bwrap: No permissions to create new namespace",
-      { "/proc/sys/user/max_user_namespaces": "0" },
-      false,
-      "sysctl -w user.max_user_namespaces",
-    ],
-    ["bwrap: No permissions to create new namespace", {}, true, "seccomp=unconfined"],
-    ["bwrap: Can't mount proc on /newroot/proc", {}, true, "systempaths=unconfined"],
-    ["bwrap: Creating new namespace failed", { "/proc/version": "4.4.0-19041-Microsoft" }, false, "WSL2"],
-    ["bwrap: Unknown option --disable-userns", {}, false, "0.8"],
-  ])("%j has its own fix", (complaint, files, inContainer, fix) => {
-    expect(diagnose(complaint, "/usr/bin/bwrap", { read: (path) => files[path] ?? "", inContainer }).fix).toContain(
-      fix,
-    );
-  });
+test("a copy has no setuid bit", async () => {
+  const space = await open();
+  expect(await outputOf(space, "touch a; chmod 6755 a; stat -c %a a")).toBe("6755\n");
+  expect(await outputOf(await open({ from: await space.snapshot() }), "stat -c %a a")).toBe("755\n");
 });

@@ -5,7 +5,7 @@ import { createUIMessageStreamResponse, readUIMessageStream, simulateReadableStr
 import { MockLanguageModelV3 } from "ai/test";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createAgent, tool } from "../src/index.ts";
-import { PNG } from "./models/images.ts";
+import { PNG, png } from "./models/images.ts";
 import { stubModel } from "./models/stub.ts";
 import { exec, folder, open, ROOT } from "./support.ts";
 
@@ -97,6 +97,32 @@ describe.each(APIS)("on %s", (api) => {
     expect(seen(1)).toMatch(/No tool is named.*Did you mean.*Nothing was done/);
   });
 
+  test("a refusal runs nothing, and it and an empty reply are not taken for answers", async () => {
+    const replies = [runs('send({ to: "a" })', { cutOff: "refusal" }), runs("1", { text: "Wait." }), "", "Done."];
+    const { agent, sent } = await setUp(replies, { api });
+    const refused = { status: "incomplete", text: "[The model or its provider refused to answer.]" };
+    expect(await agent.respondFull("Go.")).toMatchObject(refused);
+    expect([sent, agent.messages]).toEqual([[], []]);
+    expect(await agent.respond("Go on.")).toBe("Wait.\n\n[The model's reply was empty.]");
+    expect(await agent.resume()).toMatchObject({ status: "completed", text: "Done." });
+  });
+
+  test("a stream that breaks off or ends in an error says so", async () => {
+    const error = { type: "server_error", code: "server_error", message: "Overloaded." };
+    const text = "The first half, and the second half.";
+    const event = { ...(api !== "chat" && { type: "error", sequence_number: 9 }), error };
+    const { agent } = await setUp(
+      [
+        { text, breaksOff: event },
+        { text, breaksOff: true },
+      ],
+      { api },
+    );
+    const failure = await agent.stream("Go.").text.catch((thrown) => thrown);
+    expect([failure instanceof Error, failure.message]).toEqual([true, expect.stringContaining("Overloaded.")]);
+    expect(await agent.stream("Go.").text).toMatch(/^The first half.*\[The model's reply broke off.\]$/s);
+  });
+
   test("the provider's refusal of a long prompt moves results to files", async () => {
     const full =
       api === "anthropic"
@@ -109,6 +135,18 @@ describe.each(APIS)("on %s", (api) => {
     expect(seen(3)).toContain("cd".repeat(2000));
     expect(await space.files.read(/saved in (\S+\.txt)/.exec(seen(3))[1])).toBe("ab".repeat(2000));
   });
+});
+
+test("Anthropic is asked to cache, and gets no more images than it takes, nor reasoning on what has moved", async () => {
+  const images = Array.from({ length: 8 }, (_, at) => png(1 + at, 1));
+  const show = { reasoning: "Look.", calls: Array(7).fill(call(json(images))) };
+  const { agent, requests, seen } = await setUp([show, show, "Seen."], { api: "anthropic" });
+  expect(await agent.respond("Go.")).toBe("Seen.");
+  expect(requests[0].cache_control).toEqual({ type: "ephemeral" });
+  expect([1, 2].map((at) => [seen(at).match(/"type":"image"/g).length, seen(at).includes("Look.")])).toEqual([
+    [56, true],
+    [56, false],
+  ]);
 });
 
 test("reasoning goes back encrypted when the provider stores nothing", async () => {
@@ -224,6 +262,13 @@ test("reported usage fills the context, and an image moves too", async () => {
   expect(Buffer.from(await space.files.readBytes(/saved in (\S+\.png)/.exec(seen(2))[1])).toString("base64")).toBe(PNG);
 });
 
+test("an image that the provider refuses moves to a file, and other results stay", async () => {
+  const refusal = { status: 400, message: "Could not process image" };
+  const { agent, seen } = await setUp([runs('"ab".repeat(2000)'), runs(json(PNG)), refusal, "Done."]);
+  expect(await agent.respond("Go.")).toBe("Done.");
+  expect(seen(3)).toMatch(/(ab){2000}.*An image was saved in/);
+});
+
 test("a model that cannot see gets no images", async () => {
   const { agent, seen } = await setUp([runs(json(PNG)), "Done."], { api: "responses", images: false });
   await agent.respond("Go.");
@@ -309,6 +354,11 @@ describe("protocol mode", () => {
     expect(requests[0].tools).toBeUndefined();
     expect(JSON.parse(requests[0].messages.at(-1).content)).toMatchObject([{ type: "userMessage" }]);
     expect(seen(3)).toMatch(/no list of operations.*Did you mean.*not valid JSON/);
+  });
+
+  test("does not ask again after a refusal", async () => {
+    const { agent } = await setUp([{ text: '[{"type":', cutOff: "refusal" }], { mode });
+    expect(await agent.respond("Go.")).toContain("refused to answer");
   });
 
   test("gives up on a model that never gets it right", async () => {
@@ -439,7 +489,7 @@ test("the package's declarations type-check without the optional peers", { timeo
   const home = folder();
   cpSync(`${ROOT}dist`, `${home}/dist`, { recursive: true, filter: (path) => !/\/guest$|\.js$/.test(path) });
   const { dependencies } = JSON.parse(readFileSync(`${ROOT}package.json`, "utf8"));
-  for (const name of [...Object.keys(dependencies), "@types/node"]) {
+  for (const name of new Set([...Object.keys(dependencies), "@types/node"])) {
     mkdirSync(dirname(`${home}/node_modules/${name}`), { recursive: true });
     symlinkSync(`${ROOT}node_modules/${name}`, `${home}/node_modules/${name}`);
   }

@@ -99,7 +99,7 @@ function keysOfImage(request) {
   return keys.join();
 }
 
-test.each(Object.entries(LOOPS))("a conversation through %s", async (_, loop) => {
+test.each(Object.entries(LOOPS))("a conversation through %s", async (name, loop) => {
   const stub = await stubModel([
     { reasoning: "Look first.", calls: [run("const total = price(2)", { language: null }), run("total + 1")] },
     { calls: [{ name: "run_code", input: {} }, { name: "execute_code", input: { program: "1" } }, run("null.x")] },
@@ -112,6 +112,7 @@ test.each(Object.entries(LOOPS))("a conversation through %s", async (_, loop) =>
   expect(second).toContain('"2469"');
   expect(third).toMatch(/run_code.*execute_code.*program\\" is not known.*TypeError/);
   expect(keysOfImage(stub.requests[3])).toMatch(/^(image_url|url|data)$/);
+  if (/^Anthropic|on Anthropic/.test(name)) expect(second).toContain("signature_");
   expect(new Set(stub.requests.map((request) => JSON.stringify(request.tools))).size).toBe(1);
 });
 
@@ -143,8 +144,8 @@ test.each([
   ["Chat Completions", chatLoop(), run("write_file('ran', '')")],
   ["Anthropic", anthropicLoop(), run("write_file('ran', '')")],
 ])("a call that was cut off does not run: %s", async (_, loop, call) => {
-  for (const cutOff of [true, false]) {
-    const space = await open();
+  const space = await open();
+  for (const cutOff of [true, "refusal", false]) {
     await loop(space, await stubModel([{ calls: [call], cutOff }, "Done."]));
     expect(await space.files.list()).toHaveLength(cutOff ? 0 : 1);
   }

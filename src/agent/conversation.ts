@@ -1,6 +1,7 @@
 // The messages of an agent, and the room that they take.
 import type { LanguageModelUsage, ModelMessage } from "ai";
 import type { Space } from "../spaces/interface.ts";
+import { hasImages } from "./images.ts";
 import { setAside } from "./set-aside.ts";
 import type { Result } from "./turn.ts";
 
@@ -79,16 +80,34 @@ export class Conversation {
     return hasMoved || this.#setAside(this.messages.length, -Infinity);
   }
 
+  /** Those that the model has seen, or else the rest. False if there is none left to move. */
+  async moveImages(): Promise<boolean> {
+    const move = (end: number): Promise<boolean> => this.#setAside(end, -Infinity, hasImages);
+    return (await move(this.#seen)) || move(this.messages.length);
+  }
+
+  /** False if there was none. */
+  dropReasoning(): boolean {
+    const before = this.#tokens;
+    for (const [at, message] of this.messages.entries()) {
+      if (message.role !== "assistant" || typeof message.content === "string") continue;
+      this.replace(at, {
+        message: { ...message, content: message.content.filter(({ type }) => type !== "reasoning") },
+      });
+    }
+    return this.#tokens < before;
+  }
+
   /** How many of the messages the model has read. */
   get #seen(): number {
     return this.messages.findLastIndex(({ role }) => role === "assistant") + 1;
   }
 
-  async #setAside(end: number, target: number): Promise<boolean> {
+  async #setAside(end: number, target: number, isChosen = (_: ModelMessage): boolean => true): Promise<boolean> {
     const before = this.#tokens;
     for (const [at, message] of this.messages.slice(0, end).entries()) {
       if (this.#tokens <= target) break;
-      if (message.providerOptions?.agentSpaces) continue;
+      if (message.providerOptions?.agentSpaces || !isChosen(message)) continue;
       // What cannot be saved, as on a full disk, stays in the conversation.
       const short = await setAside(this.#space, message).catch(() => message);
       if (estimate(short) < estimate(message)) this.replace(at, { message: short });

@@ -12,6 +12,9 @@ export function textOf(output: Output): string {
 export const imagesOf = (output: Output): { data: string; mediaType: string }[] =>
   output.type === "content" ? output.value.filter((part) => part.type === "image-data") : [];
 
+export const hasImages = ({ role, content }: ModelMessage): boolean =>
+  role === "tool" && content.some((part) => part.type === "tool-result" && imagesOf(part.output).length > 0);
+
 const withoutImages = (part: ToolContent[number]): ToolContent[number] =>
   part.type === "tool-result" && part.output.type === "content"
     ? { ...part, output: { type: "text", value: textOf(part.output) } }

@@ -7,7 +7,7 @@ import { parse } from "../protocol/parse.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Ai } from "./ai-types.ts";
 import { Conversation } from "./conversation.ts";
-import { askModel, isContextFull, type Reply, refusesChoice } from "./model.ts";
+import { askModel, isContextFull, type Reply, refusesChoice, refusesImages, refusesReasoning } from "./model.ts";
 import type { Settings, ToolChoice, TurnOptions } from "./options.ts";
 import { loadAi } from "./peer.ts";
 import { protocolMode } from "./protocol-mode.ts";
@@ -71,12 +71,12 @@ export class Loop {
     this.conversation.add({ message: this.#mode.opening((reminder ?? prompt) + this.#hint(choice), events) });
     const turn = new Turn();
     turn.choice = choice;
-    return this.#finish(request, turn, listeners).catch((error) => {
-      if (turn.steps === 0) {
-        this.conversation.removeLast();
-        this.#broken = broken;
-      }
-      throw error;
+    const { length } = this.conversation.messages;
+    return this.#finish(request, turn, listeners).finally(() => {
+      if (this.conversation.messages.length > length) return;
+      // It led to nothing, and one that was refused would have the next refused too.
+      this.conversation.removeLast();
+      this.#broken = broken;
     });
   }
 
@@ -157,7 +157,8 @@ export class Loop {
       for (const part of reply.content)
         if (part.type === "reasoning" || (part.type === "text" && part.text && this.#mode.tools))
           turn.add({ type: part.type, text: part.text }, true);
-      const results = await this.#mode.act(reply, turn);
+      // A refusal may stop a reply in the middle of a program.
+      const results = reply.finishReason === "content-filter" ? [] : await this.#mode.act(reply, turn);
       // Together, so that whoever reads the conversation never finds a call without its result.
       if (reply.message) conversation.add({ message: reply.message });
       conversation.report(reply.usage);
@@ -166,7 +167,10 @@ export class Loop {
 
       const said = turn.items.slice(first).flatMap((item) => (item.type === "text" ? item.text : []));
       text = said.join(this.#mode.tools ? "" : "\n") || text;
-      if (results.length === 0) return conclude(turn, reply, text);
+      if (results.length === 0) {
+        const shortfall = shortfallOf(reply);
+        return shortfall ? stop(turn, "incomplete", text, shortfall) : responseOf(turn, "completed", text);
+      }
       signal?.throwIfAborted();
       const waiting = results.find((result) => result.waiting)?.waiting;
       if (waiting) return waitFor(turn, waiting, text);
@@ -189,9 +193,16 @@ export class Loop {
         if (!isContextFull(reply.rawFinishReason) || !(await conversation.makeRoom())) return reply;
       } catch (error) {
         if (choice.type !== "auto" && refusesChoice(error)) choice = AUTO;
-        else if (!isContextFull(error) || !(await conversation.makeRoom())) throw error;
+        else if (!(await this.#mend(error))) throw error;
       }
     }
+  }
+
+  /** Takes out what the provider refuses, and would refuse in each later request. False if there is no such thing. */
+  async #mend(error: unknown): Promise<boolean> {
+    if (isContextFull(error)) return this.conversation.makeRoom();
+    if (refusesImages(error)) return this.conversation.moveImages();
+    return refusesReasoning(error) && this.conversation.dropReasoning();
   }
 }
 
@@ -209,7 +220,10 @@ function waitFor(turn: Turn, { approvals }: Run, text: string): AgentResponse {
   return { ...stop(turn, "waiting", text, `Waiting for approval of ${tools}.`), approvals };
 }
 
-function conclude(turn: Turn, { finishReason, rawFinishReason }: Reply, text: string): AgentResponse {
-  if (finishReason !== "length" && finishReason !== "content-filter") return responseOf(turn, "completed", text);
-  return stop(turn, "incomplete", text, `The provider cut the answer short: ${rawFinishReason ?? finishReason}.`);
+/** Why a last reply is no whole answer, if it is not. */
+function shortfallOf({ finishReason, rawFinishReason, message }: Reply): string | undefined {
+  if (finishReason === "content-filter") return "The model or its provider refused to answer.";
+  if (finishReason === "length") return `The provider cut the answer short: ${rawFinishReason ?? finishReason}.`;
+  if (finishReason === "other" && !rawFinishReason) return "The model's reply broke off.";
+  return message ? undefined : "The model's reply was empty.";
 }

@@ -8,14 +8,15 @@ import { traceStep } from "./spans.ts";
 import type { Choice, Listeners, Mode } from "./turn.ts";
 
 export type Reply = Pick<Step, "content" | "text" | "usage" | "finishReason" | "rawFinishReason"> & {
-  /** As it goes back to the model, with its reasoning and signatures. */
+  /** As it goes back to the model, with its reasoning and signatures. Nothing if it is empty or was refused. */
   message: ModelMessage | undefined;
 };
 
 export type Request = { ai: Ai; settings: Settings; mode: Mode; messages: ModelMessage[]; choice: Choice } & Listeners;
 
+/** Too many tokens or bytes for one request. */
 const CONTEXT_FULL =
-  /context[ _](?:length|window|size|limit)|prompt is too long|input is too long|request_too_large|maximum (?:number of tokens|prompt length)/i;
+  /context[ _](?:length|window|size|limit)|(?:prompt|input) is too long|request[ _](?:entity )?too[ _]large|maximum (?:number of tokens|prompt length)/i;
 
 function wordsOf(error: unknown): string {
   const { lastError, responseBody = "" } = Object(error);
@@ -24,9 +25,23 @@ function wordsOf(error: unknown): string {
 
 export const isContextFull = (error: unknown): boolean => CONTEXT_FULL.test(wordsOf(error));
 export const refusesChoice = (error: unknown): boolean => /tool[_ ]choice|forced tool/i.test(wordsOf(error));
+/** There are too many, one is damaged, or the model cannot see. */
+export const refusesImages = (error: unknown): boolean =>
+  Object(error).statusCode === 400 && /image/i.test(wordsOf(error));
+/** Claude's reasoning is signed together with all that came before it, and a result may have changed since. */
+export const refusesReasoning = (error: unknown): boolean => /Invalid `signature` in `thinking`/.test(wordsOf(error));
 /** A model of one's own often has only one of `doGenerate` and `doStream`. */
 const lacksMethod = (error: unknown): boolean =>
   /^not implemented|do(?:Generate|Stream) is not a function/i.test(messageOf(error));
+
+/** Unlike the others, Anthropic caches a prompt only when asked to. */
+function providerOptionsOf({ model, providerOptions: given }: Settings): ModelMessage["providerOptions"] {
+  const cached = { anthropic: { cacheControl: { type: "ephemeral" }, ...given?.anthropic } };
+  return {
+    ...given,
+    ...(Object(model).provider === "anthropic.messages" && cached),
+  } as ModelMessage["providerOptions"];
+}
 
 function middleware({ ai, mode, choice }: Request): LanguageModelMiddleware {
   return {
@@ -48,9 +63,9 @@ function middleware({ ai, mode, choice }: Request): LanguageModelMiddleware {
 function callOf(request: Request) {
   const { ai, settings, mode, messages, signal } = request;
   const { model, maxRetries, maxOutputTokens, temperature } = settings;
-  const providerOptions = settings.providerOptions as ModelMessage["providerOptions"];
   return {
-    ...{ model, maxRetries, maxOutputTokens, temperature, providerOptions },
+    ...{ model, maxRetries, maxOutputTokens, temperature },
+    providerOptions: providerOptionsOf(settings),
     system: [mode.instructions, settings.instructions].filter(Boolean).join("\n\n"),
     tools: mode.tools,
     abortSignal: signal,
@@ -70,7 +85,9 @@ async function streamStep(request: Request): Promise<Step | undefined> {
   const { ai, mode, onChunk, signal } = request;
   const result = ai.streamText({ ...callOf(request), onError: () => {} });
   for await (const part of result.fullStream) {
-    if (part.type === "error") throw part.error;
+    // An error that follows the status 200 comes as the provider's JSON.
+    if (part.type === "error")
+      throw part.error instanceof Error ? part.error : new Error(messageOf(part.error), { cause: part.error });
     if (!mode.tools && part.type.startsWith("text")) continue;
     switch (part.type) {
       case "text-start":
@@ -106,6 +123,9 @@ export async function askModel(request: Request): Promise<Reply> {
   const { content, text, usage, finishReason, rawFinishReason } = step;
   // Providers refuse reasoning that nothing follows.
   const isEmpty = !text.trim() && step.toolCalls.length === 0;
-  const message = isEmpty ? undefined : step.response.messages.find((one) => one.role === "assistant");
+  const message =
+    isEmpty || finishReason === "content-filter"
+      ? undefined
+      : step.response.messages.find((one) => one.role === "assistant");
   return { content, text, usage, finishReason, rawFinishReason, message };
 }

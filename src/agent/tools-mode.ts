@@ -6,10 +6,9 @@ import { type Answer, CODE_EXEC } from "../toolkit/toolkit.ts";
 import type { Ai } from "./ai-types.ts";
 import type { Settings } from "./options.ts";
 import { outputOf } from "./sdks/ai-output.ts";
+import { CUT_OFF } from "./sdks/common.ts";
 import { traceTool } from "./spans.ts";
 import { ifWaiting, type Mode, type Result, reasonToStop, type Turn } from "./turn.ts";
-
-const CUT_SHORT = "This was not run, because the reply reached its length limit. Write less at a time.";
 
 const failure = (text: string): Answer => ({ text: `Error: ${text}`, isError: true, images: [] });
 
@@ -79,9 +78,10 @@ export function toolsMode(ai: Ai, settings: Settings): Mode {
       for (const call of content) {
         if (call.type !== "tool-call" || call.providerExecuted) continue;
         turn.add({ type: "tool-call", id: call.toolCallId, name: call.toolName, input: call.input });
-        const skipped = finishReason === "length" ? CUT_SHORT : reasonToStop(turn, waiting);
+        const reason = reasonToStop(turn, waiting);
+        const skipped = finishReason === "length" ? CUT_OFF : reason && failure(reason);
         const work = (): Promise<Answer> => answer(call, turn).catch((error) => failure(messageOf(error)));
-        const given = skipped ? failure(skipped) : await traced(call.toolName, call.toolCallId, work);
+        const given = skipped || (await traced(call.toolName, call.toolCallId, work));
         results.push(record(turn, call.toolCallId, call.toolName, given));
         waiting ??= ifWaiting(given.run);
       }

@@ -65,7 +65,7 @@ export const chat = {
       object: "chat.completion",
       created: 1,
       model: body.model,
-      choices: [{ index: 0, message, finish_reason: cutOff ? "length" : reason }],
+      choices: [{ index: 0, message, finish_reason: { true: "length", refusal: "content_filter" }[cutOff] ?? reason }],
       usage: { prompt_tokens: usage.input, completion_tokens: usage.output, total_tokens: usage.input + usage.output },
     };
   },

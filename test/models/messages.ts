@@ -51,12 +51,18 @@ const request = z.looseObject({
   tool_choice: z.looseObject({ type: z.enum(["auto", "any", "none", "tool"]) }).optional(),
 });
 
+const UNBOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation.";
+/** What a thought is bound to. */
+const prefixOf = ({ system, tools, messages }, end) => JSON.stringify([system, tools, messages.slice(0, end)]);
+
 export const messages = {
+  /** Gives the message of a refusal that a client is to recover from. */
   check(body, headers, sent) {
     assert(headers["anthropic-version"] && (headers["x-api-key"] || headers.authorization), "a header is missing");
     conform(request, body);
     let open = [];
-    for (const { content } of [...body.messages, {}]) {
+    let refusal;
+    for (const [at, { content }] of [...body.messages, {}].entries()) {
       const blocks = Array.isArray(content) ? content : [];
       const answered = blocks.filter(({ type }) => type === "tool_result");
       assert.deepEqual(answered, blocks.slice(0, answered.length), "results must come first in their message");
@@ -64,15 +70,19 @@ export const messages = {
       for (const { is_error, content } of answered)
         assert(!is_error || !content.some?.(({ type }) => type !== "text"), "an error's content must be text");
       open = blocks.filter(({ type }) => type === "tool_use").map(({ id }) => id);
-      const thought = sent.get(open[0]);
-      if (thought) assert.deepEqual(blocks[0], thought, "thinking must come back untouched");
+      for (const block of blocks.filter(({ type }) => type === "thinking")) {
+        assert.deepEqual(block, sent.get(block.signature).thought, "thinking must come back untouched");
+        if (sent.get(block.signature).prefix !== prefixOf(body, at)) refusal ??= UNBOUND;
+      }
     }
+    const images = JSON.stringify(body.messages).split('"type":"image"').length - 1;
+    return images > 100 ? `Too much media: 0 document pages + ${images} images > 100` : refusal;
   },
 
   answer({ reasoning, text, calls, cutOff, usage }, body, newId, sent) {
     const thought = reasoning && { type: "thinking", thinking: reasoning, signature: newId("signature") };
     const uses = calls.map(({ name, input }) => ({ type: "tool_use", id: newId("toolu"), name, input }));
-    for (const { id } of uses) sent.set(id, thought);
+    if (thought) sent.set(thought.signature, { thought, prefix: prefixOf(body) });
     const reason = calls.length > 0 ? "tool_use" : "end_turn";
     return {
       id: newId("msg"),
@@ -80,7 +90,7 @@ export const messages = {
       role: "assistant",
       model: body.model,
       content: [thought, text && { type: "text", text }, ...uses].filter(Boolean),
-      stop_reason: cutOff ? "max_tokens" : reason,
+      stop_reason: cutOff === true ? "max_tokens" : cutOff || reason,
       stop_sequence: null,
       usage: { input_tokens: usage.input, output_tokens: usage.output },
     };

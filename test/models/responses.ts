@@ -106,7 +106,7 @@ export const responses = {
       created_at: 1,
       model: body.model,
       status,
-      incomplete_details: cutOff ? { reason: "max_output_tokens" } : null,
+      incomplete_details: cutOff ? { reason: cutOff === true ? "max_output_tokens" : "content_filter" } : null,
       output,
       usage: { input_tokens: usage.input, output_tokens: usage.output, total_tokens: usage.input + usage.output },
     };

@@ -15,6 +15,7 @@ const APIS = { "/v1/responses": responses, "/v1/chat/completions": chat, "/v1/me
  * Each of `replies` answers one request. It is a text, or one of these, or a function of the request's body that gives one:
  * - `{ reasoning?, text?, calls?: [{ name, input }], cutOff?, usage?: { input, output } }`. A string `input` is sent as it
  *   is: as a custom tool's text, or as a function's arguments.
+ *   `cutOff` is `true` at the limit on tokens, or "refusal". `breaksOff` ends a stream early, with the event that it names if any.
  * - `{ status, message, code?, headers? }`: an error.
  *
  * `requests` holds the bodies. `models` has the AI SDK's providers, pointed here.
@@ -35,9 +36,10 @@ export async function stubModel(replies) {
     let reply;
     try {
       body = await json(request);
-      requests.push(body);
       expect(api, request.url).toBeDefined();
-      api.check(body, request.headers, sent);
+      const message = api.check(body, request.headers, sent);
+      if (message) return refuse({ status: 400, message });
+      requests.push(body);
       reply = replies[requests.length - 1];
       expect(reply, `a scripted reply to request ${requests.length}`).toBeDefined();
       if (typeof reply === "function") reply = await reply(body);
@@ -54,7 +56,9 @@ export async function stubModel(replies) {
     const answer = api.answer(script, body, (prefix) => `${prefix}_${++ids}`, sent);
     if (!body.stream) return send(200, answer);
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of api.stream(answer, body))
+    const events = [...api.stream(answer, body)];
+    if (script.breaksOff) events.splice(-3, 3, ...(script.breaksOff === true ? [] : [script.breaksOff]));
+    for (const event of events)
       response.write(
         `${event.type ? `event: ${event.type}\n` : ""}data: ${event === "[DONE]" ? event : JSON.stringify(event)}\n\n`,
       );

@@ -1,5 +1,5 @@
 // The toolkit for the AI SDK.
-import type { ImagePart, LanguageModel, ModelMessage, Tool, ToolContent, ToolResultPart } from "ai";
+import type { FilePart, LanguageModel, ModelMessage, Tool, ToolContent, ToolResultPart } from "ai";
 import { parse } from "../../protocol/parse.ts";
 import type { Answer, ToolkitTool } from "../../toolkit/toolkit.ts";
 import { outputOf } from "./ai-output.ts";
@@ -21,7 +21,7 @@ function schemaOf({ inputSchema }: ToolkitTool): Tool<unknown>["inputSchema"] {
 // A tool is not told which provider it serves, and those for Chat Completions turn a result's parts into JSON text.
 const UNSENT = { type: "text", text: "[This provider gets images only with `prepareStep: showImages`.]" };
 
-export function toModelOutput({ output }: { output: CodeOutput }): ToolResultPart["output"] {
+function toModelOutput({ output }: { output: CodeOutput }): ToolResultPart["output"] {
   return outputOf(output, (part) => Object.defineProperty(part, "toJSON", { value: () => UNSENT }));
 }
 
@@ -47,14 +47,14 @@ const TAKES_IMAGES_IN_RESULTS = /^(?:openai\.responses|azure\.responses|anthropi
 
 function withImagesAfter(message: ModelMessage): ModelMessage[] {
   if (message.role !== "tool") return [message];
-  const images: ImagePart[] = [];
+  const images: FilePart[] = [];
   const content = message.content.map((part): ToolContent[number] => {
     if (part.type !== "tool-result" || part.output.type !== "content") return part;
     const { value } = part.output;
     if (!value.every(({ type }) => type === "text" || type === "image-data")) return part;
     const texts: string[] = [];
     for (const item of value) {
-      if (item.type === "image-data") images.push({ type: "image", image: item.data, mediaType: item.mediaType });
+      if (item.type === "image-data") images.push({ type: "file", data: item.data, mediaType: item.mediaType });
       if (item.type === "text") texts.push(item.text);
     }
     return { ...part, output: { type: "text", value: texts.join("\n") } };

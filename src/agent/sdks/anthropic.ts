@@ -42,7 +42,7 @@ export function codeTools(space: HasToolkit, given: CodeToolsOptions = {}): Code
   }));
   return withAnswer(tools, async ({ content, stop_reason }: Reply, answerOptions?: AnswerOptions) => {
     const calls = content.filter((block): block is Anthropic.ToolUseBlock => block.type === "tool_use");
-    const isCutOff = stop_reason === "max_tokens" && content.at(-1) === calls.at(-1);
+    const isCutOff = !["tool_use", "end_turn", "pause_turn"].includes(stop_reason ?? "tool_use");
     const answered = await answerCalls(toolkit, { calls, isCutOff }, options, answerOptions);
     return answered.length > 0 ? [{ role: "user" as const, content: answered.map(toBlock) }] : [];
   });

@@ -38,13 +38,13 @@ export async function callTool(
   return answer;
 }
 
-const CUT_OFF: Answer = {
-  text: "Error: This call was cut off at the limit on output tokens, so nothing was done. Send a shorter one.",
+export const CUT_OFF: Answer = {
+  text: "Error: This was not run, because the reply was cut short. If it reached its length limit, write less at a time.",
   isError: true,
   images: [],
 };
 
-/** In order, since a program may use the variables of the one before. Half a program must not run. */
+/** In order, since a program may use the variables of the one before. A reply that was cut off may hold half a program. */
 export async function answerCalls<Each extends Call>(
   toolkit: Toolkit,
   { calls, isCutOff }: { calls: Each[]; isCutOff: boolean },
@@ -53,7 +53,7 @@ export async function answerCalls<Each extends Call>(
 ): Promise<(Each & Answer)[]> {
   const answered: (Each & Answer)[] = [];
   for (const call of calls.filter(({ name }) => !except.includes(name))) {
-    const answer = isCutOff && call === calls.at(-1) ? CUT_OFF : await callTool(toolkit, call, options, signal);
+    const answer = isCutOff ? CUT_OFF : await callTool(toolkit, call, options, signal);
     answered.push({ ...call, ...answer });
   }
   return answered;

@@ -81,7 +81,7 @@ function forResponses(toolkit: Toolkit, options: CodeToolsOptions): ResponsesToo
   const tools: ResponsesTools[number][] = options.freeform
     ? [{ type: "custom", ...codeExec(toolkit, options) }]
     : functionsOf(toolkit, options).map((tool) => ({ type: "function", ...tool }));
-  return withAnswer(tools, async ({ output, status }: Reply, answerOptions?: AnswerOptions) => {
+  return withAnswer(tools, async ({ output, status = "completed" }: Reply, answerOptions?: AnswerOptions) => {
     requireList(output, "the Responses API");
     const calls = output
       .filter((item) => item.type === "function_call" || item.type === "custom_tool_call")
@@ -91,7 +91,7 @@ function forResponses(toolkit: Toolkit, options: CodeToolsOptions): ResponsesToo
         name: item.name,
         input: "input" in item ? item.input : item.arguments,
       }));
-    const isCutOff = status === "incomplete" && output.at(-1) === calls.at(-1)?.item;
+    const isCutOff = status !== "completed";
     const answered = await answerCalls(toolkit, { calls, isCutOff }, options, answerOptions);
     return answered.map(({ item, id, text, images }): Output => {
       const parts = images.map((image) => ({ type: "input_image", image_url: urlOf(image), detail: "auto" }) as const);
@@ -112,7 +112,7 @@ function forChat(toolkit: Toolkit, options: CodeToolsOptions): ChatTools {
         ? { id: call.id, ...call.custom }
         : { id: call.id, name: call.function.name, input: call.function.arguments },
     );
-    const isCutOff = choices[0]?.finish_reason === "length";
+    const isCutOff = ["length", "content_filter"].includes(choices[0]?.finish_reason ?? "");
     const answered = await answerCalls(toolkit, { calls, isCutOff }, options, answerOptions);
     const messages: OpenAI.ChatCompletionMessageParam[] = answered.map(({ id, text }) => ({
       role: "tool",

@@ -26,15 +26,15 @@ const keyword = z.string();
 
 export const DEFINITIONS = {
   execute_code: {
-    description: "Runs a program: TypeScript (Bun) by default, Python or bash.",
+    description: "Runs TypeScript (Bun) by default.",
     input: z.strictObject({ code: z.string(), language }),
   },
   search_tools: {
-    description: "Finds the functions that code can call, by default with their declarations.",
+    description: "Finds and declares functions to call in code.",
     input: z.strictObject({ keyword, detail_level: detailSchema.optional() }),
   },
   save_skill: {
-    description: "Keeps working code as a module for later tasks. Export its functions.",
+    description: "Keeps a module of exported functions for later tasks.",
     input: z.strictObject({
       name: z.string(),
       code: z.string(),
@@ -43,8 +43,8 @@ export const DEFINITIONS = {
       tags: z.array(z.string()).optional(),
     }),
   },
-  load_skill: { description: "Gives a skill's code or instructions.", input: z.strictObject({ name: z.string() }) },
-  list_skills: { description: "Lists the saved skills.", input: z.strictObject({}) },
+  load_skill: { description: "Gives its code or instructions.", input: z.strictObject({ name: z.string() }) },
+  list_skills: { description: "Lists saved skills.", input: z.strictObject({}) },
   search_skills: { description: "Finds saved skills.", input: z.strictObject({ keyword }) },
 };
 

@@ -79,11 +79,10 @@ function instructionsIn(language: KernelLanguage, facts: Facts, builtIns: string
     builtIns.includes(call.slice(0, call.indexOf("("))),
   );
   const sentences = [
-    `Code runs in a sandbox, in ${WORKSPACE}. Files and variables last between runs.`,
-    tools && `Tools are global functions that take ${isPython ? "keywords" : "one object (in Python, keywords)"}.`,
-    "You see only what you print and the last expression: do a whole job in one program, and give back only what you need.",
-    "The global display(x) shows a plot, table or image bytes.",
-    helpers.length > 0 ? `Built in: ${helpers.join(", ")}.` : "",
+    `Code runs in a sandbox, in ${WORKSPACE}. Files and variables persist.`,
+    tools && `Tools are global functions, called with keywords${isPython ? "" : " in Python"}.`,
+    "You see only prints and the last expression: do a whole job in one program, and output only what you need.",
+    `Built in: ${["display(plot|table|image)", ...helpers].join(", ")}.`,
     ...describeSpace(facts),
   ];
   return `${sentences.filter(Boolean).join(" ")}\n${tools}`.trimEnd();

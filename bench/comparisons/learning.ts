@@ -2,6 +2,7 @@
 import assert from "node:assert";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
+import MiniSearch from "minisearch";
 import { createSpaces, type Space, type Tools, tool } from "../../dist/index.js";
 import { type Comparison, type Line, median } from "../comparison.ts";
 import { python } from "../machine.ts";
@@ -58,41 +59,54 @@ function recallLine(work: string, [before, after]: [number, number], target?: nu
   };
 }
 
-/** The mean time of a search, in the middle one of five rounds. */
-async function searchTime(space: Space, queries: string[]): Promise<number> {
-  const times: number[] = [];
-  for (let round = 0; round < 5; round++) {
-    const start = performance.now();
-    for (const query of queries) await space.tools.search(query, { detail: "name-only" });
-    times.push((performance.now() - start) / queries.length);
+/** The mean time of a search, in the middle one of seven rounds, which the searchers take in turns. */
+async function searchTimes(queries: string[], ...searchers: ((query: string) => unknown)[]): Promise<number[]> {
+  const times = searchers.map((): number[] => []);
+  for (let round = 0; round < 7; round++) {
+    for (const [at, search] of searchers.entries()) {
+      const start = performance.now();
+      for (const query of queries) await search(query);
+      times[at]?.push((performance.now() - start) / queries.length);
+    }
   }
-  return median(times);
+  return times.map(median);
 }
 
-async function speed(listed: Listed[], used: Labelled[], queries: string[], data?: string): Promise<Line[]> {
-  const copies = Array.from({ length: 5000 }, (_, at) => ({
-    ...(listed[at % listed.length] as Listed),
-    server: `copy${Math.floor(at / listed.length)}`,
-  }));
+/** `kinds` has the queries of each kind. */
+async function speed(
+  listed: Listed[],
+  used: Labelled[],
+  kinds: Record<string, string[]>,
+  data?: string,
+): Promise<Line[]> {
+  const copies = Array.from({ length: 5000 }, (_, id) => {
+    const { server = "", name, description } = listed[id % listed.length] as Listed;
+    return { id, name, description, server: `${server}${Math.floor(id / listed.length)}`.replace(/^\d/, "copy$&") };
+  });
   const history = Array.from({ length: FULL_HISTORY }, (_, at) => {
     const { query, tools } = used[at % used.length] as Labelled;
     return { query, tools: [`copy${at % 7}.${tools[0]}`] };
   });
-  const tools = toolsOf(copies);
+  const index = new MiniSearch({ fields: ["server", "name", "description"] });
+  index.addAll(copies);
   await using spaces = createSpaces({ python, pool: 0, data });
-  const space = await spaces.create({ tools });
-  const before = await searchTime(space, queries);
+  const space = await spaces.create({ tools: toolsOf(copies) });
   await replay(space, history);
-  const after = await searchTime(space, queries);
-  const lines = [
-    {
-      work: `Learning: a sentence's search among 5,000 tools after 5,000 uses, ${data ? "with a data folder" : "in memory"}`,
-      ours: `${after.toFixed(2)} ms`,
-      reference: `${before.toFixed(2)} ms (before any use)`,
-      target: "none",
-      met: true,
-    },
-  ];
+  const lines: Line[] = [];
+  for (const [kind, queries] of Object.entries(kinds)) {
+    const [ours = 0, theirs = 0] = await searchTimes(
+      queries,
+      (query) => space.tools.search(query, { detail: "name-only" }),
+      (query) => index.search(query).slice(0, 10),
+    );
+    lines.push({
+      work: `Learning: a space's search for ${kind} among 5,000 tools after 5,000 uses, ${data ? "with a data folder" : "in memory"}`,
+      ours: `${ours.toFixed(3)} ms`,
+      reference: `${theirs.toFixed(3)} ms (minisearch)`,
+      target: "at most 1/2",
+      met: ours <= theirs / 2,
+    });
+  }
   if (!data) return lines;
   await spaces.close();
   await using restarted = createSpaces({ python, pool: 0, data });
@@ -129,7 +143,11 @@ export const comparison: Comparison = {
       const tools = served.filter(({ name }) => bare.includes(name)).map(({ server, name }) => `${server}.${name}`);
       return [query, ...steps].map((text) => ({ query: text, tools }));
     });
-    const sentences = heldOut.slice(0, 100).map(({ query }) => query);
+    // The tools and queries of the comparison `search`.
+    const kinds = {
+      "a sentence": heldOut.slice(0, 100).map(({ query }) => query),
+      "one or two keywords": served.map(({ name }) => name.split(/[-_]/).slice(-2).join(" ")),
+    };
     const data = mkdtempSync(`${tmpdir()}/spaces-bench-`);
     try {
       return [
@@ -154,8 +172,8 @@ export const comparison: Comparison = {
           `on ${tasks.length} tasks and steps for MCP tools that were never used`,
           await beforeAndAfter([...plugins, ...served], tuning, tasks),
         ),
-        ...(await speed(plugins, tuning, sentences)),
-        ...(await speed(plugins, tuning, sentences, data)),
+        ...(await speed([...served, ...plugins], tuning, kinds)),
+        ...(await speed([...served, ...plugins], tuning, kinds, data)),
       ];
     } finally {
       rmSync(data, { recursive: true, force: true });

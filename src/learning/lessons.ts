@@ -21,8 +21,17 @@ const LEAST_COVERAGE = 0.1;
 /** Enough to put first what the same query led to. */
 const REPEAT_WEIGHT = 2;
 
-/** A tool, with the number of its lessons and of the stems in them. */
-type Taught = { name: string; lessons: number; stems: number };
+type Taught = {
+  name: string;
+  /** The number of its lessons, and of the stems in them. */
+  lessons: number;
+  stems: number;
+  /** Its place in the catalog that was last searched, or -1. */
+  position: number;
+  /** 0 but during a search: a score like BM25 over all of its lessons, and the share of the query that they hold. */
+  gain: number;
+  coverage: number;
+};
 type Kept = { id: number; tool: string; stems: string[] };
 
 /** Each stem that says something, with how much it says. */
@@ -37,6 +46,7 @@ export class Lessons {
   readonly #tools = new Map<string, Taught>();
   /** For each stem, how often it led to each tool. */
   readonly #ledTo = new Map<string, Map<Taught, number>>();
+  #positions: ReadonlyMap<string, number> | undefined;
 
   add({ id, query, tool }: Lesson): void {
     const lesson = { id, tool, stems: [...stemsOf(query).keys()] };
@@ -51,41 +61,44 @@ export class Lessons {
   /** Changes the scores of a catalog's tools, whose places are in `positions`. If no query was like this one, it does not. */
   lift(scores: Float64Array, query: string, positions: ReadonlyMap<string, number>): void {
     if (this.#kept.size === 0) return;
+    if (positions !== this.#positions)
+      for (const tool of this.#tools.values()) tool.position = positions.get(tool.name) ?? -1;
+    this.#positions = positions;
     const stems = stemsOf(query);
-    const lifted: [position: number, lift: number][] = [];
+    let bestGain = 0;
+    for (const tool of this.#match(stems)) {
+      if (!scores[tool.position] && tool.coverage <= LEAST_COVERAGE) tool.gain = tool.coverage = 0;
+      bestGain = Math.max(bestGain, USE_WEIGHT * tool.gain);
+    }
+    if (!bestGain) return;
+
     // A strong match of words needs more use to be overturned, though not in proportion.
     const best = highestOf(scores) || 1;
     const top = Math.sqrt(best / 4);
-    let bestGain = 0;
-    for (const [tool, { gain, coverage }] of this.#match(stems)) {
-      const position = positions.get(tool.name);
-      if (position === undefined || (!scores[position] && coverage <= LEAST_COVERAGE)) continue;
+    // Only the order counts, so the unused tools keep their scores, and the others are brought to their scale.
+    const scale = best / (top + UNUSED_SHARE * bestGain);
+    for (const tool of this.#tools.values()) {
+      const { position, gain, coverage } = tool;
+      if (position < 0) continue;
       const sameness = coverage * Math.min(1, (stems.size * tool.lessons) / tool.stems);
-      lifted.push([position, USE_WEIGHT * gain + REPEAT_WEIGHT * Math.max(1, top) * sameness ** 4]);
-      bestGain = Math.max(bestGain, USE_WEIGHT * gain);
+      const lift = gain && USE_WEIGHT * gain + REPEAT_WEIGHT * Math.max(1, top) * (sameness * sameness) ** 2;
+      scores[position] = (((scores[position] ?? 0) * top) / best + lift) * scale;
+      tool.gain = tool.coverage = 0;
     }
-    if (lifted.length === 0) return;
-
-    const [ofUsed, ofUnused] = [top / best, (top + UNUSED_SHARE * bestGain) / best];
-    for (let at = 0; at < scores.length; at++) scores[at] = (scores[at] ?? 0) * ofUnused;
-    for (const name of this.#tools.keys()) {
-      const position = positions.get(name);
-      if (position !== undefined) scores[position] = ((scores[position] ?? 0) * ofUsed) / ofUnused;
-    }
-    for (const [position, lift] of lifted) scores[position] = (scores[position] ?? 0) + lift;
   }
 
-  /** `gain` is like BM25 over all of a tool's queries, and `coverage` is the share of this query that they hold. */
-  #match(stems: Map<string, number>): Map<Taught, { gain: number; coverage: number }> {
+  /** The catalog's tools that have gained, each once. */
+  #match(stems: Map<string, number>): Taught[] {
     const lexicon = Lexicon.load();
-    const matches = new Map<Taught, { gain: number; coverage: number }>();
+    const matches: Taught[] = [];
     const add = (stemmed: string, weight: number, share: number): void => {
-      for (const [tool, count] of this.#ledTo.get(stemmed) ?? []) {
-        const match = matches.get(tool) ?? { gain: 0, coverage: 0 };
-        match.gain += (weight * count) / (count + 1 + POPULARITY_PENALTY * tool.lessons);
-        match.coverage += share;
-        matches.set(tool, match);
-      }
+      if (!(weight > 0)) return;
+      this.#ledTo.get(stemmed)?.forEach((count, tool) => {
+        if (tool.position < 0) return;
+        if (tool.gain === 0) matches.push(tool);
+        tool.gain += (weight * count) / (count + 1 + POPULARITY_PENALTY * tool.lessons);
+        tool.coverage += share;
+      });
     };
     const length = Math.hypot(...Array.from(stems, ([stemmed, says]) => says * this.#rarity(stemmed)));
     for (const [stemmed, says] of stems) {
@@ -102,9 +115,13 @@ export class Lessons {
     return Math.log(1 + (this.#tools.size + 1) / ((this.#ledTo.get(stemmed)?.size ?? 0) + 1));
   }
 
+  #newTool(name: string): Taught {
+    return { name, lessons: 0, stems: 0, position: this.#positions?.get(name) ?? -1, gain: 0, coverage: 0 };
+  }
+
   /** Adds a lesson, or takes it back, and keeps nothing that has come to 0. */
   #count(lesson: Kept, change: 1 | -1): void {
-    const tool = this.#tools.get(lesson.tool) ?? { name: lesson.tool, lessons: 0, stems: 0 };
+    const tool = this.#tools.get(lesson.tool) ?? this.#newTool(lesson.tool);
     tool.lessons += change;
     tool.stems += change * lesson.stems.length;
     if (change > 0) this.#kept.add(lesson);

@@ -1,4 +1,5 @@
 // One namespace of a cluster, through the official client. Every request has a deadline, and every failure a cause.
+import { setTimeout as delay } from "node:timers/promises";
 import type * as Client from "@kubernetes/client-node";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import type { KubernetesOptions } from "../../protocol/kubernetes-options.ts";
@@ -22,6 +23,8 @@ const VERSIONS = {
 export const REQUEST_TIME = 10_000;
 const LONGEST_WAIT = 30_000;
 const PAGE = 500;
+/** As many as Kubernetes' own client makes. */
+const RETRIES = 10;
 /** What the client makes up when it finds no configuration. */
 const NO_CLUSTER = "http://localhost:8080";
 
@@ -83,6 +86,15 @@ function fixFor(status: number, reason: string): string {
   return status < 500 && status !== 429 ? "Check the options `kubernetes`, `image` and `runtime`." : "Try again.";
 }
 
+/** The seconds after which a request that was refused, and so has had no effect, is worth making again. */
+function pauseAfter({ code, headers }: Client.ApiException<unknown>, reason: string): number | undefined {
+  const asked = Number(headers["retry-after"]);
+  if (code === 429 || (code === 503 && asked >= 0)) return asked >= 0 ? asked : 1;
+  // Creations race for a quota's counter, and a new namespace's quota and account take a moment.
+  const isPassing = /fulfilled on \S*resourcequotas|status unknown for quota|serviceaccount "default" not found/;
+  return isPassing.test(reason) ? 0.2 : undefined;
+}
+
 export class Cluster {
   readonly client: typeof Client;
   readonly config: Client.KubeConfig;
@@ -117,23 +129,25 @@ export class Cluster {
   }
 
   create<K extends Kind>(kind: K, name: string, body: Objects[K]): Promise<Objects[K]> {
-    return this.#ask(`create a ${kind}`, this.#api.create(this.#object(kind, name, body)));
+    return this.#ask(`create a ${kind}`, () => this.#api.create(this.#object(kind, name, body)));
   }
 
   /** Nothing if there is none. */
   read<K extends Kind>(kind: K, name: string): Promise<Objects[K] | undefined> {
-    return this.#ask(`read a ${kind}`, this.#api.read<Objects[K]>(this.#object(kind, name))).catch(unless(404));
+    return this.#ask(`read a ${kind}`, () => this.#api.read<Objects[K]>(this.#object(kind, name))).catch(unless(404));
   }
 
   patch<K extends Kind>(kind: K, name: string, body: object): Promise<Objects[K]> {
     const [object, _] = [this.#object(kind, name, body as Objects[K]), undefined];
-    return this.#ask(`change a ${kind}`, this.#api.patch(object, _, _, _, _, this.client.PatchStrategy.MergePatch));
+    return this.#ask(`change a ${kind}`, () =>
+      this.#api.patch(object, _, _, _, _, this.client.PatchStrategy.MergePatch),
+    );
   }
 
   /** Done, too, if it is gone already or fails its preconditions. */
   async remove(kind: Kind, name: string, how: Client.V1DeleteOptions = {}): Promise<void> {
     const [options, _] = [{ propagationPolicy: "Background", ...how }, undefined];
-    const removing = this.#api.delete(this.#object(kind, name), _, _, _, _, _, options);
+    const removing = () => this.#api.delete(this.#object(kind, name), _, _, _, _, _, options);
     await this.#ask(`delete a ${kind}`, removing).catch(unless(404, 409));
   }
 
@@ -144,18 +158,8 @@ export class Cluster {
     const [found, _] = [[] as Objects[K][], undefined];
     let next: string | undefined;
     do {
-      const page = this.#api.list<Objects[K]>(
-        VERSIONS[kind],
-        kind,
-        this.namespace,
-        _,
-        _,
-        _,
-        fields,
-        labels,
-        PAGE,
-        next,
-      );
+      const page = () =>
+        this.#api.list<Objects[K]>(VERSIONS[kind], kind, this.namespace, _, _, _, fields, labels, PAGE, next);
       const { items, metadata } = await this.#ask(`list each ${kind}`, page);
       found.push(...items);
       next = metadata?._continue;
@@ -186,11 +190,18 @@ export class Cluster {
     return { ...body, apiVersion: VERSIONS[kind], kind, metadata };
   }
 
-  async #ask<Value>(action: string, request: Promise<Value>): Promise<Value> {
+  async #ask<Value>(action: string, request: () => Promise<Value>, retries = RETRIES): Promise<Value> {
     try {
-      return await request;
+      return await request();
     } catch (error) {
-      if (error instanceof this.client.ApiException) throw this.failure(action, error.code, reasonIn(error.body));
+      if (error instanceof this.client.ApiException) {
+        const reason = reasonIn(error.body);
+        const pause = retries > 0 ? pauseAfter(error, reason) : undefined;
+        if (pause === undefined || 1000 * pause > LONGEST_WAIT) throw this.failure(action, error.code, reason);
+        // Apart, or a burst would come back as one.
+        await delay(1000 * pause * (1 + Math.random()));
+        return this.#ask(action, request, retries - 1);
+      }
       const isLate = /Abort|Timeout/.test(Object(error).name);
       const reason = isLate ? `no answer in ${REQUEST_TIME / 1000} s` : messageOf(error).replace(/^.*reason: /, "");
       throw this.failure(action, undefined, reason);

@@ -10,7 +10,7 @@ COPY . .
 RUN npm ci --ignore-scripts --no-audit --no-fund \
   && npm run build \
   && npm pkg set "dependencies.@kubernetes/client-node=*" \
-  && npm pkg delete devDependencies peerDependencies peerDependenciesMeta dependencies.bun \
+  && npm pkg delete devDependencies peerDependencies peerDependenciesMeta optionalDependencies \
   && npm prune --ignore-scripts --no-audit --no-fund \
   && mkdir -p /out/app /out/data /out/usr/local/bin \
   && mv dist node_modules package.json LICENSE /out/app \

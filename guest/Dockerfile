@@ -1,5 +1,5 @@
 # The default image of the Docker backend, which builds it on first use.
-FROM docker.io/oven/bun:1-slim
+FROM docker.io/oven/bun:1.5-slim
 RUN apt-get update \
   && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
     ca-certificates curl git procps ripgrep \

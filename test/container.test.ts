@@ -9,8 +9,10 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { chooseBackend } from "../src/backends/choose.ts";
 import { Link } from "../src/backends/container/link.ts";
 import { refuseUnenforceable } from "../src/backends/docker/checks.ts";
+import { DEFAULT_IMAGE } from "../src/backends/docker/default-image.ts";
 import { findEndpoint } from "../src/backends/docker/endpoint.ts";
 import { withMounting } from "../src/backends/docker/mounting.ts";
+import { Cluster } from "../src/backends/kubernetes/cluster.ts";
 import { UNCONFINED } from "../src/backends/policy/confinement.ts";
 import { createSpaces } from "../src/index.ts";
 import { deferred } from "../src/protocol/deadline.ts";
@@ -124,20 +126,85 @@ test("a limit that the engine has no cgroup for is refused, if it was asked for"
   expect(check({ cpus: 1 }, { CpuCfsQuota: true })).not.toThrow();
 });
 
-test("what Podman would ignore is refused", async () => {
-  const path = `${folder()}/podman.sock`;
-  const info = { OSType: "linux", BuildahVersion: "1.39", DefaultRuntime: "crun", Runtimes: { crun: {}, runsc: {} } };
-  const answer = (request, response) => response.end(JSON.stringify(request.url === "/info" ? info : { Id: "1" }));
-  const server = createServer(answer).listen(path);
-  onTestFinished(() => {
-    server.close();
-    vi.unstubAllEnvs();
+/** A server that gives each request what `answer` does: a body, or a status, a body and headers. */
+async function mock(address, answer) {
+  const server = createServer((request, response) => {
+    const given = answer(request);
+    const [status, body, headers] = Array.isArray(given) ? given : [200, given];
+    response.writeHead(status, { "content-type": "application/json", ...headers }).end(JSON.stringify(body));
   });
-  await once(server, "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server.listen(address), "listening");
+  return server.address();
+}
+
+/** Gives the paths that it is asked for. */
+async function mockEngine(answers) {
+  const [path, asked] = [`${folder()}/engine.sock`, []];
+  await mock({ path }, ({ url }) => asked.push(url) && (answers[url.replace(/^\/v[\d.]+|\?.*/g, "")] ?? { Id: "1" }));
   vi.stubEnv("DOCKER_HOST", `unix://${path}`);
-  const plan = (runtime) => chooseBackend({ image: "mine", runtime }).plan({ mounts: [], limits: {} });
-  await expect(plan("runsc")).rejects.toThrow('Podman cannot enforce the runtime "runsc"');
-  await expect(plan("crun")).rejects.toThrow("Podman 4.9 or later");
+  onTestFinished(() => vi.unstubAllEnvs());
+  return asked;
+}
+
+const planOn = (options, limits = {}) => chooseBackend({ image: "mine", ...options }).plan({ mounts: [], limits });
+
+test.each([
+  ["1.12", "1.41", "1.41"],
+  ["1.44", "1.56", "1.51"],
+  ["1.60", "1.100", "1.60"],
+])("an engine with the API's versions %s to %s is asked in %s", async (MinAPIVersion, ApiVersion, chosen) => {
+  const asked = await mockEngine({ "/version": { MinAPIVersion, ApiVersion }, "/info": { OSType: "windows" } });
+  await expect(planOn()).rejects.toThrow("Docker runs windows containers");
+  expect(asked).toEqual(["/version", `/v${chosen}/info`]);
+});
+
+test("a build that fails after the status 200 gives its cause, and the command to run", async () => {
+  await mockEngine({
+    "/info": { OSType: "linux" },
+    [`/images/${DEFAULT_IMAGE}/json`]: [404, { message: "No such image" }],
+    "/build": { errorDetail: { message: "toomanyrequests: log in" } },
+  });
+  await expect(planOn({ backend: "docker", image: undefined })).rejects.toThrow(/built: toomanyrequests.*docker build/);
+});
+
+test("what Podman would ignore is refused, and on cgroup v2 its controllers decide", async () => {
+  const runtimes = { DefaultRuntime: "crun", Runtimes: { crun: {}, runsc: {} } };
+  const cgroups = { CgroupVersion: "2", MemoryLimit: true, PidsLimit: true, CpuCfsQuota: false };
+  await mockEngine({
+    "/info": { OSType: "linux", BuildahVersion: "1.39", ...runtimes, ...cgroups },
+    "/libpod/info": { host: { cgroupControllers: ["cpu", "memory"] } },
+  });
+  await expect(planOn({ runtime: "runsc" })).rejects.toThrow('Podman cannot enforce the runtime "runsc"');
+  await expect(planOn({}, { processes: 50 })).rejects.toThrow("cannot enforce limits.processes");
+  await expect(planOn({ runtime: "crun" }, { cpus: 1 })).rejects.toThrow("Podman 4.9 or later");
+});
+
+test("a cluster is asked again when it is busy or a quota was raced for, and its lists are read to the end", async () => {
+  const busy = [429, { message: "Too many requests" }, { "retry-after": "0" }];
+  const raced = [
+    409,
+    { message: 'Operation cannot be fulfilled on resourcequotas "all": the object has been modified' },
+  ];
+  const pod = (name) => ({ apiVersion: "v1", kind: "Pod", metadata: { name } });
+  const page = (name, next) => ({ ...pod(), kind: "PodList", metadata: { continue: next }, items: [pod(name)] });
+  const answers = [];
+  const { port } = await mock({ host: "127.0.0.1", port: 0 }, ({ url }) => {
+    if (url === "/api/v1") return { resources: [{ kind: "Pod", name: "pods", namespaced: true }] };
+    return answers.shift() ?? (url.includes("continue=more") ? page("b") : page("a", "more"));
+  });
+  const kubeconfig = `${folder()}/config`;
+  const clusters = [{ name: "a", cluster: { server: `http://127.0.0.1:${port}`, "insecure-skip-tls-verify": true } }];
+  writeFileSync(kubeconfig, JSON.stringify({ clusters, contexts: [{ name: "a", context: { cluster: "a" } }] }));
+  const cluster = await Cluster.open({ kubeconfig, context: "a" });
+
+  answers.push(busy, raced, [503, {}, { "retry-after": "0" }], pod("made"));
+  expect(await cluster.create("Pod", "made", {})).toMatchObject(pod("made"));
+  answers.push([403, { message: "exceeded quota: all" }]);
+  await expect(cluster.create("Pod", "more", {})).rejects.toThrow("raise the namespace's quota");
+  answers.push(...Array(11).fill(busy));
+  await expect(cluster.read("Pod", "made")).rejects.toThrow("Too many requests. Try again.");
+  expect(await cluster.list("Pod")).toMatchObject([pod("a"), pod("b")]);
 });
 
 test("Podman gets folders in memory in its own terms, and none without a size", async () => {

@@ -1,7 +1,7 @@
 // Finding the engine, choosing it, its images, and what happens when any of that fails.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import tls from "node:tls";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { DEFAULT_IMAGE } from "../../src/backends/docker/default-image.ts";
@@ -114,6 +114,19 @@ test("a copy of a data folder does not sweep volumes that have since gone to a s
   await expectNothingLeft();
 });
 
+test("a space that is closed in a copy of a data folder loses its volumes only if the original is gone", async () => {
+  const [data, copy, restored] = [folder(), folder(), folder()];
+  const original = spacesOn({ data });
+  const { id } = await original.create();
+  await original.close();
+  for (const other of [copy, restored]) cpSync(data, other, { recursive: true });
+  await (await spacesOn({ data: copy }).get(id)).close();
+  expect(await volumes()).toHaveLength(2);
+  rmSync(`${data}/disks`, { recursive: true });
+  await (await spacesOn({ data: restored }).get(id)).close();
+  await expectNothingLeft();
+});
+
 describe("an image", () => {
   test("that is missing is named, and is used once it is there, with its variables and without its entry point", async () => {
     const spaces = spacesOn({ image: "localhost/late:1" });
@@ -149,7 +162,7 @@ describe("an image", () => {
   test("is built at first use, once for all who wait, with its progress on stderr", async () => {
     // It stands in for the base image and its package manager, which need a network.
     const standIn = (script) =>
-      buildImage("oven/bun:1-slim", `RUN echo '${script}' > /usr/bin/apt-get; chmod +x /usr/bin/apt-get`);
+      buildImage("oven/bun:1.5-slim", `RUN echo '${script}' > /usr/bin/apt-get; chmod +x /usr/bin/apt-get`);
     const run = () => cli(["run", "--backend", "docker", "-e", "6 * 7"]);
     await standIn("echo no mirror; exit 100");
     expect(await run()).toMatchObject({

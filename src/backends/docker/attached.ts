@@ -26,7 +26,7 @@ const MAX_COMPLAINT = 2000;
 const ABANDONED_AFTER = 300;
 
 /** The engine puts a header before each piece of output: which stream it is from, and its length. */
-function stdioOf(socket: Socket): Stdio {
+export function stdioOf(socket: Socket): Stdio {
   const stream = new Duplex({
     read: () => socket.resume(),
     write: (bytes, _, done) => void socket.write(bytes, done),

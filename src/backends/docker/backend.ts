@@ -12,7 +12,7 @@ import { diskTargets, tmpfsSizes } from "../own-folders.ts";
 import { isWithin, WORKSPACE_ALIAS } from "../paths.ts";
 import { confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
 import { removeAbandoned } from "./attached.ts";
-import { describeEngine, type Info, isPodman, notOnPodman, refuseUnenforceable } from "./checks.ts";
+import { describeEngine, type Info, infoOf, isPodman, notOnPodman, refuseUnenforceable } from "./checks.ts";
 import { findEndpoint } from "./endpoint.ts";
 import { Engine } from "./engine.ts";
 import { coversIn, needsSurvey, treeOf } from "./image-tree.ts";
@@ -153,7 +153,7 @@ export class DockerBackend implements Backend {
     if (this.#info) return this.#info;
     const { engine } = this.#find();
     const { runtime } = this.#options;
-    const info = await engine.ask<Info>("GET", "/info");
+    const info = await infoOf(engine);
     if (info.OSType !== "linux")
       throw new SpaceError(
         "isolation_unavailable",

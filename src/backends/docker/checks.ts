@@ -3,6 +3,7 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { type Check, failedCheck, type SandboxSpec } from "../backend.ts";
 import { describeImage } from "../container/install.ts";
 import type { Endpoint } from "./endpoint.ts";
+import type { Engine } from "./engine.ts";
 import type { Image } from "./images.ts";
 
 export type Info = {
@@ -14,10 +15,22 @@ export type Info = {
   MemoryLimit?: boolean;
   PidsLimit?: boolean;
   CpuCfsQuota?: boolean;
+  CgroupVersion?: string;
   BuildahVersion?: string;
 };
 
 export const isPodman = (info: Info): boolean => info.BuildahVersion !== undefined;
+
+/** On cgroup v2, Podman's answer in Docker's terms always denies a CPU quota, and ignores what was delegated to it. */
+export async function infoOf(engine: Engine): Promise<Info> {
+  const info = await engine.ask<Info>("GET", "/info");
+  if (!isPodman(info) || info.CgroupVersion !== "2") return info;
+  const { host } = await engine.ask<{ host: { cgroupControllers: string[] | null } }>("GET", "/libpod/info");
+  const [MemoryLimit, PidsLimit, CpuCfsQuota] = ["memory", "pids", "cpu"].map((name) =>
+    host.cgroupControllers?.includes(name),
+  );
+  return { ...info, MemoryLimit, PidsLimit, CpuCfsQuota };
+}
 
 /** For what Podman takes through Docker's API, and then ignores. */
 export const notOnPodman = (what: string, instead: string): SpaceError =>

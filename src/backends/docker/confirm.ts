@@ -57,7 +57,7 @@ export function expectationsOf({ user, tmpfs, mounts, confinement }: Layout): Ex
     const mustWrite = writable && !guards.some((guard) => guard.target === target);
     const problem = `Cannot mount ${source}: the space runs as user ${user.uid}, whom the engine does not let ${mustWrite ? "write" : "read"} it.`;
     const fix =
-      "Check its owner. An engine that maps users, as a rootless one does, needs a folder that is open to all.";
+      "Check its owner. An engine that maps users, as a rootless one does, needs a folder that is open to all, and SELinux one labelled container_file_t.";
     expected.push(
       [target, sameAs(source, stats)],
       [

@@ -8,7 +8,13 @@ import { GUEST_BUILD } from "../../package-files.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { type Engine, Refusal, unless } from "./engine.ts";
 
-type Progress = { stream?: string; status?: string; id?: string; progress?: string; error?: string };
+type Progress = {
+  stream?: string;
+  status?: string;
+  id?: string;
+  progressDetail?: { current?: number };
+  errorDetail?: { message: string };
+};
 
 const BLOCK = 512;
 const HEARTBEAT = 1000;
@@ -52,14 +58,14 @@ async function build(engine: Engine): Promise<void> {
     new SpaceError(
       "runtime_unavailable",
       `The default image could not be built: ${cause.trim().replace(/\.?$/, ".")}`,
-      `Check that the engine reaches Docker Hub and Debian's mirrors. Or build ${DOCKERFILE} yourself, and name it with \`image\`.`,
+      `Check that the engine reaches Docker Hub and Debian's mirrors. If that takes a login or a proxy, run: docker build -t ${DEFAULT_IMAGE} - < ${DOCKERFILE}`,
     );
   say(`agent-spaces: building the image ${DEFAULT_IMAGE}. This happens once, and takes a few minutes.\n`);
   try {
     for await (const line of engine.follow<Progress>("POST", `/build?t=${DEFAULT_IMAGE}&forcerm=1`, context())) {
-      if (line.error) throw failure(line.error);
+      if (line.errorDetail) throw failure(line.errorDetail.message);
       if (line.stream) say(line.stream);
-      else if (line.status && !line.progress) say(`${line.id ? `${line.id}: ` : ""}${line.status}\n`);
+      else if (line.status && !line.progressDetail?.current) say(`${line.id ? `${line.id}: ` : ""}${line.status}\n`);
     }
   } catch (error) {
     throw error instanceof Refusal ? failure(error.reason) : error;

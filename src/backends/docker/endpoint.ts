@@ -27,10 +27,10 @@ function tlsIn(folder: string, rejectUnauthorized: boolean): Tls {
 
 function endpointAt(url: string, origin: string, tls?: Tls): Endpoint {
   const [, scheme = "tcp", rest = ""] = /^(?:(\w+):\/\/)?(.*)$/s.exec(url) ?? [];
-  if (scheme === "unix") return { url, origin, address: { path: rest } };
-  if (scheme === "npipe") return { url, origin, address: { path: rest.replaceAll("/", "\\") } };
-  if (scheme === "tcp" && URL.canParse(`tcp://${rest}`)) {
-    const { hostname, port } = new URL(`tcp://${rest}`);
+  if (scheme === "unix" && rest) return { url, origin, address: { path: rest } };
+  if (scheme === "npipe" && rest) return { url, origin, address: { path: rest.replaceAll("/", "\\") } };
+  const { hostname, port } = (URL.canParse(`tcp://${rest}`) && new URL(`tcp://${rest}`)) || {};
+  if (scheme === "tcp" && hostname) {
     const host = hostname.replace(/^\[|\]$/g, "");
     return { url, origin, address: { host, port: Number(port || (tls ? 2376 : 2375)) }, tls };
   }
@@ -62,7 +62,7 @@ function fromContext(name: string, settings: string): Endpoint {
 }
 
 /** Docker's own, Docker Desktop's, Colima's, OrbStack's, Rancher Desktop's, rootless Docker's, and Podman's. */
-export function usualSockets(env: Env): string[] {
+function usualSockets(env: Env): string[] {
   const inHome = [
     ".docker/run",
     ".docker/desktop",

@@ -1,4 +1,4 @@
-// The little of Docker's Engine API that is needed. Paths name no version, so every engine answers in its own.
+// The little of Docker's Engine API that is needed.
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import net, { type Socket } from "node:net";
@@ -9,6 +9,8 @@ import { within } from "../../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import type { Endpoint } from "./endpoint.ts";
 
+/** The newest version of the API that this was run against. */
+const KNOWN_VERSION = "1.51";
 const ANSWER_TIME = 60_000;
 const KEEP_ALIVE_TIME = 15_000;
 
@@ -42,8 +44,16 @@ function reasonIn(body: string): string {
   }
 }
 
+/** That one, or the nearest that the engine speaks. */
+function versionFor({ MinAPIVersion = "1.0", ApiVersion = KNOWN_VERSION }: Record<string, string>): string {
+  const versions = [MinAPIVersion, KNOWN_VERSION, ApiVersion];
+  return versions.sort((a, b) => Number(a.split(".")[1]) - Number(b.split(".")[1]))[1] as string;
+}
+
 export class Engine {
   readonly endpoint: Endpoint;
+  /** What paths begin with, once the engine has told its versions. */
+  #prefix = "";
 
   constructor(endpoint: Endpoint) {
     this.endpoint = endpoint;
@@ -74,7 +84,7 @@ export class Engine {
     const { address, tls: keys } = this.endpoint;
     const socket = keys ? tls.connect({ ...address, ...keys }) : net.connect(address);
     if ("port" in address) socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_TIME);
-    socket.write(`POST ${path} HTTP/1.1\r\nHost: docker\r\nContent-Length: 0\r\n${headers}\r\n\r\n`);
+    socket.write(`POST ${this.#prefix}${path} HTTP/1.1\r\nHost: docker\r\nContent-Length: 0\r\n${headers}\r\n\r\n`);
     return socket;
   }
 
@@ -104,12 +114,14 @@ export class Engine {
   }
 
   async #request(method: string, path: string, body?: object, signal?: AbortSignal): Promise<IncomingMessage> {
+    if (path !== "/version") this.#prefix ||= `/v${versionFor(await this.ask("GET", "/version"))}`;
     const { address, tls: keys } = this.endpoint;
     const place = "path" in address ? { socketPath: address.path } : address;
+    const versioned = this.#prefix + path;
     const headers = body && { "Content-Type": Buffer.isBuffer(body) ? "application/x-tar" : "application/json" };
     const response = await new Promise<IncomingMessage>((resolve, reject) =>
       (keys ? https : http)
-        .request({ ...place, ...keys, method, path, headers, signal, agent: false }, resolve)
+        .request({ ...place, ...keys, method, path: versioned, headers, signal, agent: false }, resolve)
         .on("error", (error) => reject(this.#unreachable(error)))
         .end(Buffer.isBuffer(body) ? body : JSON.stringify(body)),
     );

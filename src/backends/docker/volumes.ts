@@ -3,6 +3,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { resolve } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Backend, SandboxSpec } from "../backend.ts";
 import { RECORDS } from "../disk-makers.ts";
@@ -12,18 +13,25 @@ import { LABEL, removeContainer } from "./attached.ts";
 import { type Engine, unless } from "./engine.ts";
 
 /** `placed` are the paths of the initial files that are guarded, which a pattern must find again when the space wakes. */
-export type DiskRecord = { user: Identity; placed: string[]; inode?: string };
+export type DiskRecord = { user: Identity; placed: string[] };
+
+/** The folder that the record was written in. */
+type Origin = { path: string; inode: string };
 
 export type Volume = { Name: string; Mountpoint: string };
 
 const recordOf = (folder: string, name: string): string => `${folder}/${name}/${RECORDS.docker}`;
 
-const inodeOf = (folder: string, name: string): string => String(statSync(`${folder}/${name}`, { bigint: true }).ino);
+const inodeOf = (path: string): string => String(statSync(path, { bigint: true, throwIfNoEntry: false })?.ino);
 
-/** In a copy of a data folder, a disk that no space has may since have gone to a space of the original. */
-async function isCopy(folder: string, name: string): Promise<boolean> {
-  const record = await readRecord({ folder, name }).catch(() => undefined);
-  return record?.inode !== undefined && record.inode !== inodeOf(folder, name);
+/**
+ * A copy of a data folder names the original's volumes. It sweeps none, since a disk that no space has may since have
+ * gone to a space of the original. And it removes a closed space's only if the original is gone, as after a restore.
+ */
+async function isAnothers(folder: string, name: string, isSweep: boolean): Promise<boolean> {
+  const { origin } = (await readRecord({ folder, name }).catch(() => undefined)) ?? {};
+  if (!origin || origin.inode === inodeOf(`${folder}/${name}`)) return false;
+  return isSweep || origin.inode === inodeOf(origin.path);
 }
 
 /** Its container's name too, so that two never use one disk. */
@@ -39,7 +47,7 @@ const gone = (what: string): SpaceError =>
   );
 
 /** Nothing for a new disk. */
-export async function readRecord(disk: SandboxSpec["disk"]): Promise<DiskRecord | undefined> {
+export async function readRecord(disk: SandboxSpec["disk"]): Promise<(DiskRecord & { origin: Origin }) | undefined> {
   if (!disk?.name) return undefined;
   const path = recordOf(disk.folder, disk.name);
   return readFile(path, "utf8")
@@ -62,8 +70,10 @@ export async function createDisk(
   name: string,
   record: DiskRecord,
 ): Promise<Map<string, Volume>> {
-  await mkdir(`${folder}/${name}`, { recursive: true, mode: 0o700 });
-  await writeFile(recordOf(folder, name), JSON.stringify({ ...record, inode: inodeOf(folder, name) }), { flush: true });
+  const path = resolve(folder, name);
+  await mkdir(path, { recursive: true, mode: 0o700 });
+  const origin: Origin = { path, inode: inodeOf(path) };
+  await writeFile(recordOf(folder, name), JSON.stringify({ ...record, origin }), { flush: true });
   return eachPart(name, (Name) => engine.ask("POST", "/volumes/create", { Name, Labels: { [LABEL]: "disk" } }));
 }
 
@@ -91,7 +101,7 @@ export async function removeDisks(
   const names = "only" in which ? [which.only] : await readdir(folder).catch(() => []);
   for (const name of names.filter((name) => !kept.has(name) && existsSync(recordOf(folder, name)))) {
     try {
-      if ("only" in which || !(await isCopy(folder, name))) await removeVolumes(engine(), name);
+      if (!(await isAnothers(folder, name, "except" in which))) await removeVolumes(engine(), name);
       await rm(`${folder}/${name}`, { recursive: true });
     } catch {}
   }

@@ -8,7 +8,7 @@ import type { Target } from "../protocol/host-rule.ts";
 import { ACCEPTED } from "../protocol/layout.ts";
 import type { Hello, RelaySetup, ToolNames } from "../protocol/messages.ts";
 import { Budget } from "./budget.ts";
-import { Connection } from "./connection.ts";
+import { Connection, Disconnected } from "./connection.ts";
 import { serviceEnv } from "./environment.ts";
 import { Service, type ServiceKind, serviceCommand } from "./service.ts";
 import { Supervisor } from "./supervisor.ts";
@@ -122,6 +122,11 @@ export class Guest {
     return service;
   }
 
+  /** The connection of a service that was started ahead of need. */
+  spare(kind: ServiceKind): Connection | undefined {
+    return this.#standing.get(kind)?.spare;
+  }
+
   /** Gives a standing service, which is no longer one. It takes its turn after calls of `standing`. */
   async dismiss(key: string): Promise<Service | undefined> {
     await this.supervisor();
@@ -163,8 +168,11 @@ export class Guest {
     this.#relayedPorts = setup.ports;
     const answer = this.supervisor().then(() => this.#control?.request({ type: "listen" }, setup));
     const late = (): Error => new SpaceError("space_failed", "The space stopped answering. Create a new space.");
-    const problem = await within(START_TIME, answer, late);
-    return problem === undefined ? undefined : String(problem).slice(0, 200);
+    const problem = await within(START_TIME, answer, late).catch((error) => {
+      throw error instanceof Disconnected ? (this.failure ?? late()) : error;
+    });
+    if (problem === undefined) return undefined;
+    return typeof problem === "string" ? problem.slice(0, 200) : "listen";
   }
 
   /** Ends the processes that guest code started, and the kernels too unless `keepServices`. */

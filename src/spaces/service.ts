@@ -32,6 +32,11 @@ export class Service extends GuestProcess {
     });
   }
 
+  /** Its connection, if it is up and nothing has asked for it yet. */
+  get spare(): Connection | undefined {
+    return this.#isAwaited ? undefined : this.#attached;
+  }
+
   /** Rejects with `Disconnected` if the process ends first. */
   connection(): Promise<Connection> {
     this.#isAwaited = true;

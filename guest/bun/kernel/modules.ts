@@ -1,13 +1,16 @@
 // `import` and `require` for a run: resolved from the working folder, and never stale.
 import { WORKSPACE } from "../../../src/protocol/layout.ts";
+import { SKILLS_ROOT } from "../../../src/protocol/skill-layout.ts";
 import { readFile } from "../libc.ts";
 import { haveSkillsChanged } from "../tools/skills.ts";
 
 const hashes = new Map<string, number | bigint>();
 let load: NodeJS.Require | undefined;
 
-// By content, since an edit can keep a file's size and fall in the same tick of its clock.
-const hashOf = (path: string): number | bigint => Bun.hash(readFile(path, Bun.file(path).size));
+// By content, since an edit can keep a file's size and fall in the same tick of its clock. A skill's path
+// holds its digest.
+const hashOf = (path: string): number | bigint =>
+  path.startsWith(SKILLS_ROOT) ? 0 : Bun.hash(readFile(path, Bun.file(path).size));
 
 export function noteLoaded(path: string): void {
   hashes.set(path, hashOf(path));

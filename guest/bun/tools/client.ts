@@ -45,6 +45,8 @@ export class Client {
   run = process.env[RUN_VARIABLE];
   /** The origin of the calls, if the whole program is an older skill. */
   skill = process.env[SKILL_VARIABLE];
+  /** How many replies came from the built-in tools for skills, any of which may have changed one. */
+  skillReplies = 0;
   readonly socket: HostSocket;
   readonly #pending = new Map<number, Pending>();
   readonly #onRequest: ((message: HostMessage, frame: Frame) => void) | undefined;
@@ -133,6 +135,7 @@ export class Client {
       if (!pending) return;
       this.#pending.delete(message.id);
       pending.answer = { error: message.error, value: frame.value() };
+      if (message.skills) this.skillReplies++;
       if (message.skills && pending.tool === "load_skill") pending.answer = unpackSkill(pending.answer.value);
       pending.onAnswer?.();
       if (this.busy) return;

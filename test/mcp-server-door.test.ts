@@ -204,3 +204,15 @@ test.each(["server-initialize", "ping", "tools-list", "tools-call-error", "serve
     expect(stdout).toMatch(/Passed: ([1-9])\/\1, 0 failed/);
   },
 );
+
+test("a description that a client cuts at 2,048 characters still has the rules and every tool's name", async () => {
+  const names = Array.from({ length: 25 }, (_, n) => `task_${n}`);
+  const description = "Does one of many things, each of which takes some words to explain to a model.";
+  const { url } = await openDoor({
+    tools: Object.fromEntries(names.map((name) => [name, tool({ description, execute() {} })])),
+  });
+  const [listed] = (await (await connect(url, "legacy")).client.listTools()).tools;
+  expect(listed.description.length).toBeGreaterThan(2048);
+  for (const needed of [...names, "search_tools", "No network."])
+    expect(listed.description.slice(0, 2048)).toContain(needed);
+});

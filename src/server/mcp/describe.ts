@@ -1,17 +1,24 @@
-import { resolveLimits } from "../../protocol/options.ts";
-import type { SpaceOptions } from "../../spaces/settings.ts";
-import { instructionsFor } from "../../toolkit/instructions.ts";
+import { briefingOf, type SpaceOptions, settingsOf } from "../../spaces/settings.ts";
+import { outline } from "../../toolkit/outline.ts";
 import { createToolkit, type ToolkitSpace } from "../../toolkit/toolkit.ts";
 import { Catalog } from "../../tools/catalog.ts";
 import type { Description } from "./door.ts";
 
+/** Claude Code cuts a description at 2,048 characters, of which that of `execute_code` itself takes a few. */
+const ALWAYS_SHOWN = 1950;
+
 /** What a space with these options would offer. It starts their sources, but no sandbox. */
 export async function describe(options: SpaceOptions): Promise<Description> {
-  const { tools, limits, policy = {}, mounts = [], packages = {}, secrets = {}, pii } = options;
-  const catalog = Catalog.of(tools).restrictedTo(policy.tools);
+  const catalog = Catalog.of(options.tools).restrictedTo(options.policy?.tools);
   await catalog.load();
-  const facts = { catalog, policy, mounts, packages, secrets: Object.keys(secrets), hasPii: pii !== undefined };
-  const briefing = instructionsFor({ ...facts, limits: resolveLimits(limits) });
   // Only a call would use the space.
-  return createToolkit({} as ToolkitSpace, briefing);
+  const { tools, instructions } = createToolkit({} as ToolkitSpace, briefingOf(settingsOf(options), catalog));
+  if (instructions.length <= ALWAYS_SHOWN) return { tools, instructions };
+  // The start of the declarations must not pass for all of them.
+  const identifiers = catalog.entries.flatMap(({ isBuiltIn, identifier }) => (isBuiltIn ? [] : [identifier]));
+  const all = outline(identifiers, catalog.names.namespaces);
+  return {
+    tools,
+    instructions: `If this text is cut short, search_tools gives each declaration.\n${all}\n\n${instructions}`,
+  };
 }

@@ -55,6 +55,20 @@ test("a background command takes input, outlives its stream, and is listed and k
   await expect(sandbox.commands.connect(sleeper.pid)).rejects.toThrow(NotFoundError);
 });
 
+test("input can come as a stream, which `streamInput` of the newest SDKs sends", async () => {
+  const command = await sandbox.commands.run("head -n 2", { background: true, stdin: true });
+  const call = request(`${shared.server.url}/process.Process/StreamInput`, {
+    method: "POST",
+    headers: headersFor(sandbox),
+  });
+  const line = (text) => ({ data: { input: { stdin: btoa(`${text}\n`) } } });
+  for (const message of [{ start: { process: { pid: command.pid } } }, line("a"), { keepalive: {} }, line("b")])
+    call.write(framed(JSON.stringify(message)));
+  expect((await command.wait()).stdout).toBe("a\nb\n");
+  const [response] = await once(call.end(), "response");
+  expect(await text(response)).toBe("\0\0\0\0\x02{}\x02\0\0\0\x02{}");
+});
+
 test("a command's timeout ends it", async () => {
   await expect(sandbox.commands.run("sleep 100", { timeoutMs: 200 })).rejects.toThrow(TimeoutError);
   await expect.poll(() => sandbox.commands.list()).toEqual([]);
@@ -80,7 +94,8 @@ test("work that a kill cuts short does not pass for a success", async () => {
 
 test.each([
   ["no frame", Buffer.alloc(0), /one whole/],
-  ["a short frame", framed("{}", 2 ** 31), /one whole/],
+  ["a short frame", framed("{}", 3), /one whole/],
+  ["a frame past the limit", framed("{}", 2 ** 31), /larger than/],
   ["two frames", Buffer.concat([framed("{}"), framed("{}")]), /one whole/],
   ["no JSON", framed("{"), /not JSON/],
   ["a wrong type", framed('{"process":{"cmd":1}}'), /process\.cmd/],
@@ -125,6 +140,15 @@ test("runCode keeps variables, streams, counts, and reports errors", async () =>
   const { error } = await sandbox.runCode("os.environ['ONCE']");
   expect(error).toMatchObject({ name: "KeyError", value: "'ONCE'", traceback: expect.stringContaining("line 1") });
   expect((await sandbox.runCode("pay()")).error).toMatchObject({ name: "ApprovalRequired" });
+});
+
+test("a cell's lines have the fields that the Python SDK needs, and no others", async () => {
+  const code = `print("hi"); display({"text/x-own": "mine"}, raw=True)`;
+  const options = { method: "POST", headers: headersFor(sandbox), body: JSON.stringify({ code }) };
+  const reply = await (await fetch(`${shared.server.url}/execute`, options)).text();
+  const lines = JSON.parse(`[${reply.trim().replaceAll("\n", ",")}]`);
+  expect(lines.find(({ type }) => type === "stdout").timestamp / 1e6 / Date.now()).toBeCloseTo(1, 5);
+  expect(lines).toContainEqual({ type: "result", is_main_result: false, extra: { "text/x-own": "mine" } });
 });
 
 test("runCode speaks JavaScript, TypeScript and bash, and says what it does not", async () => {

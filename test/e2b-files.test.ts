@@ -5,6 +5,7 @@ import { gzipSync } from "node:zlib";
 import { FileNotFoundError, InvalidArgumentError, NotEnoughSpaceError, Sandbox } from "e2b";
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
+import { Signatures } from "../src/server/e2b/signatures.ts";
 import { headersFor, output, sandboxForTest, useServer } from "./e2b-support.ts";
 
 const shared = useServer({ config: { limits: { diskMb: 32 } } });
@@ -71,6 +72,8 @@ test("many files go at once, whatever their names and content", async () => {
 test("entries are described, made, moved and removed under the paths that were given", async () => {
   expect([await files.makeDir("tree/sub"), await files.makeDir("tree/sub")]).toEqual([true, false]);
   await output(sandbox, "printf abc > tree/sub/a; chmod 640 tree/sub/a; ln -s sub/a tree/link");
+  await expect(files.makeDir("tree/sub/a")).rejects.toThrow(InvalidArgumentError);
+  expect((await files.list("/")).map(({ path }) => path)).toContain("/usr");
   expect(await files.getInfo("tree/sub/a")).toMatchObject({
     name: "a",
     path: "/home/user/tree/sub/a",
@@ -111,6 +114,31 @@ test("a watch reports changes until it is stopped", async () => {
   await expect(files.watchDir("missing", () => {})).rejects.toThrow(FileNotFoundError);
   // A space has 32 at once, so these must each be let go.
   for (let count = 0; count < 40; count++) await (await files.watchDir("watched", () => {})).stop();
+});
+
+test("a watcher can be polled, as by the synchronous Python SDK", async () => {
+  const call = async (method, request) => {
+    const options = { method: "POST", headers: headersFor(sandbox), body: JSON.stringify(request) };
+    return (await fetch(`${shared.server.url}/filesystem.Filesystem/${method}`, options)).json();
+  };
+  await files.makeDir("polled");
+  const watcher = await call("CreateWatcher", { path: "polled" });
+  expect(await call("GetWatcherEvents", watcher)).toEqual({ events: [] });
+  await output(sandbox, "mkdir polled/a polled/b");
+  const events = [];
+  await expect.poll(async () => events.push(...(await call("GetWatcherEvents", watcher)).events)).toBe(2);
+  expect(events).toEqual(["a", "b"].map((name) => ({ name, type: "EVENT_TYPE_CREATE" })));
+  expect(await call("RemoveWatcher", watcher)).toEqual({});
+  expect((await call("GetWatcherEvents", watcher)).code).toBe("not_found");
+});
+
+test("wrong signatures are checked one at a time, and too many are turned away", async () => {
+  let searches = 0;
+  const signatures = new Signatures(() => new Promise(() => searches++));
+  const check = (signature) => signatures.signer({ path: "a", signature }, "read");
+  for (let count = 0; count < 1000; count++) void check(`v1_${"a".repeat(43)}`);
+  await expect(check(`v1_${"a".repeat(43)}`)).rejects.toMatchObject({ code: "server_busy" });
+  expect([await check("malformed"), searches]).toEqual([undefined, 1]);
 });
 
 test("a signed URL serves its own sandbox, path, direction and time alone", async () => {

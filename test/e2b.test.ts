@@ -14,7 +14,7 @@ import {
 import { afterAll, expect, test } from "vitest";
 import { headersFor, output, sandboxForTest, useServer, variablesFor } from "./e2b-support.ts";
 import { CLI } from "./server/support.ts";
-import { exec, ROOT } from "./support.ts";
+import { exec, marker, processesWith, ROOT } from "./support.ts";
 
 const sites = [0, 1, 2].map(() => createServer((_, response) => response.end("reached")));
 const hostOf = (site) => `127.0.0.1:${site.address().port}`;
@@ -69,6 +69,34 @@ test("connect only lengthens the timeout, and setTimeout sets it", async () => {
   await expect.poll(() => sandbox.isRunning()).toBe(false);
 });
 
+test("a sandbox can pause on its timeout, and resume on traffic", async () => {
+  const sandbox = await sandboxForTest({ lifecycle: { onTimeout: "pause" } });
+  const info = await sandbox.getInfo();
+  expect(info).toMatchObject({ state: "running", lifecycle: { onTimeout: "pause", autoResume: false } });
+  expect(Math.round((info.endAt - info.startedAt) / 100_000)).toBe(3);
+  const seconds = marker();
+  await sandbox.commands.run(`echo yes > kept; sleep ${seconds}`, { background: true });
+  await expect.poll(() => sandbox.files.read("kept").catch(() => "")).toBe("yes\n");
+  await expect.poll(() => processesWith(seconds)).not.toEqual([]);
+  await sandbox.setTimeout(1000);
+  await expect.poll(() => processesWith(seconds), { timeout: 15_000 }).toEqual([]);
+  expect([(await sandbox.getInfo()).state, await sandbox.isRunning()]).toEqual(["paused", false]);
+  await sandbox.connect();
+  expect(await sandbox.files.read("kept")).toBe("yes\n");
+
+  const resuming = await sandboxForTest({ lifecycle: { onTimeout: "pause", autoResume: true } });
+  await resuming.setTimeout(0);
+  await expect.poll(async () => (await resuming.getInfo()).state).toBe("paused");
+  expect([await output(resuming, "echo back"), (await resuming.getInfo()).state]).toEqual(["back", "running"]);
+});
+
+test("a creation that is sent again with its Idempotency-Key makes one sandbox", async () => {
+  const options = { apiHeaders: { "Idempotency-Key": "once" } };
+  const [first, second] = await Promise.all([sandboxForTest(options), sandboxForTest(options)]);
+  expect([second.sandboxId, await output(second, "echo fine")]).toEqual([first.sandboxId, "fine"]);
+  await expect(Sandbox.create({ ...options, envs: { A: "1" } })).rejects.toThrow(/another request/);
+});
+
 test("list filters and pages, and leaves out spaces that are no sandboxes", async () => {
   const metadata = { "a b": "c&d=é%" };
   await shared.server.call("POST", "/v1/spaces", { metadata });
@@ -93,11 +121,14 @@ test("files and tokens outlast a pause and a crash", async () => {
   await sandbox.files.write("kept", "yes");
   await sandbox.runCode("x = 1");
   const url = await sandbox.downloadUrl("kept");
+  const timedOut = await sandboxForTest({ lifecycle: { onTimeout: "pause" } });
+  await timedOut.setTimeout(0);
   expect([await sandbox.pause(), await sandbox.pause(), await sandbox.isRunning()]).toEqual([true, false, false]);
-  await expect(sandbox.files.read("kept")).rejects.toThrow(/is paused/);
+  await expect(sandbox.files.read("kept")).rejects.toThrow(/was not found.*is paused/);
 
   await shared.server.restart();
   expect((await sandbox.getInfo()).state).toBe("paused");
+  expect((await timedOut.getInfo()).state).toBe("paused");
   expect(await output(other, "echo awake")).toBe("awake");
   await sandbox.connect();
   expect(await (await fetch(url)).text()).toBe("yes");
@@ -186,7 +217,7 @@ test("what is not supported says so", async () => {
   const sandbox = await sandboxForTest();
   const attempts = [
     () => Sandbox.create("my-template"),
-    () => Sandbox.create({ lifecycle: { onTimeout: "pause" } }),
+    () => Sandbox.create({ lifecycle: { onTimeout: { action: "pause", keepMemory: true } } }),
     () => Sandbox.create({ volumeMounts: { "/data": "data" } }),
     () => Sandbox.create({ mcp: {} }),
     () => Template.build(Template().fromBaseImage(), "mine"),
@@ -201,6 +232,12 @@ test("what is not supported says so", async () => {
     () => sandbox.files.write("a", "b", { metadata: { c: "d" } }),
   ];
   for (const attempt of attempts) await expect(attempt(), String(attempt)).rejects.toThrow(/does not support/);
+  const full = await fetch(`${shared.server.url}/sandboxes/${sandbox.sandboxId}/snapshots`, {
+    method: "POST",
+    headers: { "x-api-key": shared.server.key },
+    body: '{"memory": true}',
+  });
+  expect((await full.json()).message).toMatch(/does not support keeping memory/);
   expect(sandbox.getHost(3000)).toMatch(/\.gethost-is-not-supported\.invalid$/);
   expect(await output(sandbox, "echo fine", { user: "user" })).toBe("fine");
 });

@@ -6,6 +6,7 @@ import { terminalSize } from "../../protocol/options.ts";
 import type { Run } from "../../protocol/run.ts";
 import type { SpaceProcess } from "../../spaces/process.ts";
 import { pastDeadline, read, type Service, type Stream } from "./connect.ts";
+import { refusal } from "./errors.ts";
 import { inSpace, placeVariables } from "./paths.ts";
 import type { Sandbox } from "./sandboxes.ts";
 
@@ -24,6 +25,7 @@ const start = z.object({
 });
 const selected = z.object({ process: z.object({ pid: z.int() }) });
 const input = z.object({ input: z.object({ stdin: z.base64().optional(), pty: z.base64().optional() }) });
+const streamed = z.object({ start: selected.optional(), data: input.optional() });
 const signalled = z.object({ signal: z.enum(["SIGNAL_SIGKILL", "SIGNAL_SIGTERM"]) });
 
 type Config = z.output<typeof config>;
@@ -48,6 +50,9 @@ async function find({ space }: Sandbox, request: unknown): Promise<SpaceProcess>
     `No running command has the pid ${pid}. See commands.list() for those that do.`,
   );
 }
+
+const bytesIn = ({ input: { stdin, pty } }: z.output<typeof input>): Buffer =>
+  Buffer.from(stdin ?? pty ?? "", "base64");
 
 function endOf({ signal }: SpaceProcess, { status, exitCode, error }: Run): object {
   if (status === "timeout") throw pastDeadline();
@@ -89,14 +94,25 @@ export const commands: Service = {
     },
     Connect: async (sandbox, request, stream) => follow(await find(sandbox, request), stream),
   },
+  fed: {
+    async StreamInput(sandbox, requests) {
+      let process: SpaceProcess | undefined;
+      for await (const request of requests) {
+        const { start, data } = read(streamed, request);
+        if (start) process = await find(sandbox, start);
+        if (!process) throw refusal("The first message must name a process.");
+        if (data) await process.write(bytesIn(data));
+      }
+      return {};
+    },
+  },
   methods: {
     async List({ space }) {
       const own = (await space.processes()).filter((each) => described.has(each));
       return { processes: own.map((each) => ({ pid: each.pid, ...described.get(each) })) };
     },
     async SendInput(sandbox, request) {
-      const { stdin, pty } = read(input, request).input;
-      await (await find(sandbox, request)).write(Buffer.from(stdin ?? pty ?? "", "base64"));
+      await (await find(sandbox, request)).write(bytesIn(read(input, request)));
       return {};
     },
     async CloseStdin(sandbox, request) {

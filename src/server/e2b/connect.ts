@@ -4,14 +4,13 @@ import { z } from "zod";
 import { SpaceError } from "../../protocol/errors.ts";
 import { timeoutSchema } from "../../protocol/fields.ts";
 import { FAIL_FAST, parse } from "../../protocol/parse.ts";
-import { parseJson, readBody } from "../body.ts";
+import { readBody, readJson } from "../body.ts";
 import type { App, RequestContext } from "../context.ts";
-import { connectError, failureOf, jsonError, NOT_RUNNING, refusal, unsupported } from "./errors.ts";
+import { connectError, failureOf, jsonError, NOT_RUNNING, unsupported } from "./errors.ts";
+import { frame, LAST, MESSAGE, messagesIn, notFramed } from "./frames.ts";
 import { Live } from "./live.ts";
 import { checkUser, type Sandbox, type Sandboxes } from "./sandboxes.ts";
 
-const HEAD_BYTES = 5;
-const [MESSAGE, LAST] = [0, 2];
 const STREAM_TYPE = "application/connect+json";
 
 const deadlineSchema = z.coerce.number().pipe(timeoutSchema).optional();
@@ -26,25 +25,24 @@ export type Stream = {
 
 export type Method = (sandbox: Sandbox, request: unknown) => Promise<object>;
 export type StreamMethod = (sandbox: Sandbox, request: unknown, stream: Stream) => Promise<void>;
-export type Service = { methods: Record<string, Method>; streams: Record<string, StreamMethod> };
+/** The client streams, and gets one answer. */
+export type FedMethod = (sandbox: Sandbox, requests: AsyncIterable<unknown>) => Promise<object>;
+export type Service = {
+  methods: Record<string, Method>;
+  streams?: Record<string, StreamMethod>;
+  fed?: Record<string, FedMethod>;
+};
 
 export const read = <Schema extends z.ZodType>(schema: Schema, request: unknown): z.output<Schema> =>
   parse(schema, request, "request", "invalid_request", FAIL_FAST);
 
 export const pastDeadline = (): SpaceError => new SpaceError("request_timeout", "The call's deadline has passed");
 
-/** A flag, the length, and the JSON. */
-function frame(flag: number, message: object): Buffer {
-  const json = JSON.stringify(message);
-  const bytes = Buffer.allocUnsafe(HEAD_BYTES + Buffer.byteLength(json));
-  bytes.writeUInt32BE(bytes.write(json, HEAD_BYTES), bytes.writeUInt8(flag));
-  return bytes;
-}
-
-function onlyFrame(body: Buffer): Buffer {
-  if (body.length >= HEAD_BYTES && body[0] === MESSAGE && body.readUInt32BE(1) === body.length - HEAD_BYTES)
-    return body.subarray(HEAD_BYTES);
-  throw refusal("The body must be one whole, uncompressed Connect frame.");
+async function onlyMessage(body: Buffer): Promise<unknown> {
+  const messages: unknown[] = [];
+  for await (const message of messagesIn([body])) if (messages.push(message) > 1) break;
+  if (messages.length === 1) return messages[0];
+  throw notFramed();
 }
 
 /** The user is named as in Basic authentication, but that is no credential. */
@@ -60,12 +58,18 @@ function failedCall(error: unknown, c: RequestContext): Response {
   return jsonError(failure, connectError(failure));
 }
 
-async function answerStream(sandboxes: Sandboxes, c: RequestContext, method: StreamMethod): Promise<Response> {
+/** `receive` reads the request, or gives it to be read. */
+async function answerStream<Request>(
+  sandboxes: Sandboxes,
+  c: RequestContext,
+  receive: () => Request | Promise<Request>,
+  method: (sandbox: Sandbox, request: Request, stream: Stream) => Promise<void>,
+): Promise<Response> {
   let live: Live | undefined;
   let timer: NodeJS.Timeout | undefined;
   try {
     const sandbox = await enter(sandboxes, c);
-    const request = parseJson(onlyFrame(await readBody(c.env.incoming)));
+    const request = await receive();
     const timeout = parse(deadlineSchema, c.req.header("connect-timeout-ms"), "Connect-Timeout-Ms", "invalid_request");
     const started = new Live(c.env.outgoing, STREAM_TYPE);
     live = started;
@@ -88,15 +92,28 @@ async function answerStream(sandboxes: Sandboxes, c: RequestContext, method: Str
   return RESPONSE_ALREADY_SENT;
 }
 
-export function mountService(app: App, sandboxes: Sandboxes, name: string, { methods, streams }: Service): void {
+export function mountService(app: App, sandboxes: Sandboxes, name: string, service: Service): void {
+  const { methods, streams = {}, fed = {} } = service;
   for (const [method, handle] of Object.entries(streams))
-    app.post(`/${name}/${method}`, (c) => answerStream(sandboxes, c, handle));
-  const other: Method = () => Promise.reject(unsupported(`this method of ${name}`, "Use E2B's JavaScript SDK."));
+    app.post(`/${name}/${method}`, (c) =>
+      answerStream(sandboxes, c, () => readBody(c.env.incoming).then(onlyMessage), handle),
+    );
+  for (const [method, handle] of Object.entries(fed))
+    app.post(`/${name}/${method}`, (c) =>
+      answerStream(
+        sandboxes,
+        c,
+        // Leaving it early leaves the connection open, for the error.
+        () => messagesIn(c.env.incoming.iterator({ destroyOnReturn: false })),
+        async (sandbox, requests, { send }) => send(await handle(sandbox, requests)),
+      ),
+    );
+  const other: Method = () => Promise.reject(unsupported(`this method of ${name}`, "Use one of E2B's SDKs."));
   for (const [method, handle] of Object.entries({ ...methods, ":other": other }))
     app.post(`/${name}/${method}`, async (c) => {
       try {
         const sandbox = await enter(sandboxes, c);
-        return Response.json(await handle(sandbox, parseJson(await readBody(c.env.incoming))));
+        return Response.json(await handle(sandbox, await readJson(c.env.incoming)));
       } catch (error) {
         return failedCall(error, c);
       }

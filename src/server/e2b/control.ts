@@ -1,18 +1,19 @@
 // The control plane: making, finding, pausing, copying and killing sandboxes, with the API key.
 import { availableParallelism } from "node:os";
 import { z } from "zod";
-import { SpaceError } from "../../protocol/errors.ts";
-import { FAIL_FAST, parse } from "../../protocol/parse.ts";
+import { parse } from "../../protocol/parse.ts";
 import type { SpaceInfo } from "../../protocol/queries.ts";
-import type { Space } from "../../spaces/space.ts";
-import { readJson } from "../body.ts";
+import { parseJson, readBody, readJson } from "../body.ts";
 import type { App, RequestContext } from "../context.ts";
 import type { Caller } from "../keyring.ts";
+import { Idempotency } from "../rest/idempotency.ts";
 import { pageFrom, pageQuery } from "../rest/paging.ts";
 import type { SpaceService } from "../service.ts";
-import { createSchema, spaceRequestFor, timeoutSchema } from "./create-request.ts";
+import { read } from "./connect.ts";
+import { createSchema, lifecycleOf, refuseMemory, spaceRequestFor, timeoutSchema } from "./create-request.ts";
 import { failureOf, jsonError, refusal, unsupported } from "./errors.ts";
-import { isPaused, type Kept, type Sandbox, type Sandboxes } from "./sandboxes.ts";
+import type { Kept, Sandbox, Sandboxes } from "./sandboxes.ts";
+import { endOf, isPaused } from "./timeouts.ts";
 
 /** The SDKs turn their features on by this. */
 const ENVD_VERSION = "0.6.4";
@@ -31,7 +32,7 @@ const UNSUPPORTED: [paths: string[], what: string, instead: string][] = [
 const timeoutBody = z.object({ timeout: timeoutSchema });
 const forkBody = timeoutBody.extend({ count: z.int().min(1).max(20).default(1) });
 const pauseBody = z.object({ memory: z.boolean().optional() });
-const snapshotBody = z.object({ name: z.string().optional() });
+const snapshotBody = pauseBody.extend({ name: z.string().optional() });
 
 const paging = z.object({ limit: pageQuery.shape.limit, nextToken: z.string().optional() });
 const snapshotQuery = paging.extend({ sandboxID: z.string().optional(), name: z.string().optional() });
@@ -44,9 +45,9 @@ const listQuery = paging.extend({
 });
 
 const bodyOf = async <Schema extends z.ZodType>(c: RequestContext, schema: Schema): Promise<z.output<Schema>> =>
-  parse(schema, await readJson(c.env.incoming), "request", "invalid_request", FAIL_FAST);
+  read(schema, await readJson(c.env.incoming));
 
-const stateOf = (info: SpaceInfo): string => (isPaused(info) ? "paused" : "running");
+const stateOf = (info: SpaceInfo, kept: Kept): string => (isPaused(info, kept) ? "paused" : "running");
 const snapshotOf = (id: string) => ({ snapshotID: id, names: [] });
 
 /** A query string of its own, whose names and values are encoded once more. */
@@ -68,15 +69,18 @@ function paged<Item extends { id: string; createdAt: number }>(
   return Response.json(items.map(show), { headers: next ? { "x-next-token": next } : {} });
 }
 
+const isPausedNow = async (sandbox: Sandbox): Promise<boolean> => isPaused(await sandbox.space.info(), sandbox);
+
 /** Copying a paused sandbox wakes it. */
-async function copying<Copy>(space: Space, copy: () => Promise<Copy>): Promise<Copy> {
+async function copying<Copy>(sandbox: Sandbox, copy: () => Promise<Copy>): Promise<Copy> {
   const made = await copy();
-  if (isPaused(await space.info())) await space.sleep();
+  if (await isPausedNow(sandbox)) await sandbox.space.sleep();
   return made;
 }
 
 export function mountControl(app: App, service: SpaceService, sandboxes: Sandboxes): void {
   const { limits } = service;
+  const idempotency = new Idempotency(service.store);
 
   /** A handler that gives nothing has answered 204. */
   function route(method: string, path: string, handle: (c: RequestContext, caller: Caller) => Promise<unknown>): void {
@@ -111,19 +115,27 @@ export function mountControl(app: App, service: SpaceService, sandboxes: Sandbox
   const detail = (info: SpaceInfo, kept: Kept) => ({
     ...basics(info.id, kept),
     startedAt: new Date(info.createdAt),
-    endAt: new Date(info.expiresAt ?? FAR_FUTURE),
-    state: stateOf(info),
+    endAt: new Date(endOf(info, kept) ?? FAR_FUTURE),
+    state: stateOf(info, kept),
     metadata: info.metadata,
     cpuCount: Math.ceil(limits.cpus ?? availableParallelism()),
     memoryMB: limits.memoryMb,
     diskSizeMB: limits.diskMb,
-    lifecycle: { onTimeout: "kill", autoResume: false },
+    lifecycle: { onTimeout: kept.pauses ? "pause" : "kill", autoResume: kept.resumesFor !== undefined },
   });
 
   route("POST", "/v2/sandboxes", async (c, caller) => {
-    const create = await bodyOf(c, createSchema);
-    const sandbox = await sandboxes.create(caller, spaceRequestFor(create), create.templateID);
-    return Response.json(await withTokens(caller, sandbox), { status: 201 });
+    const body = await readBody(c.env.incoming);
+    const create = read(createSchema, parseJson(body));
+    const request = spaceRequestFor(create);
+    const make = async (): Promise<Response> => {
+      const sandbox = await sandboxes.create(caller, request, create.templateID, lifecycleOf(create));
+      return Response.json(await withTokens(caller, sandbox), { status: 201 });
+    };
+    const key = c.req.header("idempotency-key");
+    if (key === undefined) return make();
+    const carryOut = (): Promise<Response> => make().catch((error) => jsonError(failureOf(error, c.env, 404)));
+    return idempotency.answer({ tenant: caller.tenant, key, request: [c.req.path, body], carryOut, replay: carryOut });
   });
 
   route("GET", "/v2/sandboxes", async (c, caller) => {
@@ -131,9 +143,9 @@ export function mountControl(app: App, service: SpaceService, sandboxes: Sandbox
     const { state, template, startedAfter } = query;
     const found: (SpaceInfo & { kept: Kept })[] = [];
     for (const info of await service.list(caller, { metadata: metadataIn(query.metadata) })) {
-      if (!state.split(",").includes(stateOf(info)) || info.createdAt < Number(startedAfter ?? 0)) continue;
-      const kept = await sandboxes.kept(info.id);
-      if (kept && (template ?? kept.template) === kept.template) found.push({ ...info, kept });
+      const kept = info.createdAt >= Number(startedAfter ?? 0) && (await sandboxes.kept(info.id));
+      if (!kept || !state.split(",").includes(stateOf(info, kept))) continue;
+      if ((template ?? kept.template) === kept.template) found.push({ ...info, kept });
     }
     return paged(found, query, (info) => detail(info, info.kept));
   });
@@ -160,30 +172,30 @@ export function mountControl(app: App, service: SpaceService, sandboxes: Sandbox
 
   sandboxRoute("POST", "/v2/sandboxes/:id/connect", async (sandbox, c, caller) => {
     const { timeout } = await bodyOf(c, timeoutBody);
-    const { expiresAt } = await sandbox.space.info();
-    if ((expiresAt ?? 0) < Date.now() + timeout) await sandbox.space.expireAfter(timeout);
+    const end = endOf(await sandbox.space.info(), sandbox) ?? 0;
+    if (end < Date.now() + timeout) await sandboxes.setTimeout(sandbox, timeout);
     return Response.json(await withTokens(caller, sandbox));
   });
 
-  sandboxRoute("POST", "/sandboxes/:id/timeout", async ({ space }, c) => {
+  sandboxRoute("POST", "/sandboxes/:id/timeout", async (sandbox, c) => {
     const { timeout } = await bodyOf(c, timeoutBody);
-    if (isPaused(await space.info()))
-      throw new SpaceError("invalid_request", "The sandbox is paused. Resume it with connect().");
-    await space.expireAfter(timeout);
+    if (await isPausedNow(sandbox)) throw refusal("The sandbox is paused. Resume it with connect().");
+    await sandboxes.setTimeout(sandbox, timeout);
   });
 
-  sandboxRoute("POST", "/sandboxes/:id/pause", async ({ space }, c) => {
-    if ((await bodyOf(c, pauseBody)).memory)
-      throw unsupported("keeping memory over a pause", "Leave keepMemory out: files stay, and processes end.");
-    if (isPaused(await space.info()))
+  sandboxRoute("POST", "/sandboxes/:id/pause", async (sandbox, c) => {
+    refuseMemory((await bodyOf(c, pauseBody)).memory);
+    if (await isPausedNow(sandbox))
       return jsonError({ status: 409, message: "The sandbox is paused already.", headers: {} });
-    await space.expireAfter(null);
-    return space.sleep();
+    await sandbox.space.expireAfter(null);
+    return sandbox.space.sleep();
   });
 
-  sandboxRoute("POST", "/sandboxes/:id/snapshots", async ({ space }, c) => {
-    if ((await bodyOf(c, snapshotBody)).name) throw unsupported("names for snapshots", "Keep its snapshotId.");
-    return Response.json(snapshotOf(await copying(space, () => space.snapshot())), { status: 201 });
+  sandboxRoute("POST", "/sandboxes/:id/snapshots", async (sandbox, c) => {
+    const { name, memory } = await bodyOf(c, snapshotBody);
+    refuseMemory(memory);
+    if (name) throw unsupported("names for snapshots", "Keep its snapshotId.");
+    return Response.json(snapshotOf(await copying(sandbox, () => sandbox.space.snapshot())), { status: 201 });
   });
 
   sandboxRoute("POST", "/sandboxes/:id/fork", async (parent, c, caller) => {
@@ -191,8 +203,8 @@ export function mountControl(app: App, service: SpaceService, sandboxes: Sandbox
     const forks = [];
     while (forks.length < count) {
       try {
-        const space = await copying(parent.space, () => service.fork(caller, parent.space, { expiresAfter: timeout }));
-        forks.push({ sandbox: await withTokens(caller, { ...parent, space }) });
+        const fork = await copying(parent, () => sandboxes.fork(caller, parent, timeout));
+        forks.push({ sandbox: await withTokens(caller, fork) });
       } catch (error) {
         const { status, message } = failureOf(error, c.env, 404);
         forks.push({ error: { code: status, message } });

@@ -2,8 +2,10 @@
 import { z } from "zod";
 import { metadataSchema, type SpaceRequest } from "../space-request.ts";
 import { unsupported } from "./errors.ts";
+import { type Lifecycle, lifespanOf } from "./timeouts.ts";
 
 const TEMPLATES = ["base", "code-interpreter-v1"];
+const DEFAULT_SECONDS = 300;
 const EVERYWHERE = "0.0.0.0/0";
 
 /** Seconds become milliseconds. */
@@ -11,7 +13,7 @@ export const timeoutSchema = z
   .int()
   .min(0)
   .max(2 ** 31)
-  .default(300)
+  .default(DEFAULT_SECONDS)
   .transform((seconds) => Math.max(seconds * 1000, 1));
 
 const given = z.unknown().optional();
@@ -31,6 +33,7 @@ export const createSchema = z.strictObject({
       allowPublicTraffic: z.boolean().optional(),
       rules: given,
       egressProxy: given,
+      dnsServers: given,
       maskRequestHost: given,
       httpsPorts: given,
     })
@@ -45,13 +48,23 @@ export const createSchema = z.strictObject({
 
 type Create = z.output<typeof createSchema>;
 
-function refuseUnsupported({ network, autoPause, autoResume, volumeMounts, mcp, iam }: Create): void {
-  if (autoPause || autoResume?.enabled)
-    throw unsupported("pausing on a timeout", "Call pause(), or set a longer timeout.");
+export function refuseMemory(isWanted: boolean | undefined): void {
+  if (isWanted)
+    throw unsupported("keeping memory", 'Leave out keepMemory and mode: "full". Files stay, and processes end.');
+}
+
+export const lifecycleOf = ({ autoPause, autoResume, timeout }: Create): Lifecycle => ({
+  pauses: autoPause,
+  resumesFor: autoResume?.enabled ? Math.max(timeout, DEFAULT_SECONDS * 1000) : undefined,
+});
+
+function refuseUnsupported({ network, autoPauseMemory, volumeMounts, mcp, iam }: Create): void {
+  refuseMemory(autoPauseMemory);
   if (volumeMounts?.length) throw unsupported("volumes", "Use mounts in the server's configuration.");
   if (mcp) throw unsupported("the MCP gateway", "Use mcpServers in the server's configuration.");
   if (iam || network.rules) throw unsupported("iam and network.rules", "Use secrets in the server's configuration.");
   if (network.egressProxy) throw unsupported("network.egressProxy", "Set HTTPS_PROXY for the server.");
+  if (network.dnsServers) throw unsupported("network.dnsServers", "The server looks names up for its sandboxes.");
   if (network.maskRequestHost || network.httpsPorts)
     throw unsupported("network.maskRequestHost and httpsPorts", "Leave them out: a sandbox has no public address.");
 }
@@ -78,5 +91,6 @@ export function spaceRequestFor(create: Create): SpaceRequest {
       "Leave it out, or give a snapshot's id.",
     );
   const allow = allowedHosts(create);
-  return { from, metadata, env: envVars, expiresAfter: timeout, ...(allow && { policy: { network: { allow } } }) };
+  const expiresAfter = lifespanOf(timeout, lifecycleOf(create));
+  return { from, metadata, env: envVars, expiresAfter, ...(allow && { policy: { network: { allow } } }) };
 }

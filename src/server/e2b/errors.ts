@@ -40,8 +40,10 @@ export type Failure = { status: number; message: string; headers: Record<string,
 export function failureOf(thrown: unknown, exchange: Exchange, whenGone = NOT_RUNNING): Failure {
   const { problem, headers } = problemOf(thrown, exchange);
   const code = problem.code as ErrorCode;
-  const status = GONE.includes(code) ? whenGone : (STATUSES[code] ?? problem.status);
-  return { status, message: problem.detail, headers };
+  // By these words the SDKs tell a sandbox that is gone from one that cannot be reached.
+  if (GONE.includes(code))
+    return { status: whenGone, message: `The sandbox was not found. ${problem.detail}`, headers };
+  return { status: STATUSES[code] ?? problem.status, message: problem.detail, headers };
 }
 
 export const connectError = ({ status, message }: Failure) => ({

@@ -4,12 +4,12 @@ import { z } from "zod";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { FileEntry } from "../../spaces/files.ts";
 import { read, type Service } from "./connect.ts";
+import { refusal } from "./errors.ts";
 import { absolute, inSpace, USER } from "./paths.ts";
 
 const located = z.object({ path: z.string().default("") });
 const listing = located.extend({ depth: z.int().min(1).default(1) });
 const move = z.object({ source: z.string(), destination: z.string() });
-const watch = located.extend({ recursive: z.boolean().optional(), includeEntry: z.boolean().optional() });
 
 const TYPES = {
   file: ["FILE_TYPE_FILE", "-"],
@@ -18,26 +18,32 @@ const TYPES = {
   link: ["FILE_TYPE_SYMLINK", "L"],
 };
 
-/** `within` is the path that the client gave, at or above the entry's. */
-function entryOf({ type, path: own, size, mode, modifiedAt, target }: FileEntry, within: string): object {
-  const path = posix.join(absolute(within), posix.relative(inSpace(within), own));
-  const [name, letter] = TYPES[type];
-  return {
-    name: posix.basename(path),
-    type: name,
-    path,
-    size: String(size),
-    mode: mode & 0o777,
-    permissions: letter + "rwxrwxrwx".replace(/./g, (bit, at) => (mode & (0o400 >> at) ? bit : "-")),
-    owner: USER,
-    group: USER,
-    modifiedTime: new Date(modifiedAt),
-    symlinkTarget: target,
+const bitsOf = (mode: number): string => "rwxrwxrwx".replace(/./g, (bit, at) => (mode & (0o400 >> at) ? bit : "-"));
+const PERMISSIONS = Array.from({ length: 0o1000 }, (_, mode) => bitsOf(mode));
+
+/** For the entries at or below the path that the client gave, which is how it gets them. */
+export function describer(given: string): (entry: FileEntry) => object {
+  const [shown, actual] = [absolute(given), inSpace(given)];
+  return ({ type, path: own, size, mode, modifiedAt, target }) => {
+    const path = shown + own.slice(actual.length);
+    const [name, letter] = TYPES[type];
+    return {
+      name: posix.basename(path),
+      type: name,
+      path,
+      size: String(size),
+      mode: mode & 0o777,
+      permissions: `${letter}${PERMISSIONS[mode & 0o777]}`,
+      owner: USER,
+      group: USER,
+      modifiedTime: new Date(modifiedAt).toISOString(),
+      symlinkTarget: target,
+    };
   };
 }
 
 /** What would be below a file is missing too. */
-function unlessMissing(error: unknown): undefined {
+export function unlessMissing(error: unknown): undefined {
   if (!(error instanceof SpaceError && ["file_not_found", "not_a_folder"].includes(error.code))) throw error;
 }
 
@@ -46,36 +52,29 @@ export const filesystem: Service = {
     async Stat({ space }, request) {
       const { path } = read(located, request);
       const found = await space.files.stat(inSpace(path)).catch(unlessMissing);
-      if (found) return { entry: entryOf(found, path) };
+      if (found) return { entry: describer(path)(found) };
       throw new SpaceError("file_not_found", `"${absolute(path)}" does not exist.`);
     },
     async ListDir({ space }, request) {
       const { path, depth } = read(listing, request);
-      return { entries: (await space.files.entries(inSpace(path), { depth })).map((entry) => entryOf(entry, path)) };
+      return { entries: (await space.files.entries(inSpace(path), { depth })).map(describer(path)) };
     },
     async MakeDir({ space }, request) {
       const { path } = read(located, request);
-      return { entry: entryOf(await space.files.mkdir(inSpace(path)), path) };
+      const made = await space.files.mkdir(inSpace(path)).catch(async (error) => {
+        // The SDKs take "it exists" to mean that the folder is there.
+        const isFile = error.code === "file_exists" && (await space.files.stat(inSpace(path)))?.type === "file";
+        throw isFile ? refusal(`"${absolute(path)}" is a file. Remove it, or choose another path.`) : error;
+      });
+      return { entry: describer(path)(made) };
     },
     async Move({ space }, request) {
       const { source, destination } = read(move, request);
-      return { entry: entryOf(await space.files.move(inSpace(source), inSpace(destination)), destination) };
+      return { entry: describer(destination)(await space.files.move(inSpace(source), inSpace(destination))) };
     },
     async Remove({ space }, request) {
       await space.files.delete(inSpace(read(located, request).path)).catch(unlessMissing);
       return {};
-    },
-  },
-  streams: {
-    async WatchDir({ space }, request, { send, keepAlive, signal }) {
-      const { path, recursive, includeEntry } = read(watch, request);
-      const events = await space.files.watch(inSpace(path), { recursive, signal });
-      send({ start: {} });
-      keepAlive({ keepalive: {} });
-      for await (const { name, type, path: changed } of events) {
-        const found = includeEntry ? await space.files.stat(changed).catch(unlessMissing) : undefined;
-        send({ filesystem: { name, type: `EVENT_TYPE_${type.toUpperCase()}`, entry: found && entryOf(found, path) } });
-      }
     },
   },
 };

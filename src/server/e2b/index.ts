@@ -9,13 +9,17 @@ import { filesystem } from "./filesystem.ts";
 import { mountInterpreter } from "./interpreter.ts";
 import { Sandboxes } from "./sandboxes.ts";
 import { mountTransfers } from "./transfers.ts";
+import { watches } from "./watches.ts";
 
 /** Mounted first, so its `/health` calls `next()` for a request that names no sandbox. It checks its own credentials. */
 export function mountE2b(app: App, service: SpaceService): void {
   const sandboxes = new Sandboxes(service);
   mountControl(app, service, sandboxes);
   mountService(app, sandboxes, "process.Process", commands);
-  mountService(app, sandboxes, "filesystem.Filesystem", filesystem);
+  mountService(app, sandboxes, "filesystem.Filesystem", {
+    ...watches,
+    methods: { ...filesystem.methods, ...watches.methods },
+  });
   mountTransfers(app, sandboxes);
   mountInterpreter(app, sandboxes);
   app.get("/health", async (c, next) => {

@@ -24,6 +24,9 @@ const newContext = z.object({ language: languageSchema.optional(), cwd: z.string
 const line = (message: object): string =>
   `${JSON.stringify(message, asJson).replace(/[^ -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)}\n`;
 
+/** Its time is in nanoseconds. */
+const outputLine = (type: string, text: string): string => line({ type, text, timestamp: Date.now() * 1e6 });
+
 const errorLine = ({ name, message, traceback = "" }: RunError): string =>
   line({ type: "error", name, value: message, traceback });
 
@@ -44,8 +47,8 @@ async function execute({ space, home }: Sandbox, c: RequestContext): Promise<Res
   const options = {
     env: { ...placeVariables(home, context.cwd), ...env_vars },
     signal: live.signal,
-    onStdout: (text: string) => live.write(line({ type: "stdout", text })),
-    onStderr: (text: string) => live.write(line({ type: "stderr", text })),
+    onStdout: (text: string) => live.write(outputLine("stdout", text)),
+    onStderr: (text: string) => live.write(outputLine("stderr", text)),
   };
   try {
     const run = await (context.language === "bash"

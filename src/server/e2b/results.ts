@@ -5,7 +5,7 @@ import type { Run } from "../../protocol/run.ts";
 
 type Result = Record<string, unknown>;
 
-/** Any other type keeps its name, which the SDKs put in `extra`. */
+/** Any other type goes in `extra`, since the Python SDK fails on a field that it does not know. */
 const FORMATS: Record<string, string> = {
   "text/plain": "text",
   "text/html": "html",
@@ -43,8 +43,9 @@ export function resultsOf({ outputs, result: value }: Run): Result[] {
   let current = main;
   for (const { mimeType, data, isAlternative, isResult } of outputs) {
     if (!isAlternative) current = isResult ? main : { type: "result", is_main_result: false };
-    const format = FORMATS[mimeType] ?? mimeType;
-    current[format] ??= format === "json" ? parsed(data) : data;
+    const format = Object.hasOwn(FORMATS, mimeType) && FORMATS[mimeType];
+    if (format) current[format] ??= format === "json" ? parsed(data) : data;
+    else current.extra = { [mimeType]: data, ...Object(current.extra) };
     results.add(current);
   }
   if (value === undefined) return [...results];

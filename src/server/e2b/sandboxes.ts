@@ -1,7 +1,6 @@
 // Which spaces are sandboxes, and who may use them. The SDKs send the API key to the control plane alone.
-import { createHash, createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
 import { SpaceError } from "../../protocol/errors.ts";
-import type { SpaceInfo } from "../../protocol/queries.ts";
 import type { Space } from "../../spaces/space.ts";
 import { keyRows } from "../../store/api-keys.ts";
 import type { Exchange } from "../context.ts";
@@ -10,26 +9,19 @@ import type { SpaceService } from "../service.ts";
 import type { SpaceRequest } from "../space-request.ts";
 import { unsupported } from "./errors.ts";
 import { HOME, USER } from "./paths.ts";
+import { isSame, Signatures, type Use } from "./signatures.ts";
+import { isPaused, type Lifecycle, lifespanOf, Pauser } from "./timeouts.ts";
 
 const DOOR = "e2b";
 
 /** What is stored with a sandbox's space. `home` is its `$HOME`. */
-export type Kept = { secret: string; template: string; home: string };
+export type Kept = Lifecycle & { secret: string; template: string; home: string };
 export type Sandbox = Kept & { space: Space };
 
 /** By the header that carries it. */
 export type TokenKind = "x-access-token" | "e2b-traffic-access-token";
 
-/** A running sandbox always has a timeout, and a paused one never. One that only sleeps is running. */
-export const isPaused = (info: SpaceInfo): boolean => info.expiresAt === null;
-
-const notRunning = (why: string): SpaceError => new SpaceError("space_not_found", `The sandbox ${why}`);
-const unknown = (): SpaceError => notRunning("was not found: it was killed, has timed out, or never existed.");
-
-function isSame(given: string, expected: string): boolean {
-  const [a, b] = [Buffer.from(given), Buffer.from(expected)];
-  return a.length === b.length && timingSafeEqual(a, b);
-}
+const unknown = (): SpaceError => new SpaceError("space_not_found", "It was killed, has timed out, or never existed.");
 
 export function checkUser(name: string | undefined): void {
   if (name && name !== USER)
@@ -42,17 +34,31 @@ export function checkUser(name: string | undefined): void {
 export class Sandboxes {
   readonly #service: SpaceService;
   readonly #keyHashes = new WeakMap<Caller, string>();
+  readonly #signatures = new Signatures(() => this.#allAccessTokens());
+  readonly #pauser: Pauser;
   /** By space, for signed URLs: nothing for one that is no sandbox. */
   #accessTokens = new Map<string, string | undefined>();
 
   constructor(service: SpaceService) {
     this.#service = service;
+    this.#pauser = new Pauser(service.fleet);
   }
 
-  async create(caller: Caller, request: SpaceRequest, template: string): Promise<Sandbox> {
+  async create(caller: Caller, request: SpaceRequest, template: string, lifecycle: Lifecycle): Promise<Sandbox> {
     const home = this.#service.options.env?.HOME ?? request.env?.HOME ?? HOME;
-    const kept = { secret: randomBytes(32).toString("base64url"), template, home };
-    return { ...kept, space: await this.#service.create(caller, request, { [DOOR]: kept }) };
+    const kept = { secret: randomBytes(32).toString("base64url"), template, home, ...lifecycle };
+    return this.#watched({ ...kept, space: await this.#service.create(caller, request, { [DOOR]: kept }) });
+  }
+
+  async fork(caller: Caller, parent: Sandbox, timeout: number): Promise<Sandbox> {
+    const space = await this.#service.fork(caller, parent.space, { expiresAfter: lifespanOf(timeout, parent) });
+    return this.#watched({ ...parent, space });
+  }
+
+  /** Also resumes it. */
+  async setTimeout(sandbox: Sandbox, timeout: number): Promise<void> {
+    await sandbox.space.expireAfter(lifespanOf(timeout, sandbox));
+    this.#watched(sandbox);
   }
 
   kept(id: string): Promise<Kept | undefined> {
@@ -86,7 +92,7 @@ export class Sandboxes {
     throw new SpaceError("unauthorized", "The sandbox's token is wrong, or its API key was revoked. Connect again.");
   }
 
-  async enterSigned(exchange: Exchange, query: Record<string, string>, use: "read" | "write"): Promise<Sandbox> {
+  async enterSigned(exchange: Exchange, query: Record<string, string>, use: Use): Promise<Sandbox> {
     const { signature_expiration: expiration } = query;
     if (expiration !== undefined && !(Number(expiration) * 1000 > Date.now()))
       throw new SpaceError("unauthorized", "The URL's signature has expired. Make a new URL.");
@@ -95,25 +101,22 @@ export class Sandboxes {
     throw new SpaceError("unauthorized", "The URL's signature is wrong, or its sandbox is gone. Make a new URL.");
   }
 
-  /** A signed URL does not name its sandbox, so each one's token is tried. */
-  async signer(
-    query: Record<string, string>,
-    use: "read" | "write",
-  ): Promise<{ owner: Caller; id: string } | undefined> {
-    const { path = "", username = "", signature = "", signature_expiration: expiration } = query;
-    const start = createHash("sha256").update(`${path}:${use}:${username}:`);
-    const end = expiration === undefined ? "" : `:${expiration}`;
-    for (const [id, token] of await this.#allAccessTokens()) {
-      const digest = token && start.copy().update(`${token}${end}`).digest("base64");
-      const owner = digest && isSame(signature, `v1_${digest.replace("=", "")}`) && (await this.#service.ownerOf(id));
-      if (owner) return { owner, id };
-    }
-    return undefined;
+  async signer(query: Record<string, string>, use: Use): Promise<{ owner: Caller; id: string } | undefined> {
+    const id = await this.#signatures.signer(query, use);
+    const owner = id && (await this.#service.ownerOf(id));
+    return owner ? { owner, id } : undefined;
   }
 
   async #admit(owner: Caller, id: string, exchange: Exchange): Promise<Sandbox> {
     const sandbox = await this.find(await this.#service.admit(owner, exchange), id);
-    if (isPaused(await sandbox.space.info())) throw notRunning("is paused. Resume it with connect().");
+    if (!isPaused(await sandbox.space.info(), sandbox)) return this.#watched(sandbox);
+    if (!sandbox.resumesFor) throw new SpaceError("space_not_found", "It is paused. Resume it with connect().");
+    await this.setTimeout(sandbox, sandbox.resumesFor);
+    return sandbox;
+  }
+
+  #watched(sandbox: Sandbox): Sandbox {
+    this.#pauser.watch(sandbox);
     return sandbox;
   }
 

@@ -1,9 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 // These fill the machine's cores or count its processes, so they have it to themselves.
-const ALONE = ["faults", "hostile-guest", "isolation", "lifetime", "disks", "approvals"].map(
-  (name) => `test/${name}.test.ts`,
-);
+const ALONE = ["faults-limits", "lifetime", "disks", "approvals"].map((name) => `test/${name}.test.ts`);
 
 const limits = { testTimeout: 30_000, hookTimeout: 30_000, expect: { poll: { timeout: 5000 } } };
 

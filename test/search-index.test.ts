@@ -1,5 +1,8 @@
+import { readFileSync } from "node:fs";
 import fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { LEXICON_PATH } from "../src/package-files.ts";
+import { Lexicon } from "../src/tools/search/lexicon.ts";
 import { SearchIndex } from "../src/tools/search/search-index.ts";
 
 const CATALOG = {
@@ -141,6 +144,15 @@ describe("with an embedding function", () => {
     expect(await searcher({ getTrain: "" })("Zug", 5, embed)).toEqual(["getTrain"]);
   });
 
+  test("one that never answers fails its search, and the next asks again", async () => {
+    const embed = vi.fn(model().embed).mockReturnValueOnce(new Promise(() => {}));
+    vi.useFakeTimers();
+    const failed = expect(search("Zug", 2, embed)).rejects.toThrow("no answer in 60 s");
+    await vi.advanceTimersByTimeAsync(60_000).finally(vi.useRealTimers);
+    await failed;
+    expect(await search("Zug", 2, embed)).toHaveLength(2);
+  });
+
   test("an identifier ranks first whatever the model says", async () => {
     const contrary = (texts) => texts.map((text) => (text.startsWith("star:") ? [-1, 0] : [1, 0]));
     expect((await search("star", 3, contrary))[0]).toBe("star");
@@ -199,4 +211,12 @@ describe("with an embedding function", () => {
       message: expect.stringContaining(problem),
     });
   });
+});
+
+test("the lexicon finds each of its stems, and nothing between them", () => {
+  const entries = JSON.parse(readFileSync(LEXICON_PATH, "utf8")).stems.slice(1, -1).split("|");
+  const stems = entries.map((entry) => entry.split(" ")[0]);
+  const lexicon = Lexicon.load();
+  expect(stems.filter((stem) => !lexicon.has(stem) || lexicon.has(`${stem}_`))).toEqual([]);
+  expect(["", "|", "\uffff"].filter((stem) => lexicon.has(stem))).toEqual([]);
 });

@@ -1,9 +1,12 @@
+import { within } from "../../protocol/deadline.ts";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 
 /** Gives one vector for each text, in order, all of one size. If it throws, that search fails and the next asks again. */
 export type Embed = (texts: string[]) => Promise<readonly ArrayLike<number>[]> | readonly ArrayLike<number>[];
 
 const BATCH_SIZE = 64;
+/** Catalogs take turns, so one batch that never came would hold up every search. */
+const BATCH_SECONDS = 60;
 /** How many vectors a function's cache keeps beyond those of its largest catalog. */
 const SPARE_VECTORS = 5000;
 
@@ -37,7 +40,8 @@ function dot(a: Float32Array, b: Float32Array): number {
 async function embedBatch(embed: Embed, texts: string[]): Promise<Float32Array[]> {
   let given: unknown;
   try {
-    given = await embed([...texts]);
+    const late = (): Error => new Error(`it gave no answer in ${BATCH_SECONDS} s`);
+    given = await within(BATCH_SECONDS * 1000, Promise.resolve(embed([...texts])), late);
   } catch (thrown) {
     throw new SpaceError(
       "source_unavailable",

@@ -108,13 +108,12 @@ export class WordIndex {
 
   /** The related stems that this catalog uses. Only the lexicon's stems are remembered, so queries cannot fill memory. */
   #relativesOf(stemmed: string): Relative[] {
-    if (!this.#lexicon.has(stemmed)) return [];
-    const relatives =
-      this.#relatives.get(stemmed) ??
-      this.#lexicon.relatedTo(stemmed).flatMap(([other, strength]) => {
-        const postings = this.#postings.get(other);
-        return postings ? [{ ...postings, strength, ownWeight: this.#lexicon.weightOf(other) }] : [];
-      });
+    const known = this.#relatives.get(stemmed);
+    if (known || !this.#lexicon.has(stemmed)) return known ?? [];
+    const relatives = this.#lexicon.relatedTo(stemmed).flatMap(([other, strength]) => {
+      const postings = this.#postings.get(other);
+      return postings ? [{ ...postings, strength, ownWeight: this.#lexicon.weightOf(other) }] : [];
+    });
     this.#relatives.set(stemmed, relatives);
     return relatives;
   }

@@ -38,6 +38,16 @@ const FOREIGN = {
 };
 
 describe("the folder", () => {
+  test("a save keeps the values of another agent's front matter, and writes metadata as text", async () => {
+    const fields = "name: 007\ndescription: 1.10\nturns: 5\nhidden: true\nmetadata:\n  version: 1.0\n  rank: 2";
+    const root = write(folder(), { "007/SKILL.md": `---\n${fields}\n---\n` });
+    await (await store(root)).save({ name: "007", code: "1" });
+    expect(parse(fs.readFileSync(`${root}/007/SKILL.md`, "utf8").split("---")[1])).toMatchObject({
+      ...{ name: "007", description: "1.10", turns: 5, hidden: true },
+      metadata: { version: "1.0", rank: "2" },
+    });
+  });
+
   test("a skill is saved, found by either spelling, and deleted", async () => {
     const path = folder();
     const skills = await store(path, { double });
@@ -275,6 +285,33 @@ describe("in a space", () => {
     expect(await resultOf(space, "from skills.forms.fill import fill\nfill()", python)).toBe("filled");
     const command = `$(tool load_skill '"forms"' | grep -o '/tmp/.skills/[^"]*')/scripts/sign.sh`;
     expect(await outputOf(space, command)).toBe("signed\n");
+  });
+
+  test.each([
+    ["typescript", "export const one = 1", 'import { one } from "skills/one"; one'],
+    ["python", "one = 1", "from skills.one import one; one"],
+  ])("a policy that asks for load_skill holds the first import of a version (%s)", async (language, code, program) => {
+    const verdicts = [false, true, true];
+    const asked = [];
+    const onApproval = ([{ tool, input }]) => asked.push([tool, input]) && verdicts.shift();
+    const space = await open({ policy: { tools: { ask: ["load_skill"] } }, onApproval });
+    await space.skills.save({ name: "one", code, language });
+    expect((await space.run(program, { language })).error.message).toContain("was denied");
+    for (const fresh of [false, true]) expect(await resultOf(space, program, { language, fresh })).toBe(1);
+    await space.skills.save({ name: "one", code: code.replace("1", "2"), language });
+    expect(await resultOf(space, program, { language })).toBe(2);
+    expect(asked).toEqual(Array(3).fill(["load_skill", { name: "one" }]));
+  });
+
+  test("an import sees a skill that another uses and that the same run has saved again", async () => {
+    const space = await open();
+    await space.skills.save({ name: "inner", code: "export const n = 1" });
+    await space.skills.save({ name: "outer", code: 'export { n } from "skills/inner"' });
+    const program = `const read = async () => (await import("skills/outer")).n;
+      const before = [await read(), await read()];
+      save_skill("inner", "export const n = 2");
+      [...before, await read()]`;
+    expect(await resultOf(space, program)).toEqual([1, 1, 2]);
   });
 
   test("a policy that denies load_skill denies imports", async () => {

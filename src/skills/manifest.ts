@@ -1,5 +1,14 @@
 // SKILL.md: read leniently, written strictly.
-import { parse, stringify } from "yaml";
+import {
+  boolCoreTag,
+  defineScalarTag,
+  dump,
+  FAILSAFE_SCHEMA,
+  loadAll,
+  mergeTag,
+  NOT_RESOLVED,
+  nullCoreTag,
+} from "js-yaml";
 import { messageOf } from "../protocol/errors.ts";
 import { isRecord } from "../protocol/record.ts";
 import { BEGIN, END, handWritten, type Skill } from "../protocol/skills.ts";
@@ -18,8 +27,16 @@ const [NAME, VERSION, SCRIPT] = ["agent-spaces-name", "agent-spaces-version", "a
 
 const textOf = (value: unknown): string => (typeof value === "object" ? "" : String(value ?? ""));
 
+/** `version: 1.10` and `name: 007` stay text, since as numbers they would be written back changed. */
+const exactNumber = defineScalarTag("tag:yaml.org,2002:float", {
+  implicit: true,
+  resolve: (text) => (JSON.stringify(Number(text)) === text ? Number(text) : NOT_RESOLVED),
+  identify: () => false,
+});
+const schema = FAILSAFE_SCHEMA.withTags(nullCoreTag, boolCoreTag, exactNumber, mergeTag);
+
 function readFields(yaml: string): unknown {
-  const read = (text: string): unknown => parse(text, { logLevel: "error", uniqueKeys: false });
+  const read = (text: string): unknown => loadAll(text, { schema, json: true, maxAliases: 100 })[0];
   try {
     return read(yaml);
   } catch (error) {
@@ -90,24 +107,25 @@ function body({ name, description, usage, script, language, signatures, tools, t
 /** What a person, or another agent, wrote in the earlier file stays. */
 export function writeManifest(skill: Written, earlier: Manifest | undefined): string {
   const { name: _, tags: __, metadata, ...others } = earlier?.fields ?? {};
+  // The format allows only text in `metadata`.
+  const kept = Object.entries(isRecord(metadata) ? metadata : {}).filter(([key]) => key !== "tags");
   const fields = {
     ...others,
     description: skill.description,
     metadata: {
-      ...(isRecord(metadata) ? metadata : {}),
-      tags: skill.tags.join(", ") || undefined,
+      ...Object.fromEntries(kept.map(([key, value]) => [key, typeof value === "object" ? value : String(value)])),
+      ...(skill.tags.length > 0 && { tags: skill.tags.join(", ") }),
       [NAME]: skill.name,
       [VERSION]: String(skill.version),
       [SCRIPT]: skill.script,
     },
   };
-  const style = { defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN", doubleQuotedAsJSON: true } as const;
   // Some readers end the front matter at the first "---", wherever it stands, and some refuse these characters.
-  const yaml = stringify(fields, style).replace(
+  const yaml = dump(fields, { forceQuotes: true, quoteStyle: "double", lineWidth: -1 }).replace(
     /-(?=--)|[\x7f-\xa0\u2028\u2029]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
   const [before, after] = handWritten(earlier?.instructions ?? "");
   const parts = [before, body(skill), after].filter(Boolean);
-  return `---\n${stringify({ name: folderName(skill.name) }, { version: "1.1" })}${yaml}---\n\n${parts.join("\n\n")}\n`;
+  return `---\n${dump({ name: folderName(skill.name) })}${yaml}---\n\n${parts.join("\n\n")}\n`;
 }

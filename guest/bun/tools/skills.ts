@@ -8,6 +8,9 @@ const fs = (): typeof import("node:fs") => require("node:fs");
 
 /** Whether each skill that was imported is still the one that the host has. */
 const checks = new Map<string, () => boolean>();
+/** Asking about each of them at every import would take quadratic time, so it waits until this has changed. */
+let moment = (): string => "";
+let checkedAt = "";
 
 /** The folder appears whole, since other processes may be putting the same one in place. */
 export function placeFiles({ path, files }: SkillBundle): void {
@@ -43,9 +46,15 @@ export function resolveSkill(client: Client, specifier: string): string | undefi
   }
   if (!fs().existsSync(bundle.path)) {
     bundle = ask(true);
-    placeFiles(bundle);
+    // The host holds the files back if loading a skill needs approval.
+    if (bundle.files.length > 0) placeFiles(bundle);
+    else {
+      client.wait(client.call("load_skill", [name]));
+      return resolveSkill(client, specifier); // It may have been saved again meanwhile.
+    }
   }
   const { path, main } = bundle;
+  moment = () => `${client.run} ${client.skillReplies}`;
   checks.set(path, () => ask(false).path === path);
   if (inside.length > 0) return Bun.resolveSync(`./${inside.join("/")}`, path);
   if (main && /\.[cm]?[jt]s$/.test(main)) return `${path}/${main}`;
@@ -56,6 +65,8 @@ export function resolveSkill(client: Client, specifier: string): string | undefi
 
 /** Whether a skill has been saved again or deleted since it was imported. */
 export function haveSkillsChanged(): boolean {
+  if (checkedAt === moment()) return false;
+  checkedAt = moment();
   try {
     if ([...checks.values()].every((isCurrent) => isCurrent())) return false;
   } catch {

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 from . import modules
-from .calls import ToolError, exchange
+from .calls import ToolError, call_frame, exchange
 from .functions import AllTools, exports
 from .wire import encode_frame
 
@@ -142,6 +142,9 @@ def find_spec(full_name: str, search: Sequence[str] | None) -> ModuleSpec | None
         raise ModuleNotFoundError(str(error)) from None
     if not os.path.isdir(bundle["path"]):
         bundle = _ask(name, with_files=True)
+        if not bundle["files"]:  # The host holds them back if loading a skill needs approval.
+            exchange(call_frame(0, "load_skill", ((name,), {})), "load_skill")
+            return find_spec(full_name, search)
         _place_files(bundle)
     path, main = bundle["path"], bundle["main"] or ""
     if main and not main.endswith(".py"):

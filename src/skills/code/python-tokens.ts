@@ -32,7 +32,8 @@ class Tokenizer {
       if (text === "\n" || text === ";") {
         if (depth === 0) this.#open = undefined;
         if (text === "\n") this.#lineStart = this.#at;
-      } else if (quote) this.#string(quote, /[ft]/i.test(prefix), start, depth);
+      } else if (start === this.#lineStart && /^\\\s|^\f+$/.test(text)) this.#lineStart = this.#at;
+      else if (quote) this.#string(quote, /[ft]/i.test(prefix), start, depth);
       else if (field && (text === "}" || text[0] === ":")) return text;
       else if (")]}".includes(text)) {
         if (text !== CLOSERS[opener?.text ?? ""]) throw this.#fault(`"${text}" closes nothing`, start);

@@ -111,6 +111,8 @@ export function readPython(code: string): Findings {
   const findings: Findings = { references: [], uses: [], signatures: [], exports: [] };
   const top: Scope = new Map();
   let [inner, isScript] = [top, false];
+  /** Of the outermost function that is open, which may stand in an `if` or a `try`. */
+  let functionIndent = Infinity;
   // One scope serves a top-level function or class and all that is in it.
   const scoped = statements.map(({ tokens: all, indent }): [Token[], Scope] => {
     const tokens = withoutAsync(all);
@@ -118,7 +120,8 @@ export function readPython(code: string): Findings {
     const isDefinition = indent === 0 && (first === "def" || first === "class");
     if (indent === 0) inner = isDefinition ? new Map() : top;
     bind(tokens, indent === 0 ? top : inner, inner, findings);
-    isScript ||= inner === top && tokens.some((token) => /^(?:return|await)$/.test(textOf(token)));
+    if (indent <= functionIndent) functionIndent = first === "def" ? indent : Infinity;
+    isScript ||= functionIndent === Infinity && tokens.some((token) => /^(?:return|await)$/.test(textOf(token)));
     if (isDefinition && !name.startsWith("_")) {
       findings.exports.push(name);
       const header = code.slice(all[0]?.start, colonOf(tokens)?.start).slice(0, MAX_HEADER);

@@ -2,7 +2,12 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
-import { checkerDeclarations, declarations, signature } from "../src/tools/declarations/declarations.ts";
+import {
+  checkerDeclarations,
+  declarations,
+  declarationsInTurn,
+  signature,
+} from "../src/tools/declarations/declarations.ts";
 import { ObservedType } from "../src/tools/observed-type.ts";
 import { exec, folder, PYTHON, ROOT } from "./support.ts";
 
@@ -29,6 +34,20 @@ const listIssues = tool(
   ),
   { description: "Lists issues.\r\n\r\n  Newest first.", output: list(object({ id: number, body: string }, ["id"])) },
 );
+
+/** Counts the parts of a schema, and the visits to them: each visit looks for `allOf`. */
+function watched(schema) {
+  const seen = { parts: 0, visits: 0 };
+  const parts = new Set([schema]);
+  for (const part of parts) {
+    for (const inner of Object.values(part)) if (typeof inner === "object") parts.add(inner);
+    if (Array.isArray(part)) continue;
+    const { allOf } = part;
+    Object.defineProperty(part, "allOf", { get: () => ++seen.visits && allOf, configurable: true });
+    seen.parts++;
+  }
+  return [schema, seen];
+}
 
 function write(files) {
   const cwd = folder();
@@ -335,6 +354,7 @@ type File2 = number
   });
 
   const nest = (depth, wrap) => range(depth, () => wrap).reduce((inner, each) => each(inner), { enum: ["bottom"] });
+  const own = { ...number }; // Watching changes it.
   const chain = (length, link) => ({
     ...object({ a: ref("T0") }),
     $defs: Object.fromEntries(
@@ -343,25 +363,44 @@ type File2 = number
   });
   test.each([
     ["deep", () => nest(10_000, (a) => object({ a }))],
-    ["deep in unions", () => nest(10_000, (a) => ({ anyOf: [list(a), number] }))],
+    ["deep in unions", () => nest(10_000, (a) => ({ anyOf: [list(a), own] }))],
     ["shared by identity", () => nest(200, (a) => object({ a, b: a }))],
     ["shared by reference", () => chain(5_000, (a) => object({ a, b: a }))],
     ["shared in allOf", () => chain(200, (a) => ({ allOf: [a, { ...a }] }))],
     [
       "full of choices",
       () => ({
-        allOf: range(100, (n) => ({ oneOf: [object({ [`a${n}`]: { enum: ["bottom"] } }), object({ b: number })] })),
+        allOf: range(100, (n) => ({ oneOf: [object({ [`a${n}`]: { enum: ["bottom"] } }), object({ b: own })] })),
       }),
     ],
     ["wide", () => object(Object.fromEntries(range(20_000, (n) => [`field${n}`, { enum: ["bottom"] }])))],
-  ])("a schema that is %s takes bounded time and text", { timeout: 10_000 }, (_, make) => {
-    const large = tool("f", make());
+  ])("a schema that is %s takes bounded work and text", (_, make) => {
+    const [schema, seen] = watched(make());
+    const large = tool("f", schema);
     for (const text of [typescript(large), python(large), checkerDeclarations([large])]) {
       expect(text).toContain("bottom");
       expect(text.length).toBeLessThan(2_000_000);
     }
     expect(signature(large).length).toBeLessThanOrEqual(400);
+    // Four readings, each of which may come to a part a few times.
+    expect(seen.visits).toBeLessThan(4 * 4 * Math.max(seen.parts, 2500));
   });
+
+  test.each(["typescript", "python"])(
+    "in turn, a type is declared once and no name has two meanings (%s)",
+    (language) => {
+      const taking = (name, Item) => tool(name, { ...object({ item: ref("Item") }), $defs: { Item } });
+      const tools = [
+        taking("a", object({ x: string })),
+        taking("b", object({ x: string })),
+        taking("c", object({ y: number })),
+      ];
+      const texts = declarationsInTurn(tools, language);
+      expect(texts.map((text) => text.match(/(?<=^type |^class )\w+/gm))).toEqual([["Item"], null, ["Item2"]]);
+      expect(texts[0]).toBe(declarations([tools[0]], language));
+      expect(texts[1]).toMatch(/^(?:def|declare function) b\(.*item: Item\b.*\n$/);
+    },
+  );
 });
 
 describe("signature", () => {

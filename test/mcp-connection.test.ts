@@ -1,6 +1,7 @@
 // Lists, cancellation, crashes and the host's exit, in both eras and over each transport.
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
+import { Entry } from "../src/tools/entry.ts";
 import { everythingOver, fixture, KINDS, plainServer, serve, source } from "./mcp/support.ts";
 import { exec, folder, processesWith, ROOT } from "./support.ts";
 
@@ -122,6 +123,88 @@ test("headers reach the server, and so do arguments that it wants as headers", a
     "x-key": "abc",
     "mcp-param-region": "eu",
   });
+});
+
+/** A server of the current revision that announces nothing. `state` is its list, and the headers that it demands. */
+async function stateless(state) {
+  const url = await serve(({ body, headers }) => {
+    const { id, method } = JSON.parse(body);
+    state.asked.push(method);
+    if (method === "tools/call" && state.demands && !headers[state.demands])
+      return [400, { jsonrpc: "2.0", id, error: { code: -32020, message: "Header mismatch" } }];
+    const result = {
+      "server/discover": { supportedVersions: ["2026-07-28"], capabilities: { tools: {} } },
+      "tools/list": { tools: state.tools },
+      "tools/call": { content: [{ type: "text", text: "done" }] },
+    }[method];
+    const hints = { resultType: "complete", ttlMs: state.ttlMs ?? 0, cacheScope: "private" };
+    return [200, { jsonrpc: "2.0", id, result: { ...hints, ...result } }];
+  });
+  return source({ url });
+}
+
+const marked = (name, properties) => ({ name, inputSchema: { type: "object", properties } });
+const header = (name, type = "string") => ({ type, "x-mcp-header": name });
+
+test.each([
+  [0, 60_000],
+  [600_000, 600_000],
+])("a list with ttlMs %i is asked for again at its first use after %i ms", async (ttlMs, life) => {
+  const state = { asked: [], tools: [named("old")], ttlMs };
+  vi.useFakeTimers({ toFake: ["performance"] });
+  onTestFinished(vi.useRealTimers);
+  const server = await stateless(state);
+  await server.load();
+  state.tools = [named("new")];
+  vi.advanceTimersByTime(life);
+  await server.call("old");
+  expect(state.asked).toEqual(["server/discover", "tools/list", "tools/call"]);
+  vi.advanceTimersByTime(1);
+  await soon(() => expect([...server.listing.tools.keys()]).toEqual(["new"]));
+  expect(state.asked.slice(3)).toEqual(["tools/list"]);
+});
+
+test("a call that lacks a header is sent once more, by the tool's new definition", async () => {
+  const state = { asked: [], tools: [named("go")] };
+  const server = await stateless(state);
+  await server.load();
+  Object.assign(state, { demands: "mcp-param-region", tools: [marked("go", { region: header("Region") })] });
+  expect(await server.call("go", { region: "eu" })).toBe("done");
+  expect(state.asked.slice(2)).toEqual(["tools/call", "tools/list", "tools/call"]);
+  await expect(server.call("go")).rejects.toThrow("Header mismatch");
+});
+
+test("a tool whose headers cannot be made is left out", async () => {
+  const tools = [
+    marked("good", { a: header("A"), b: { properties: { c: header("C", "integer") } }, "x-mcp-header": {} }),
+    marked("twice", { a: header("A"), b: header("a") }),
+    marked("spaced", { a: header("A B") }),
+    marked("fraction", { a: header("A", "number") }),
+    marked("listed", { a: { items: header("A") } }),
+  ];
+  const listing = await (await stateless({ asked: [], tools })).load();
+  expect([...listing.tools.keys()]).toEqual(["good"]);
+  expect(listing.problems).toEqual(Array(4).fill(expect.stringContaining("x-mcp-header")));
+});
+
+test("each request that is refused with 429 is sent again, and runs once", async () => {
+  const refused = new Set();
+  const url = await serve((request) =>
+    refused.has(request.body) ? plainServer(request) : refused.add(request.body) && [429, "", { "retry-after": "0" }],
+  );
+  expect(await source({ url }).call("echo", { n: 1 })).toMatchObject({ params: { arguments: { n: 1 } } });
+});
+
+test("a schema in another dialect is left to the server, and one that refers outside is refused", async () => {
+  const tools = [
+    marked("python", { a: { pattern: "(?P<x>a)" } }),
+    marked("draft4", { a: { minimum: 0, exclusiveMinimum: true } }),
+    marked("outside", { a: { $ref: "other.json" } }),
+  ];
+  const listing = await (await stateless({ asked: [], tools })).load();
+  const read = async (name) => new Entry(name, name, listing.tools.get(name), "source").read([[{ a: 1 }]]);
+  expect([await read("python"), await read("draft4")]).toEqual([{ a: 1 }, { a: 1 }]);
+  await expect(read("outside")).rejects.toThrow("other.json");
 });
 
 test("a server that is down says why, hides what it was given, and is tried again", async () => {

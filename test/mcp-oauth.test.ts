@@ -134,3 +134,9 @@ test("client credentials are renewed, and a secret goes to its own issuer alone"
   }
   expect(other.state.grants).toEqual([]);
 });
+
+test("a store that cannot be written says what to set", async () => {
+  const { url } = await guarded();
+  const server = source({ url, oauth: { onAuthorize: browser, store: "/dev/null/tokens" } });
+  await expect(server.load()).rejects.toThrow("cannot be kept in /dev/null/tokens (ENOTDIR). Set oauth.store");
+});

@@ -122,9 +122,10 @@ test("the schema allows the small results that it was learned from", () => {
       fc.dictionary(fc.constantFrom("id", "name", "size", "url"), tie("value"), { noNullPrototype: true }),
     ),
   }));
-  const ajv = new Ajv2020({ strict: false });
-  const property = fc.property(fc.array(value, { minLength: 1, maxLength: 4 }), (values) =>
-    values.every((each) => ajv.validate(learn(values).schema, each)),
-  );
+  const ajv = new Ajv2020({ strict: false, code: { optimize: false } });
+  const property = fc.property(fc.array(value, { minLength: 1, maxLength: 4 }), (values) => {
+    const validate = ajv.compile(learn(values).schema);
+    return values.every((each) => validate(each));
+  });
   fc.assert(property, { seed: 1, numRuns: 200 });
 });

@@ -48,6 +48,7 @@ describe("loading", () => {
   test.each([
     ["library.yaml", `\uFEFF# note\n${library}`.replaceAll("\n", "\r\n")],
     ["library.yaml", library.replace("in: path", "in: Path").replaceAll("\n", "\r")],
+    ["library.yaml", `---\n${library}x-example: !!binary aGk=\n---\n`],
     ["archive.json", `\uFEFF// note\n${archive.replace(/}\n$/, ",}")}`.replaceAll("\n", "\r\n")],
   ])("%s as people save it", async (name, text) => {
     expect(await summary(save(name.toUpperCase(), text))).toBe(await summary(fixture(name)));
@@ -57,9 +58,9 @@ describe("loading", () => {
 
   test.each([
     ['{\n  "openapi": "3.0.0"\n  "paths": {}\n}', "line 3, column 3: comma expected"],
-    ["openapi: 3.0.0\npaths:\n\t/a: {}", "line 3, column 1: Tabs"],
-    ["openapi: 3.0.0\npaths:\n  /a: {}\n  /a: {}", 'line 4, column 3: the key "/a" is repeated'],
-    ["openapi: *version", "line 1, column 10: no anchor &version"],
+    ["openapi: 3.0.0\npaths:\n\t/a: {}", "line 3, column 1: tab"],
+    ["openapi: 3.0.0\npaths:\n  /a: {}\n  /a: {}", "line 4, column 3: duplicated mapping key"],
+    ["openapi: *version", "line 1, column 11: unidentified alias"],
     ["openapi: 3.0.0\npaths: []", "#/paths must be an object"],
     ["swagger: '1.2'", "#/openapi must be a version"],
     ["", "#/openapi must be a version"],
@@ -68,6 +69,7 @@ describe("loading", () => {
     [["a: &a [1]", ...bomb].join("\n"), /alias/],
     [`a: &a ${"x".repeat(100_000)}\nb: [${Array(1000).fill("*a")}]`, "its aliases make it too large"],
     ["a: &a [*a]", /alias/],
+    ["openapi: 3.0.0\n---\npaths: {}", "several YAML documents"],
     [`{"a":${"[".repeat(100_000)}`, "nested too deeply"],
   ])("a broken document names the file, the place and the cause (%#)", async (text, problem) => {
     const spec = save("api", text);
@@ -127,7 +129,8 @@ describe("operations", () => {
     [{ get: { parameters: [{ name: "a", in: "qeury" }] } }, '#/paths/~1bad/get/parameters/0: in: "qeury" is not known'],
     [{ get: { parameters: [{ name: "a b", in: "header" }] } }, "is not a header's name"],
     [{ get: { parameters: [{ $ref: "#/paths/~1bad/get/parameters/0" }] } }, "goes round in a circle"],
-    [{ get: { requestBody: { required: true } } }, "a GET request cannot carry"],
+    [{ additionalOperations: { "A B": {} } }, "is no method"],
+    [{ additionalOperations: { CONNECT: {} } }, "opens a tunnel"],
     [{ put: { requestBody: json({ $ref: "#/constructor" }) } }, "points at nothing"],
     [{ get: 5 }, "#/paths/~1bad/get must be an object"],
     [{ gett: {} }, 'Did you mean "get"'],
@@ -139,6 +142,26 @@ describe("operations", () => {
     });
     expect([[...tools.keys()], problems]).toEqual([["get_good"], [expect.stringContaining(problem)]]);
   });
+});
+
+test("a $ref finds what $self, $id and $anchor name, and reads nothing for it", async () => {
+  const host = await serve();
+  const schemas = {
+    Name: { $anchor: "name", type: "string" },
+    Owner: { $id: "parts/owner", properties: { age: { $ref: "#/$defs/age" } }, $defs: { age: { type: "integer" } } },
+    Tag: { type: "boolean" },
+  };
+  const properties = {
+    name: { $ref: "#name" },
+    owner: { $ref: `${host.url}/parts/owner` },
+    tag: { $ref: "api#/components/schemas/Tag" },
+  };
+  const layout = { schemas, openapi: "3.2.0", $self: `${host.url}/api` };
+  const { call } = await load({ spec: documentOf({ requestBody: json({ properties }) }, layout), baseUrl: host.url });
+  await expect(call("op", { body: { name: 1 } })).rejects.toThrow("body.name: must be string");
+  await expect(call("op", { body: { owner: { age: "" } } })).rejects.toThrow("body.owner.age: must be integer");
+  await expect(call("op", { body: { tag: 1 } })).rejects.toThrow("body.tag: must be boolean");
+  expect(host.requests).toEqual([]);
 });
 
 describe("a $ref to another file", () => {

@@ -1,4 +1,5 @@
 import { inspect } from "node:util";
+import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
 import { parseExactly, stringifyExactly } from "../src/tools/exact-json.ts";
@@ -40,6 +41,69 @@ describe("replies", () => {
     expect(error).toBeInstanceOf(ToolFailure);
     expect(error.details).toEqual({ status: 404, body: { why: "gone" } });
     expect(error.message).toBe('POST /x answered 404: {"why":"gone"}');
+  });
+
+  test.each([
+    ["gzip", gzipSync("[1]"), [1]],
+    ["deflate", deflateSync("[1]"), [1]],
+    ["br", brotliCompressSync("[1]"), [1]],
+    ["gzip", "", null],
+    ["br", "", null],
+  ])("in %s it is unpacked (%#)", async (coding, body, expected) => {
+    const { op } = await operation({}, { answer: reply(200, body, { "content-encoding": coding }) });
+    expect(await op()).toEqual(expected);
+  });
+
+  test.each([
+    [reply(200, gzipSync(Buffer.alloc(33 * 2 ** 20), { level: 1 }), { "content-encoding": "gzip" }), "than 32 MiB"],
+    [reply(200, "not packed", { "content-encoding": "gzip" }), "incorrect header"],
+    [reply(999, ""), "answered 999"],
+    [reply(101, "", { connection: "upgrade", upgrade: "x" }), "answered 101"],
+    [
+      (_, response) => response.writeHead(200, { "content-length": 9 }).write("[1]", () => response.destroy()),
+      "failed",
+    ],
+  ])("one that cannot be read fails (%#)", async (answer, problem) => {
+    await expect((await operation({}, { answer })).op()).rejects.toThrow(problem);
+  });
+
+  test("responseHeaders gives code the headers that it names, without credentials", async () => {
+    const answer = (request, response) =>
+      reply(200, "[1]", { Link: `<${request.url}&page=2>; rel="next"`, "set-cookie": "a=b" })(request, response);
+    const { op, tool } = await operation(
+      { responses: { 200: json({ type: "array" }) } },
+      { answer, options: { ...options, responseHeaders: ["Link", "Location"] } },
+    );
+    expect(await op()).toEqual({ body: [1], headers: { link: '</x?key=[hidden]&page=2>; rel="next"' } });
+    expect(tool.outputSchema.properties).toMatchObject({
+      body: { type: "array" },
+      headers: { properties: { link: {} } },
+    });
+  });
+
+  test.each([
+    ["post", 429, "0", 4],
+    ["post", 429, "Thu, 01 Jan 1970 00:00:00 GMT", 4],
+    ["post", 429, "3600", 1],
+    ["get", 503, "0", 4],
+    ["post", 503, "0", 1],
+    ["get", 500, "0", 1],
+  ])("a %s that gets %i with Retry-After: %s is sent %i times", async (method, status, after, times) => {
+    const { op, server } = await operation({}, { method, answer: reply(status, "", { "retry-after": after }) });
+    expect((await failureOf(op())).details).toEqual({ status, body: null, retryAfter: Number(after) || 0 });
+    expect(server.requests).toHaveLength(times);
+  });
+
+  test("a 429 that names no time is waited out, unless the call is aborted", async () => {
+    const answer = (...pair) => reply(server.requests.length === 2 ? 200 : 429, "1")(...pair);
+    const { op, server } = await operation({ requestBody: json({}) }, { answer });
+    expect(await op({ body: 7 })).toBe(1);
+    expect(server.requests.map(({ text }) => text)).toEqual(["7", "7"]);
+    const controller = new AbortController();
+    const waiting = failureOf(op({}, controller.signal));
+    await vi.waitFor(() => expect(server.requests.length).toBeGreaterThan(2));
+    controller.abort(new Error("enough"));
+    expect((await waiting).message).toContain("enough");
   });
 
   test("one that never ends is cut off", async () => {

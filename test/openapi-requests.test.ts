@@ -51,8 +51,8 @@ describe("parameters", () => {
       ...["zero", "no", "blank", "none"].map((name) => ({ name, in: "query" })),
     ];
     const { send } = await operation({ parameters });
-    const { url } = await send({ filter: { a: [1] }, to: "a/b:c&d#e", zero: 0, no: false, blank: "", none: null });
-    expect(url).toBe("/x?filter=%7B%22a%22%3A%5B1%5D%7D&to=a/b:c%26d%23e&zero=0&no=false&blank=");
+    const { url } = await send({ filter: { a: [1] }, to: "a/b:c&d#e%2F%", zero: 0, no: false, blank: "", none: null });
+    expect(url).toBe("/x?filter=%7B%22a%22%3A%5B1%5D%7D&to=a/b:c%26d%23e%2F%25&zero=0&no=false&blank=");
   });
 
   test("those of one name are all reachable, the path's first", async () => {
@@ -225,5 +225,46 @@ describe("servers", () => {
   test("with none, the tools are listed and a call asks for baseUrl", async () => {
     const { call } = await load({ spec: fixture("library.yaml") });
     await expect(call("getShelf", { code: "a" })).rejects.toThrow(/library.yaml gives no full address.*Set baseUrl/);
+  });
+});
+
+test.each([
+  ["delete", "3.0.3", false],
+  ["get", "3.0.3", true],
+  ["get", "3.1.0", false],
+])("a %s in %s sends its body, with its length", async (method, openapi, required) => {
+  const { send } = await operation({ requestBody: { ...json({}), required } }, { method, openapi });
+  expect(await send({ body: "é" })).toMatchObject({ text: '"é"', headers: { "content-length": "4" } });
+});
+
+describe("OpenAPI 3.2", () => {
+  const openapi = "3.2.0";
+
+  test("has further methods, and media types by reference", async () => {
+    const requestBody = { content: { "application/json": { $ref: "#/components/mediaTypes/Count" } } };
+    const paths = { "/x": { additionalOperations: { COPY: { operationId: "op", requestBody } } } };
+    const components = { mediaTypes: { Count: { schema: { type: "integer" } } } };
+    const { send } = await operation({}, { openapi, paths, components });
+    expect(await send({ body: 2 })).toMatchObject({ method: "COPY", text: "2" });
+    await expect(send({ body: "2" })).rejects.toThrow("body: must be integer");
+  });
+
+  test("a parameter may be the whole query, but never a credential", async () => {
+    const whole = (type) =>
+      operation(
+        { parameters: [{ name: "q", in: "querystring", content: { [type]: {} } }] },
+        { openapi, options: { query: { key: "abcd" } } },
+      );
+    const form = await whole("application/x-www-form-urlencoded");
+    expect((await form.send({ q: { a: "b&c", n: [1, 2] } })).url).toBe("/x?a=b%26c&n=1&n=2&key=abcd");
+    await expect(form.send({ q: { key: 1 } })).rejects.toThrow("which the host sets");
+    expect((await (await whole("application/json")).send({ q: [1] })).url).toBe("/x?%5B1%5D&key=abcd");
+    expect((await (await whole("text/plain")).send({ q: "key=1" })).url).toBe("/x?key%3D1&key=abcd");
+  });
+
+  test("a cookie of the style cookie is not encoded, and cannot add another", async () => {
+    const { send } = await operation({ parameters: [{ name: "v", in: "cookie", style: "cookie" }] }, { openapi });
+    expect((await send({ v: "a%20b/c=" })).headers.cookie).toBe("v=a%20b/c=");
+    await expect(send({ v: "a;admin=1" })).rejects.toThrow("v is a cookie");
   });
 });

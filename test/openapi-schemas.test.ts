@@ -1,4 +1,6 @@
 import { expect, test } from "vitest";
+import { declarations } from "../src/tools/declarations/declarations.ts";
+import { Entry } from "../src/tools/entry.ts";
 import { documentOf, fixture, json, load, operation, ref } from "./openapi/support.ts";
 
 const taking = (schema, layout) => operation({ requestBody: json(schema), responses: { 200: json(schema) } }, layout);
@@ -81,14 +83,35 @@ test("objects that hold themselves, or one another many times over, give a small
   await expect((await taking(node)).op({ body: { next: { next: { name: 1 } } } })).rejects.toThrow("next.next.name");
 });
 
-test("5,000 operations that each reach 5,000 schemas load, and can be called", async () => {
-  const numbers = [...Array(5000).keys()];
-  const link = (n) => [`S${n}`, { type: "object", properties: { next: ref(`S${(n + 1) % 5000}`) } }];
+/** Operations that each reach every schema, and a count of how often the schemas were read. */
+function ring(size) {
+  const numbers = [...Array(size).keys()];
+  const seen = { reads: 0 };
+  const link = (n) => ({
+    type: "object",
+    get properties() {
+      seen.reads++;
+      return { [`n${n}`]: string, next: ref(`S${(n + 1) % size}`) };
+    },
+  });
   const paths = Object.fromEntries(numbers.map((n) => [`/p${n}`, { put: { requestBody: json(ref(`S${n}`)) } }]));
-  const spec = documentOf({}, { paths, schemas: Object.fromEntries(numbers.map(link)) });
-  const started = performance.now();
-  const { tools, call } = await load({ spec });
-  expect(performance.now() - started).toBeLessThan(5000);
+  return { seen, spec: documentOf({}, { paths, schemas: Object.fromEntries(numbers.map((n) => [`S${n}`, link(n)])) }) };
+}
+
+test("5,000 operations that each reach 5,000 schemas load with as much work for each as 50, and can be called", async () => {
+  const [small, large] = [ring(50), ring(5000)];
+  await load({ spec: small.spec });
+  const { tools, call } = await load({ spec: large.spec });
+  expect(large.seen.reads).toBe(100 * small.seen.reads);
   expect([tools.size, Object.keys(tools.get("put_p7").inputSchema.$defs).length]).toEqual([5000, 41]);
   await expect(call("put_p7", { body: { next: 1 } })).rejects.toThrow("body.next: must be object");
+});
+
+test("the declarations of a whole API have each of its schemas once", async () => {
+  const { tools } = await load({ spec: ring(300).spec });
+  const entries = [...tools].map(([name, tool]) => new Entry(name, name, tool, "source"));
+  expect(declarations(entries, "typescript").match(/^type S\d+ = {n\d+\?: string, next\?: S\d+}$|^type/gm)).toEqual(
+    entries.map((_, n) => `type S${n} = {n${n}?: string, next?: S${(n + 1) % 300}}`),
+  );
+  expect(declarations(entries, "python").match(/^class /gm)).toHaveLength(300);
 });

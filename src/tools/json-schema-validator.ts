@@ -1,4 +1,4 @@
-import { Ajv, type ErrorObject } from "ajv";
+import { Ajv, type ErrorObject, MissingRefError, type ValidateFunction } from "ajv";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import { SpaceError } from "../protocol/errors.ts";
@@ -52,7 +52,14 @@ export function compileValidator(schema: JsonSchema, isRemote = false): Validate
     ownProperties: true,
   });
   formats.default(ajv);
-  const check = ajv.compile(rules);
+  let check: ValidateFunction;
+  try {
+    check = ajv.compile(rules);
+  } catch (error) {
+    // A server checks its input itself, so Python's patterns or the keywords of draft 4 need not cost the tool.
+    if (isRemote && !(error instanceof MissingRefError)) return (value) => ({ value });
+    throw error;
+  }
   const validate = (value: unknown): Verdict => {
     // A long id is an integer too, and for a server a date or a set is what it becomes in JSON.
     const isValid = check(value) || (isRemote && check(toPlainDeep(value, Number)));

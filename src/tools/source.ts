@@ -1,4 +1,5 @@
 // A source offers many tools under one namespace: an MCP server, or an OpenAPI document.
+import { SpaceError } from "../protocol/errors.ts";
 import type { Tool } from "./tool.ts";
 
 /** Never changed once made: a new list of tools is a new `Listing`. */
@@ -27,6 +28,9 @@ export abstract class ToolSource {
     return this.close();
   }
 }
+
+export const unavailable = (problem: string, fix?: string): SpaceError =>
+  new SpaceError("source_unavailable", problem, fix);
 
 /** A tool's failure with facts that code can branch on. Each becomes a property of the guest's `ToolError`. */
 export class ToolFailure extends Error {

@@ -5,7 +5,8 @@ import type { Socket } from "node:net";
 import type { Dialer, Route } from "../../gate/network/dialer.ts";
 import { Refusal } from "../../gate/network/rules.ts";
 import { parseTarget } from "../../protocol/host-rule.ts";
-import { type Fetch, idleFetch, POOL } from "../../tools/mcp/idle-fetch.ts";
+import { type Fetch, hostFetch } from "../../tools/http/host-fetch.ts";
+import { POOL } from "../../tools/http/route.ts";
 
 export class GuardedFetch {
   readonly #dialer: Dialer;
@@ -18,7 +19,7 @@ export class GuardedFetch {
   readonly fetch: Fetch = async (address, init) => {
     const url = new URL(address);
     await this.route(url);
-    return idleFetch(url, init, this.#agentFor(url));
+    return hostFetch(url, init, this.#agentFor(url));
   };
 
   /** Rejects with a `Refusal` if there is none. */

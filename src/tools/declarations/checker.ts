@@ -39,9 +39,10 @@ export class CheckerPrinter extends TypeScriptPrinter {
 
   protected override definitions(): string[] {
     const lines: string[] = [];
-    for (const { named } of [this.#inputNames, this.names]) {
-      this.#isInput = named === this.#inputNames.named;
-      for (const [definition] of named) lines.push(`type ${this.named(definition)} = ${this.type(definition.shape)}`);
+    for (const names of [this.#inputNames, this.names]) {
+      this.#isInput = names === this.#inputNames;
+      for (const [definition] of names.fresh())
+        lines.push(`type ${this.named(definition)} = ${this.type(definition.shape)}`);
     }
     return lines;
   }

@@ -20,12 +20,14 @@ const OF_ARRAYS = ["items", "prefixItems"];
 export const STRUCTURE = [...OF_OBJECTS, ...OF_ARRAYS, "enum", "const"];
 export const CHOICES = ["anyOf", "oneOf", "then", "else"];
 
+/** OpenAPI 3.0 has no type for null, so generators write that branch as a lone `nullable`. */
+export const isNullAlone = (branch: unknown): boolean =>
+  isSchema(branch) && branch.nullable === true && Object.keys(branch).length === 1;
+
 /** Lists of schemas, of which one each must hold. */
 export function choicesOf(part: JsonSchema): unknown[][] {
   const outcomes = (part.then ?? part.else) ? [part.then ?? true, part.else ?? true] : [];
-  // OpenAPI 3.0 has no type for null, so generators write that branch as a lone `nullable`.
-  const spell = (branch: unknown): unknown =>
-    isSchema(branch) && branch.nullable === true && Object.keys(branch).length === 1 ? NULL : branch;
+  const spell = (branch: unknown): unknown => (isNullAlone(branch) ? NULL : branch);
   const choices = [listOf(part.anyOf), listOf(part.oneOf), outcomes];
   return choices.filter((branches) => branches.length > 0).map((branches) => branches.map(spell));
 }

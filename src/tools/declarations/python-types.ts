@@ -82,15 +82,15 @@ export class PythonTypes {
     }
   }
 
-  /** The classes and aliases of all the annotations so far. */
+  /** The classes and aliases of the annotations since the last time. */
   declarations(): string[] {
-    for (const [{ shape }, name] of this.#names.named) {
+    for (const [{ shape }, name] of this.#names.fresh()) {
       const text = hasFields(shape)
         ? this.#typedDict(shape)(name)
         : `${name}: ${this.use("TypeAlias")} = '${this.annotation(shape, name)}'${remark(notesOf(shape))}`;
       this.#declarations.push(text);
     }
-    return this.#declarations;
+    return this.#declarations.splice(0);
   }
 
   imports(): string[] {

@@ -4,6 +4,7 @@ import { isKeyword, literal, PythonTypes, remark } from "./python-types.ts";
 import { byNamespace, OBSERVED, type ReadTool, readTool } from "./read-tools.ts";
 import { type Field, membersOf, needsNothing, notesOf, ownNotes, type Shape } from "./shape.ts";
 import { joinNotes, linesOf } from "./text.ts";
+import type { TypeScriptPrinter } from "./typescript.ts";
 
 /** A line of code, and what is to be said at its end. */
 type Row = { code: string; notes: string[] };
@@ -78,14 +79,21 @@ function definition({ name, description, input, output, observed }: ReadTool, ty
   return `def ${name}(${parameterList(rows)})->${types.annotation(output, `${name} result`)}: ${body(about)}`;
 }
 
-export function printPython(tools: readonly DescribedTool[]): string {
-  const types = new PythonTypes(tools.flatMap(({ identifier }) => identifier.split(".")));
-  const lines: string[] = [];
-  for (const [namespace, group] of byNamespace(tools)) {
-    if (namespace) lines.push(`class ${namespace}:`);
-    const prefix = namespace && ` @${types.use("staticmethod")}\n `;
-    for (const tool of group) lines.push(`${prefix}${definition(readTool(tool), types)}`);
-  }
-  const declared = types.declarations();
-  return lines.length > 0 ? [...types.imports(), ...lines, ...declared, ""].join("\n") : "";
+/** Prints any of `all`, and leaves out the imports and types that it has printed before. */
+export function pythonPrinter(all: readonly DescribedTool[]): Pick<TypeScriptPrinter, "print"> {
+  const types = new PythonTypes(all.flatMap(({ identifier }) => identifier.split(".")));
+  const imported = new Set<string>();
+  return {
+    print(tools, read) {
+      const lines: string[] = [];
+      for (const [namespace, group] of byNamespace(tools)) {
+        if (namespace) lines.push(`class ${namespace}:`);
+        const prefix = namespace && ` @${types.use("staticmethod")}\n `;
+        for (const tool of group) lines.push(`${prefix}${definition(readTool(tool, read), types)}`);
+      }
+      const declared = types.declarations();
+      const imports = types.imports().filter((line) => !imported.has(line) && imported.add(line));
+      return lines.length > 0 ? [...imports, ...lines, ...declared, ""].join("\n") : "";
+    },
+  };
 }

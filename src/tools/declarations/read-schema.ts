@@ -1,4 +1,6 @@
 // Reads a JSON Schema into a shape. What recurs, repeats or lies deep becomes a definition, which is read once.
+
+import { decodeKey } from "../json-pointer.ts";
 import type { JsonSchema } from "../tool.ts";
 import {
   annotate,
@@ -12,7 +14,7 @@ import {
   typesOf,
   valuesOf,
 } from "./keywords.ts";
-import { keysOf, References } from "./references.ts";
+import { References } from "./references.ts";
 import { type Definition, membersOf, NATIVE, type Shape, UNKNOWN, unionOf } from "./shape.ts";
 
 const MAX_STEPS = 300_000;
@@ -33,26 +35,32 @@ export function readSchema(schema: unknown, side: "input" | "output", hint: stri
   return new Reader(schema, side).readAll(schema, hint);
 }
 
-class Reader {
+export class Reader {
   readonly #references: References;
   readonly #side: "input" | "output";
   readonly #ids = new Map<unknown, number>();
   readonly #costs = new Map<string, number>();
-  readonly #definitions = new Map<string, { definition: Definition; schemas: unknown[] }>();
-  #steps = 0;
+  readonly #definitions = new Map<string, Definition>();
+  readonly #unread: { definition: Definition; schemas: unknown[] }[] = [];
+  #steps: number;
 
-  constructor(root: unknown, side: "input" | "output") {
+  /** `moreSteps` are for the definitions that several schemas share. */
+  constructor(root: unknown, side: "input" | "output", moreSteps = 0) {
+    this.#steps = -moreSteps;
     this.#references = new References(root);
     this.#side = side;
   }
 
+  /** Schemas that one reader is given share their definitions. */
   readAll(root: unknown, hint: string): Shape {
+    this.#steps = Math.min(this.#steps, 0);
     const shape = this.#expand([root], { hint, depth: 0 });
     // Reading one adds others, which this loop reaches in turn: a chain of any length takes no stack.
-    for (const { definition, schemas } of this.#definitions.values()) {
+    for (const { definition, schemas } of this.#unread) {
       definition.shape = this.#expand(schemas, { hint: definition.hint, depth: 0 });
       if (this.#isOwnMember(definition)) definition.shape = { ...UNKNOWN, notes: definition.shape.notes };
     }
+    this.#unread.length = 0;
     return shape;
   }
 
@@ -76,9 +84,10 @@ class Reader {
 
   #name(schemas: unknown[], hint: string): Shape {
     const key = this.#keyOf(schemas);
-    const entry = this.#definitions.get(key) ?? { definition: { hint, shape: UNKNOWN }, schemas };
-    this.#definitions.set(key, entry);
-    return { kind: "named", definition: entry.definition };
+    const definition = this.#definitions.get(key) ?? { hint, shape: UNKNOWN };
+    if (!this.#definitions.has(key)) this.#unread.push({ definition, schemas });
+    this.#definitions.set(key, definition);
+    return { kind: "named", definition };
   }
 
   /** The value that satisfies all of `schemas`, one level below `place`. */
@@ -88,8 +97,10 @@ class Reader {
     const [reference, ...others] = new Set(valuesOf(parts, "$ref"));
     const target = this.#references.target(reference);
     if (isSchema(target) && others.length === 0 && !hasAny(parts, [...STRUCTURE, ...CHOICES])) {
-      const name = keysOf(String(reference)).findLast((key) => key !== "#" && key !== "items");
-      return this.#annotate(this.#name([target], name ?? hint), parts);
+      const name = String(reference)
+        .split("/")
+        .findLast((key) => key !== "#" && key !== "items");
+      return this.#annotate(this.#name([target], name ? decodeKey(name) : hint), parts);
     }
     const key = this.#keyOf(schemas);
     if (depth >= MAX_DEPTH || (this.#costs.get(key) ?? 0) > MAX_REPEATED) return this.#name(schemas, hint);

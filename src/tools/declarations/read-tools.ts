@@ -1,5 +1,6 @@
 import type { DescribedTool } from "../described-tool.ts";
-import { readSchema } from "./read-schema.ts";
+import { Reader, readSchema } from "./read-schema.ts";
+import { wholes } from "./references.ts";
 import { type Shape, UNKNOWN } from "./shape.ts";
 
 /** `name` has no namespace. */
@@ -19,13 +20,30 @@ export function byNamespace(tools: readonly DescribedTool[]): Map<string, Descri
   return groups;
 }
 
-export function readTool({ identifier, description, input, output, observed }: DescribedTool): ReadTool {
+const STEPS_PER_DEFINITION = 300;
+
+export type Read = typeof readSchema;
+
+/** Reads what the tools of one API share only once, and all of it, however far it lies from a tool. */
+export function sharedReading(): Read {
+  const readers = new Map<object, Reader>();
+  return (schema, side, hint) => {
+    const whole = wholes.get(Object(schema));
+    if (!whole) return readSchema(schema, side, hint);
+    const reader =
+      readers.get(whole) ?? new Reader(whole, side, STEPS_PER_DEFINITION * Object.keys(Object(whole.$defs)).length);
+    readers.set(whole, reader);
+    return reader.readAll(schema, hint);
+  };
+}
+
+export function readTool({ identifier, description, input, output, observed }: DescribedTool, read: Read): ReadTool {
   const name = identifier.split(".").at(-1) ?? identifier;
   return {
     name,
     description: typeof description === "string" ? description : "",
-    input: readSchema(input, "input", `${name} input`),
-    output: output === undefined ? UNKNOWN : readSchema(output, "output", `${name} result`),
+    input: read(input, "input", `${name} input`),
+    output: output === undefined ? UNKNOWN : read(output, "output", `${name} result`),
     observed: observed === true && output !== undefined,
   };
 }

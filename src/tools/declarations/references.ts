@@ -1,16 +1,7 @@
 // Follows `$ref` within one schema. Nothing is ever fetched or read.
+import { valueAt } from "../json-pointer.ts";
 import type { JsonSchema } from "../tool.ts";
 import { isSchema, listOf } from "./keywords.ts";
-
-/** The keys along a reference such as `#/$defs/Folder`. */
-export function keysOf(reference: string): string[] {
-  try {
-    const keys = decodeURIComponent(reference).split("/");
-    return keys.map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
-  } catch {
-    return reference.split("/"); // A percent sign that its author did not escape.
-  }
-}
 
 export class References {
   readonly #root: unknown;
@@ -24,7 +15,8 @@ export class References {
 
   target(reference: unknown): unknown {
     if (typeof reference !== "string") return undefined;
-    if (!this.#targets.has(reference)) this.#targets.set(reference, this.#find(reference));
+    if (!this.#targets.has(reference) && reference[0] === "#")
+      this.#targets.set(reference, valueAt(this.#root, reference.slice(1)));
     return this.#targets.get(reference);
   }
 
@@ -39,16 +31,11 @@ export class References {
     return [...parts];
   }
 
-  #find(reference: string): unknown {
-    const [start, ...keys] = keysOf(reference);
-    if (start !== "#") return undefined;
-    const step = (value: unknown, key: string): unknown =>
-      Object.hasOwn(Object(value), key) ? Reflect.get(Object(value), key) : undefined;
-    return keys.reduce(step, this.#root);
-  }
-
   #learnNames(schema: JsonSchema): void {
     if (typeof schema.$id === "string") this.#targets.set(schema.$id, schema);
     if (typeof schema.$anchor === "string") this.#targets.set(`#${schema.$anchor}`, schema);
   }
 }
+
+/** For each schema whose `$defs` are a part of a larger set, such as an API's: a schema that has all of that set. */
+export const wholes = new WeakMap<object, JsonSchema>();

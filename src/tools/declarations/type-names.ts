@@ -24,8 +24,9 @@ const BUILT_IN = new RegExp(
 type Outline = { text: string; mentions: Definition[] };
 
 export class TypeNames {
-  /** One of each kind, in the order in which they were asked for. It grows while they are printed. */
-  readonly named = new Map<Definition, string>();
+  /** One of each kind. */
+  readonly #named = new Map<Definition, string>();
+  readonly #fresh: [Definition, string][] = [];
   readonly #taken: Set<string>;
   readonly #nextNumbers = new Map<string, number>();
   readonly #byText = new Map<string, Definition[]>();
@@ -51,17 +52,24 @@ export class TypeNames {
 
   of(given: Definition): string {
     const definition = this.#equals.get(given) ?? given;
-    const known = this.named.get(given) ?? this.named.get(definition);
+    const known = this.#named.get(given) ?? this.#named.get(definition);
     if (known) return known;
     const { text } = this.#outline(definition);
     const alike = this.#byText.get(text) ?? [];
     const equal = alike.find((other) => this.#wasted < MAX_COMPARISONS && this.#unify(definition, other));
-    if (equal) return this.named.get(equal) ?? "";
+    if (equal) return this.#named.get(equal) ?? "";
     const name = this.unused(definition.hint);
-    this.named.set(definition, name);
+    this.#named.set(definition, name);
+    this.#fresh.push([definition, name]);
     this.#byText.set(text, alike);
     alike.push(definition);
     return name;
+  }
+
+  /** Those that were named since the last time, in order, and those that printing them names in turn. */
+  *fresh(): Generator<[Definition, string]> {
+    yield* this.#fresh;
+    this.#fresh.length = 0;
   }
 
   #outline(definition: Definition): Outline {

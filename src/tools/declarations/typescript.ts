@@ -1,6 +1,6 @@
 // Prints TypeScript for a model to read. The checker's declarations and signatures are variations on it.
 import type { DescribedTool } from "../described-tool.ts";
-import { byNamespace, OBSERVED, type ReadTool, readTool } from "./read-tools.ts";
+import { byNamespace, OBSERVED, type Read, type ReadTool, readTool } from "./read-tools.ts";
 import {
   type Definition,
   type Field,
@@ -28,11 +28,12 @@ export class TypeScriptPrinter {
   protected readonly names = new TypeNames();
   protected readonly or: string = "|";
 
-  print(tools: readonly DescribedTool[]): string {
+  /** Leaves out the named types that it has printed before. */
+  print(tools: readonly DescribedTool[], read: Read): string {
     const lines: string[] = [];
     for (const [namespace, group] of byNamespace(tools)) {
       if (namespace) lines.push(this.namespace(namespace));
-      for (const tool of group) lines.push(this.tool(readTool(tool), namespace ? "" : "declare function "));
+      for (const tool of group) lines.push(this.tool(readTool(tool, read), namespace ? "" : "declare function "));
       if (namespace) lines.push("}");
     }
     return [...lines, ...this.definitions()].map((line) => `${line}\n`).join("");
@@ -44,7 +45,7 @@ export class TypeScriptPrinter {
 
   protected definitions(): string[] {
     return Array.from(
-      this.names.named,
+      this.names.fresh(),
       ([{ shape }, name]) => `type ${name} = ${this.type(shape)}${this.remark(notesOf(shape))}`,
     );
   }

@@ -5,21 +5,24 @@ import { NAME as name, VERSION as version } from "../../package-files.ts";
 import { within } from "../../protocol/deadline.ts";
 import { abridge, messageOf, SpaceError } from "../../protocol/errors.ts";
 import { mark } from "../exact-json.ts";
-import { ToolFailure } from "../source.ts";
+import { ToolFailure, unavailable } from "../source.ts";
 import type { ToolContext } from "../tool.ts";
 import { HttpServer, isSessionRefusal } from "./http-server.ts";
 import type { Definition } from "./listings.ts";
 import type { HttpOptions, McpOptions, StdioOptions } from "./options.ts";
 import { Questions } from "./questions.ts";
-import { callTool, listTools, NO_TIMEOUT } from "./requests.ts";
+import { callTool, listTools, NO_TIMEOUT, usesHeaders } from "./requests.ts";
 import { Secrets } from "./secrets.ts";
-import { BROKE_OFF, type Handshake, type Server, SessionExpired, unavailable } from "./server.ts";
+import { BROKE_OFF, type Handshake, NotRun, type Server } from "./server.ts";
 import { StdioServer } from "./stdio-server.ts";
 
 const capabilities = { elicitation: { form: {}, url: {} } };
 const CLOSED = "The source was closed.";
+const HEADER_MISMATCH = -32020;
+/** A list counts as fresh for this long, though most servers say 0 or nothing. */
+const MIN_LIST_LIFE = 60_000;
 
-type Events = { onTools(definitions: unknown[]): void; onEnd(): void };
+type Events = { onTools(definitions: unknown[], usesHeaders: boolean): void; onEnd(): void };
 
 export class Connection {
   readonly #server: Server;
@@ -32,6 +35,7 @@ export class Connection {
   #wasLost = false;
   #hasExpired = false;
   #calls = 0;
+  #freshUntil = Infinity;
   #listing: Promise<void> | undefined;
   #nextListing: Promise<void> | undefined;
 
@@ -65,6 +69,11 @@ export class Connection {
     }
   }
 
+  /** Not every server announces its changes. The list that is there serves until the next has come. */
+  refreshIfStale(): void {
+    if (performance.now() > this.#freshUntil && this.isUsable) this.#listAgain();
+  }
+
   async call(definition: Definition, input: unknown, context: ToolContext): Promise<unknown> {
     const params = { name: definition.name, arguments: mark(input ?? {}) as Record<string, unknown> };
     const call = this.#questions.begin(context);
@@ -84,10 +93,15 @@ export class Connection {
       return result;
     } catch (error) {
       context.abortSignal?.throwIfAborted();
+      if (error instanceof ProtocolError && error.code === HEADER_MISMATCH && usesHeaders(this.#client)) {
+        this.#listAgain();
+        await (this.#nextListing ?? this.#listing)?.catch(() => {});
+        throw new NotRun("tool_failed", this.#explain(error).message);
+      }
       if (error instanceof ProtocolError) throw new ToolFailure(error.message, { code: error.code, data: error.data });
       if (!this.#client.transport?.sessionId || !isSessionRefusal(error)) throw this.#explain(error);
       this.#hasExpired = true;
-      throw new SessionExpired("source_unavailable", this.#explain(error).message);
+      throw new NotRun("source_unavailable", this.#explain(error).message);
     } finally {
       this.#questions.end(call);
       // Closing sooner would cut off calls that are about to be refused too, and so can be sent again.
@@ -127,7 +141,7 @@ export class Connection {
     await this.#list(NO_TIMEOUT).catch((error) => {
       // Some servers have tools and do not say so, which is why they are asked at all.
       if (offer || !(error instanceof ProtocolError && error.code === METHOD_NOT_FOUND)) throw error;
-      this.#events.onTools([]);
+      this.#events.onTools([], false);
     });
   }
 
@@ -145,9 +159,15 @@ export class Connection {
   }
 
   #list(timeout: number): Promise<void> {
+    let life = MIN_LIST_LIFE;
+    this.#freshUntil = Infinity;
     this.#listing = listTools(this.#client, { timeout })
-      .then((definitions) => void (this.isUsable && this.#events.onTools(definitions)))
+      .then(({ definitions, ttl }) => {
+        life = Math.max(life, ttl);
+        if (this.isUsable) this.#events.onTools(definitions, usesHeaders(this.#client));
+      })
       .finally(() => {
+        this.#freshUntil = performance.now() + life;
         this.#listing = undefined;
       });
     return this.#listing;

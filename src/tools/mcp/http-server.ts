@@ -16,11 +16,13 @@ import {
 } from "@modelcontextprotocol/client";
 import { within } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
-import { idleFetch } from "./idle-fetch.ts";
+import { hostFetch } from "../http/host-fetch.ts";
+import { withRetries } from "../http/retry.ts";
+import { unavailable } from "../source.ts";
 import { OAuth } from "./oauth.ts";
 import type { Fetching, HttpOptions } from "./options.ts";
 import type { Secrets } from "./secrets.ts";
-import { BROKE_OFF, CALL_KEY, type Handshake, type Server, unavailable } from "./server.ts";
+import { BROKE_OFF, CALL_KEY, type Handshake, type Server } from "./server.ts";
 
 /** The specification says 404. Servers that follow the SDK's examples say 400, and why. */
 export const isSessionRefusal = (error: unknown): boolean =>
@@ -90,16 +92,16 @@ export class HttpServer implements Server {
   readonly #settings: { fetch: FetchLike; authProvider?: AuthProvider };
   #transport: Transport | undefined;
 
-  constructor({ url, headers = {}, transport, oauth, fetch = idleFetch }: HttpOptions & Fetching, secrets: Secrets) {
+  constructor({ url, headers = {}, transport, oauth, fetch = hostFetch }: HttpOptions & Fetching, secrets: Secrets) {
     this.#url = new URL(url);
     this.#kind = transport;
     // Not the SDK's `requestInit`, whose headers it also sends to any authorization server that it is pointed at.
-    const withHeaders: FetchLike = (address, init) => {
+    const withHeaders: FetchLike = withRetries((address, init) => {
       const isOwn = [this.#url.origin, `https://${this.#url.host}`].includes(new URL(address).origin);
       const all = new Headers(isOwn ? headers : {});
       for (const [name, value] of new Headers(init?.headers)) all.set(name, value);
       return fetch(address, { ...init, headers: all });
-    };
+    });
     const given = oauth === undefined && !new Headers(headers).has("authorization") ? {} : oauth || undefined;
     if (given && !given.provider) this.#oauth = new OAuth(this.#url, given, secrets);
     this.#settings = {

@@ -5,6 +5,7 @@ import { messageOf } from "../../protocol/errors.ts";
 import { parse } from "../../protocol/parse.ts";
 import type { Listing } from "../source.ts";
 import type { Tool, ToolContext } from "../tool.ts";
+import { checkHeaderMarks } from "./header-rules.ts";
 import { outputOf } from "./output.ts";
 import { toData } from "./result.ts";
 
@@ -38,12 +39,18 @@ export class Listings {
     this.#call = call;
   }
 
-  update(listed: readonly unknown[]): void {
+  /** The definition that a name has now. */
+  definitionOf(name: string): Definition | undefined {
+    return this.#entries.get(name)?.definition;
+  }
+
+  update(listed: readonly unknown[], usesHeaders: boolean): void {
     const entries = new Map<string, Entry>();
     const problems: string[] = [];
     for (const [index, given] of listed.entries()) {
       try {
         const definition = parse(definitionSchema, given, "definition");
+        if (usesHeaders) checkHeaderMarks(definition.inputSchema);
         const earlier = entries.get(definition.name);
         if (!earlier) entries.set(definition.name, this.#entryOf(definition));
         else if (!isDeepStrictEqual(earlier.definition, definition)) throw new Error("An earlier tool has that name");

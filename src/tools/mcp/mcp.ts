@@ -1,11 +1,11 @@
 import { parse } from "../../protocol/parse.ts";
+import type { Fetch } from "../http/host-fetch.ts";
 import { type Listing, ToolSource } from "../source.ts";
 import type { ToolContext } from "../tool.ts";
 import type { Connection } from "./connection.ts";
-import type { Fetch } from "./idle-fetch.ts";
 import { type Definition, Listings } from "./listings.ts";
 import { type Fetching, type McpOptions, mcpOptions } from "./options.ts";
-import { SessionExpired } from "./server.ts";
+import { NotRun } from "./server.ts";
 
 export { type McpOptions, mcpOptions };
 
@@ -25,6 +25,7 @@ class McpSource extends ToolSource {
   }
 
   get listing(): Listing | undefined {
+    this.#current?.refreshIfStale();
     return this.#listings.latest;
   }
 
@@ -49,7 +50,7 @@ class McpSource extends ToolSource {
   async #open(closing: AbortSignal): Promise<Connection> {
     const { Connection } = await import("./connection.ts");
     const connection: Connection = new Connection(this.#options, {
-      onTools: (definitions) => this.#listings.update(definitions),
+      onTools: (definitions, usesHeaders) => this.#listings.update(definitions, usesHeaders),
       onEnd: () => this.#connections.delete(connection),
     });
     this.#connections.add(connection);
@@ -64,9 +65,8 @@ class McpSource extends ToolSource {
     try {
       return await connection.call(definition, input, context);
     } catch (error) {
-      // The one failure which proves that the tool has not run.
-      if (mayResend && error instanceof SessionExpired) return this.#call(definition, input, context, false);
-      throw error;
+      if (!mayResend || !(error instanceof NotRun)) throw error;
+      return this.#call(this.#listings.definitionOf(definition.name) ?? definition, input, context, false);
     }
   }
 }

@@ -11,9 +11,11 @@ import {
   type StoredOAuthTokens,
 } from "@modelcontextprotocol/client";
 import { messageOf } from "../../protocol/errors.ts";
+import { hostFetch } from "../http/host-fetch.ts";
+import { withRetries } from "../http/retry.ts";
+import { unavailable } from "../source.ts";
 import type { OAuthOptions } from "./options.ts";
 import type { Secrets } from "./secrets.ts";
-import { unavailable } from "./server.ts";
 import { type Attempt, signIn, type Waiting } from "./sign-in.ts";
 import { TokenStore } from "./token-store.ts";
 
@@ -88,7 +90,10 @@ export class OAuth {
       // Refreshing a token cannot widen it.
       forceReauthorization: status === 403 && isStrictScopeSuperset(this.#scope, granted),
       fetchFn: (url, init) =>
-        fetch(url, { ...init, signal: AbortSignal.any([this.#closing.signal, AbortSignal.timeout(30_000)]) }),
+        withRetries(hostFetch)(url, {
+          ...init,
+          signal: AbortSignal.any([this.#closing.signal, AbortSignal.timeout(30_000)]),
+        }),
     };
     try {
       const store = this.#store;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { timeoutSchema } from "../../protocol/fields.ts";
-import type { Fetch } from "./idle-fetch.ts";
+import { headersSchema } from "../http/headers.ts";
+import type { Fetch } from "../http/host-fetch.ts";
 
 const text = z.string().regex(/^[^\0]*$/, "cannot hold a NUL character");
 const address = z.url({ protocol: /^https?$/, error: "expected an http:// or https:// URL" });
@@ -40,15 +41,7 @@ const stdio = z.object({
 
 const http = z.object({
   url: address,
-  headers: z
-    .record(
-      z.string().regex(/^[\w!#$%&'*+.^`|~-]+$/, "is not a header's name"),
-      z
-        .string()
-        .trim()
-        .regex(/^[\t -~\xa0-\xff]*$/, "must be one line of Latin-1 text"),
-    )
-    .optional(),
+  headers: headersSchema.optional(),
   transport: z.enum(["http", "sse"]).optional(),
   // As a union with `false`, its errors would not name the field.
   oauth: z.preprocess((value) => (value === false ? null : value), oauth.nullable()).optional(),

@@ -3,9 +3,9 @@
 import type { Client, RequestOptions, StandardSchemaV1, Tool } from "@modelcontextprotocol/client";
 import { isRecord } from "../../protocol/record.ts";
 import { traceFields } from "../../telemetry/api.ts";
+import { unavailable } from "../source.ts";
 import type { Definition } from "./listings.ts";
 import type { Call } from "./questions.ts";
-import { unavailable } from "./server.ts";
 
 /** The SDK always sets a timer, and this is the longest. It also keeps the host alive while a request is in flight. */
 export const NO_TIMEOUT = 2 ** 31 - 1;
@@ -21,17 +21,28 @@ const UNCHECKED: StandardSchemaV1<unknown, Fields> = {
   "~standard": { version: 1, vendor: "agent-spaces", validate: (value) => ({ value: value as Fields }) },
 };
 
-export async function listTools(client: Client, options: RequestOptions): Promise<unknown[]> {
+/** Whether arguments are copied into headers, as the current revision demands over HTTP. */
+export const usesHeaders = (client: Client): boolean =>
+  Boolean(client.transport?.hasPerRequestStream) && client.getProtocolEra() === "modern";
+
+/** `ttl` is how long the server says that all of its pages stay fresh. */
+export async function listTools(
+  client: Client,
+  options: RequestOptions,
+): Promise<{ definitions: unknown[]; ttl: number }> {
   const listed: unknown[] = [];
+  let ttl = Infinity;
   const cursors = new Set<string>();
   let params: Fields = {};
   while (cursors.size < MAX_PAGES) {
-    const { tools, nextCursor: cursor } = await client.request({ method: "tools/list", params }, UNCHECKED, options);
+    const page = await client.request({ method: "tools/list", params }, UNCHECKED, options);
+    const { tools, nextCursor: cursor, ttlMs } = page;
     if (!Array.isArray(tools)) throw unavailable("The MCP server answered tools/list with no list of tools.");
     if (listed.length + tools.length > MAX_TOOLS) break;
     for (const tool of tools) listed.push(tool);
+    ttl = Math.min(ttl, Number(ttlMs) || 0);
     // A cursor that comes round again has nothing new behind it.
-    if (typeof cursor !== "string" || cursors.has(cursor)) return listed;
+    if (typeof cursor !== "string" || cursors.has(cursor)) return { definitions: listed, ttl };
     cursors.add(cursor);
     params = { cursor };
   }
@@ -59,8 +70,8 @@ export function callTool(client: Client, definition: Definition, given: CallPara
   const signal = call.context.abortSignal;
   // Only the transport sees `relatedRequestId`.
   const options = { signal, timeout: NO_TIMEOUT, allowInputRequired: true, relatedRequestId: call.id };
-  // Only `callTool` copies arguments into headers, as the current revision demands over HTTP.
-  if (client.transport?.hasPerRequestStream && client.getProtocolEra() === "modern")
+  // Only `callTool` makes those headers.
+  if (usesHeaders(client))
     return client.callTool(params, { ...options, toolDefinition: { name, inputSchema } as Tool });
   if (execution?.taskSupport === "required") return callAsTask(client, params, options);
   return client.request({ method: "tools/call", params }, UNCHECKED, options);

@@ -2,8 +2,6 @@
 import type { Client, Transport } from "@modelcontextprotocol/client";
 import { SpaceError } from "../../protocol/errors.ts";
 
-export const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
-export const TOO_LARGE = "The MCP server sent a message of more than 256 MiB. Ask it for less at a time.";
 export const BROKE_OFF =
   "The MCP server broke off the connection. A call in flight may have run, and was not repeated.";
 
@@ -24,7 +22,5 @@ export type Server = {
   close(): Promise<void>;
 };
 
-export class SessionExpired extends SpaceError {}
-
-export const unavailable = (problem: string, fix?: string): SpaceError =>
-  new SpaceError("source_unavailable", problem, fix);
+/** The server refused a call without running it, for a reason that is now mended. */
+export class NotRun extends SpaceError {}

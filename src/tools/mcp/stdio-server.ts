@@ -5,10 +5,11 @@ import { existsSync } from "node:fs";
 import { type Client, type JSONRPCMessage, ProtocolError, type Transport } from "@modelcontextprotocol/client";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import { unmark } from "../exact-json.ts";
+import { MAX_MESSAGE_BYTES, TOO_LARGE } from "../http/host-fetch.ts";
 import type { StdioOptions } from "./options.ts";
 import { type ProcessTree, startTree } from "./process-tree.ts";
 import type { Secrets } from "./secrets.ts";
-import { type Handshake, MAX_MESSAGE_BYTES, type Server, TOO_LARGE } from "./server.ts";
+import type { Handshake, Server } from "./server.ts";
 
 export class StdioServer implements Server {
   fault: string | undefined;
@@ -105,13 +106,14 @@ export class StdioServer implements Server {
     lines[0] = this.#unfinishedLine + lines[0];
     this.#unfinishedLine = lines.pop() ?? "";
     for (const line of lines) {
-      let message: JSONRPCMessage;
+      let parsed: JSONRPCMessage | JSONRPCMessage[];
       try {
-        message = JSON.parse(line.trim());
+        parsed = JSON.parse(line.trim());
       } catch {
         continue; // Servers do print banners and logs here.
       }
-      this.#transport?.onmessage?.(message);
+      // Revision 2025-03-26 allows a batch.
+      for (const message of Array.isArray(parsed) ? parsed : [parsed]) this.#transport?.onmessage?.(message);
     }
     if (this.#unfinishedLine.length <= MAX_MESSAGE_BYTES) return;
     this.#unfinishedLine = "";

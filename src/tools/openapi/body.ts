@@ -4,12 +4,13 @@ import { randomUUID } from "node:crypto";
 import { SpaceError } from "../../protocol/errors.ts";
 import { isRecord } from "../../protocol/record.ts";
 import { stringifyExactly, toPlain } from "../exact-json.ts";
+import { HEADER_VALUE } from "../http/headers.ts";
+import { fieldOf } from "../json-pointer.ts";
 import { isBinary, layersOf } from "./composition.ts";
-import { type Document, fieldOf, type Part } from "./document.ts";
+import type { Document, Part } from "./document.ts";
 import { isFormType, isJsonType, isMultipartType, isTextType } from "./media-types.ts";
 import type { Content } from "./operation.ts";
-import { HEADER_VALUE } from "./options.ts";
-import { percentEncode, queryEncoder, type Style, textOf, toPairs, verbatim, writePairs } from "./styles.ts";
+import { type Pair, percentEncode, queryEncoder, type Style, textOf, toPairs, verbatim, writePairs } from "./styles.ts";
 
 export type BodyWriter = { schema: Part; write(value: unknown): { type: string; bytes: Uint8Array } };
 
@@ -29,22 +30,24 @@ function bytesOf(value: unknown, field: string): Uint8Array {
   throw new SpaceError("invalid_arguments", `${field} must be bytes (a Uint8Array) or text.`);
 }
 
-function fieldsOf(body: unknown, { encoding }: Content): [name: string, value: unknown, style: Style][] {
+function fieldsOf(body: unknown, { encoding }: Content, key = "body"): [name: string, value: unknown, style: Style][] {
   const fields = toPlain(body);
-  if (!isRecord(fields)) throw new SpaceError("invalid_arguments", "body must be an object of the form's fields.");
+  if (!isRecord(fields)) throw new SpaceError("invalid_arguments", `${key} must be an object of the form's fields.`);
   return Object.entries(fields)
     .filter(([, value]) => value != null)
     .map(([name, value]) => [name, value, fieldOf(encoding, name) ?? {}]);
 }
 
-function writeForm(body: unknown, content: Content): Uint8Array {
-  const pairs = fieldsOf(body, content).flatMap(([name, value, style]) => {
+export function formPairs(body: unknown, content: Content, key?: string): Pair[] {
+  return fieldsOf(body, content, key).flatMap(([name, value, style]) => {
     if (hasStyle(style)) return toPairs(name, value, { ...style, contentType: undefined }, queryEncoder(style));
     // With no style, a list repeats its name and an object is JSON.
     return toPairs(name, isJsonType(style.contentType ?? "") ? value : itemsOf(value), style, percentEncode);
   });
-  return Buffer.from(writePairs(pairs).join("&"));
 }
+
+const writeForm = (body: unknown, content: Content): Uint8Array =>
+  Buffer.from(writePairs(formPairs(body, content)).join("&"));
 
 // Not FormData: it changes the line ends of text, and makes a file of any part that has a type.
 function writeMultipart(body: unknown, content: Content, document: Document, boundary: string): Uint8Array {

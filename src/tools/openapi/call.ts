@@ -1,9 +1,12 @@
 // Sends an operation's request, and gives its reply as data.
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { parseExactly, stringifyExactly } from "../exact-json.ts";
+import { retryAfterOf } from "../http/retry.ts";
 import { ToolFailure } from "../source.ts";
+import type { Credentials } from "./credentials.ts";
 import { isSuccess, type Sender, send } from "./http.ts";
 import { isJsonType, isTextType } from "./media-types.ts";
+import type { OpenApiOptions } from "./options.ts";
 import { buildRequest, type Endpoint } from "./request.ts";
 
 // As base64, this still fits in one message to a space.
@@ -25,10 +28,17 @@ function jsonOrText(text: string): unknown {
   }
 }
 
+function dataOf(bytes: Buffer, type: string, credentials: Credentials): unknown {
+  if (bytes.length === 0) return null;
+  if (!isTextType(type)) return new Uint8Array(bytes);
+  const text = credentials.hideInResult(decodeText(bytes, type));
+  return isJsonType(type) ? jsonOrText(text) : text;
+}
+
 export async function call(
   endpoint: Endpoint,
   input: unknown,
-  { credentials, fetch }: Pick<Sender, "credentials" | "fetch">,
+  { credentials, fetch, options }: Pick<Sender, "credentials" | "fetch"> & { options: OpenApiOptions },
   signal: AbortSignal,
 ): Promise<unknown> {
   const { method, path, server, accept } = endpoint;
@@ -38,22 +48,25 @@ export async function call(
       throw new SpaceError("tool_failed", `${method} ${path} at ${server.origin} failed: ${messageOf(error)}.`);
     },
   );
-  const { status, bytes, isCut } = reply;
-  const type = reply.contentType ?? accept.split(",")[0] ?? "";
+  const { status, headers, bytes, isCut } = reply;
+  const type = headers.get("content-type") ?? accept.split(",")[0] ?? "";
   if (!isSuccess(reply)) {
     // Never bytes, in which a credential could not be hidden.
     const text = decodeText(bytes, type);
     const body = text ? credentials.hideWithin(jsonOrText(text)) : null;
     const quoted = typeof body === "string" ? body : stringifyExactly(body);
     const said = body === null ? "." : `: ${quoted}`;
-    throw new ToolFailure(`${method} ${path} answered ${status}${said}`, { status, body }, { mayAbridge: true });
+    const retryAfter = retryAfterOf(headers);
+    const [when, more] = retryAfter === undefined ? [""] : [` (retry after ${retryAfter} s)`, { retryAfter }];
+    const message = `${method} ${path} answered ${status}${when}${said}`;
+    throw new ToolFailure(message, { status, body, ...more }, { mayAbridge: true });
   }
   if (isCut) {
     const problem = `${method} ${path} answered ${status}, but with more than 32 MiB.`;
     throw new SpaceError("tool_failed", `${problem} Ask for less at a time.`);
   }
-  if (bytes.length === 0) return null;
-  if (!isTextType(type)) return new Uint8Array(bytes);
-  const text = credentials.hideInResult(decodeText(bytes, type));
-  return isJsonType(type) ? jsonOrText(text) : text;
+  const body = dataOf(bytes, type, credentials);
+  if (!options.responseHeaders) return body;
+  const wanted = [...headers].filter(([name]) => options.responseHeaders?.includes(name));
+  return { body, headers: Object.fromEntries(wanted.map(([name, value]) => [name, credentials.hideInResult(value)])) };
 }

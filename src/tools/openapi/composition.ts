@@ -1,12 +1,11 @@
 // Questions about a schema that is put together with `$ref` and `allOf`.
 import { isRecord } from "../../protocol/record.ts";
+import { listOf } from "../declarations/keywords.ts";
 import type { Document } from "./document.ts";
 import { isJsonType, isTextType } from "./media-types.ts";
 import type { Fields } from "./options.ts";
 
 const MAX_LAYERS = 64;
-
-const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 const alternativesOf = (schema: Fields): unknown[] => [...listOf(schema.oneOf), ...listOf(schema.anyOf)];
 

@@ -1,8 +1,9 @@
 // One schema of a document as JSON Schema 2020-12. What it refers to is only named here; see definitions.ts.
-import { isRecord } from "../../protocol/record.ts";
+import { isNullAlone } from "../declarations/keywords.ts";
+import { fieldOf } from "../json-pointer.ts";
 import type { JsonSchema } from "../tool.ts";
 import { layersOf } from "./composition.ts";
-import { type Document, entriesOf, fieldOf, type Part, partOf } from "./document.ts";
+import { type Document, entriesOf, type Part, partOf } from "./document.ts";
 import { allowNull, besideRef, convertKeywords, isPattern, type Side } from "./keywords.ts";
 import type { Fields } from "./options.ts";
 
@@ -28,9 +29,6 @@ const LISTS = ["allOf", "anyOf", "oneOf", "prefixItems"];
 const MAPS = ["properties", "patternProperties", "dependentSchemas"];
 const SINGLES = `items additionalProperties unevaluatedProperties unevaluatedItems contains propertyNames not if then
   else`.split(/\s+/);
-
-/** Generators write "or null" for OpenAPI 3.0 as an alternative that says nothing else. */
-const isNullAlone = (raw: unknown): boolean => isRecord(raw) && raw.nullable === true && Object.keys(raw).length === 1;
 
 function convertChildren(part: Part<Fields>, position: Position, converter: Converter): JsonSchema {
   const schema: JsonSchema = {};

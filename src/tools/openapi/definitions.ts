@@ -3,10 +3,11 @@
 
 import { messageOf } from "../../protocol/errors.ts";
 import { isRecord } from "../../protocol/record.ts";
+import { decodeKey } from "../json-pointer.ts";
 import type { JsonSchema } from "../tool.ts";
 import { familyOf } from "./composition.ts";
 import { type Converter, convertSchema, type Position } from "./convert-schema.ts";
-import { type Document, decodeKey, entriesOf, type Part, partOf } from "./document.ts";
+import { type Document, entriesOf, type Part, partOf } from "./document.ts";
 import type { Side } from "./keywords.ts";
 import { UniqueNames } from "./names.ts";
 import type { Fields } from "./options.ts";
@@ -17,6 +18,8 @@ const MAX_COPIED = 30;
 
 export type Definition = {
   part: Part;
+  /** Holds every named schema of its side under `$defs`, once they have settled. */
+  whole: JsonSchema;
   /** Set once something refers to it. */
   name?: string;
   schema: JsonSchema;
@@ -37,6 +40,7 @@ export class Definitions {
   readonly #names = new UniqueNames();
   readonly #parents = new Map<unknown, { base: Part; family: Set<Fields> }>();
   readonly #sizes = new Map<unknown, number>();
+  readonly #whole = { $defs: Object.create(null) as JsonSchema };
   #converted = 0;
 
   constructor(document: Document, side: Side) {
@@ -52,7 +56,14 @@ export class Definitions {
   add(part: Part): Definition {
     const known = this.#all.get(part.value);
     if (known) return known;
-    const definition: Definition = { part, schema: {}, uses: new Set(), usesInPlace: new Set(), users: new Set() };
+    const definition: Definition = {
+      part,
+      whole: this.#whole,
+      schema: {},
+      uses: new Set(),
+      usesInPlace: new Set(),
+      users: new Set(),
+    };
     this.#all.set(part.value, definition);
     return definition;
   }
@@ -67,6 +78,7 @@ export class Definitions {
         definition.fault = messageOf(error);
       }
     }
+    for (const { name, schema } of this.#all.values()) if (name) this.#whole.$defs[name] = schema;
     this.#refuseCircles();
     const faulty = new Set([...this.#all.values()].filter(({ fault }) => fault));
     for (const { fault, users } of faulty) {

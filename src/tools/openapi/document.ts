@@ -1,23 +1,18 @@
 // A document with the files that it may refer to, and the one place where a `$ref` is looked up.
 
-import querystring from "node:querystring";
 import { pathToFileURL } from "node:url";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { isRecord } from "../../protocol/record.ts";
+import { fieldOf, pointerTo, valueAt } from "../json-pointer.ts";
 import { type Fields, isWeb, type OpenApiOptions } from "./options.ts";
 import { describeLocation, type Reader, readSource, type Source } from "./read-document.ts";
+import { SelfNames } from "./self-names.ts";
 
 const MAX_FILES = 5000;
 const MAX_HOPS = 32;
 
 /** A part of a document, and its JSON pointer for messages. */
 export type Part<Value = unknown> = { value: Value; at: string };
-
-export const pointerTo = (at: string, key: string | number): string =>
-  `${at}/${String(key).replaceAll("~", "~0").replaceAll("/", "~1")}`;
-
-export const fieldOf = (value: unknown, key: string | number): unknown =>
-  typeof value === "object" && value !== null && Object.hasOwn(value, key) ? Reflect.get(value, key) : undefined;
 
 export const partOf = ({ value, at }: Part, key: string | number): Part => ({
   value: fieldOf(value, key),
@@ -29,9 +24,6 @@ export function entriesOf(part: Part): [key: string, part: Part][] {
   return Object.keys(part.value ?? {}).map((key) => [key, partOf(part, key)]);
 }
 
-// Unlike decodeURIComponent, `unescape` lets a stray % stand.
-export const decodeKey = (key: string): string => querystring.unescape(key).replaceAll("~1", "/").replaceAll("~0", "~");
-
 export class Document {
   readonly name: string;
   readonly root: Part<Fields>;
@@ -40,6 +32,7 @@ export class Document {
   /** By address: each file that was read, or why it was not. */
   readonly #files = new Map<string, Source | Error>();
   readonly #sources = new WeakMap<object, Source>();
+  #selfNames: SelfNames | undefined;
 
   private constructor(name: string, main: Source) {
     const stated = String(fieldOf(main.value, "openapi") ?? fieldOf(main.value, "swagger"));
@@ -69,7 +62,20 @@ export class Document {
   }
 
   /** What the `$ref` of this object points at. */
-  lookUp({ value, at }: Part<Fields>): Part {
+  lookUp(holder: Part<Fields>): Part {
+    try {
+      return this.#byAddress(holder);
+    } catch (error) {
+      this.#selfNames ??= new SelfNames(
+        [...this.#files.values()].flatMap((file) => (file instanceof Error ? [] : file)),
+      );
+      const value = this.#selfNames.targetOf(holder.value);
+      if (value === undefined) throw error;
+      return { value, at: String(holder.value.$ref) };
+    }
+  }
+
+  #byAddress({ value, at }: Part<Fields>): Part {
     const ref = String(value.$ref);
     const refuse = (problem: string): Error => new Error(`the $ref "${ref.slice(0, 200)}" at ${at} ${problem}`);
     const [path = "", pointer = ""] = ref.split("#");
@@ -78,8 +84,7 @@ export class Document {
     const source = url ? this.#files.get(url.href) : this.#sourceOf(value);
     if (!source) throw refuse("is outside the document. If you trust the document, set allowExternalRefs: true");
     if (source instanceof Error) throw refuse(`cannot be followed. ${messageOf(source).replace(/\.$/, "")}`);
-    const [start, ...keys] = pointer.split("/");
-    const target = start ? undefined : keys.map(decodeKey).reduce(fieldOf, source.value);
+    const target = valueAt(source.value, pointer);
     if (target === undefined) throw refuse("points at nothing");
     return { value: target, at: `${source === this.#main ? "" : describeLocation(source.url)}#${pointer}` };
   }

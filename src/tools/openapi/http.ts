@@ -1,12 +1,13 @@
 import { messageOf } from "../../protocol/errors.ts";
-import type { Fetch } from "../mcp/idle-fetch.ts";
+import type { Fetch } from "../http/host-fetch.ts";
+import { withRetries } from "../http/retry.ts";
 import type { Credentials } from "./credentials.ts";
 import { isWeb } from "./options.ts";
 
 export type HttpRequest = { method: string; url: URL; headers: Headers; body?: Uint8Array };
 
 /** `url` is where the redirects ended. Past the limit of size, `bytes` is only the start. */
-export type HttpReply = { status: number; url: URL; contentType: string | null; bytes: Buffer; isCut: boolean };
+export type HttpReply = { status: number; url: URL; headers: Headers; bytes: Buffer; isCut: boolean };
 
 /** Only the origin `home` is sent the credentials. */
 export type Sender = {
@@ -46,7 +47,6 @@ function redirect(request: HttpRequest, status: number, target: URL, credentials
   return { ...next, method: "GET", body: undefined };
 }
 
-// Redirects are followed here because `fetch` would carry a header such as X-Api-Key to any origin.
 async function follow(first: HttpRequest, { credentials, home, signal, maxBytes, fetch }: Sender): Promise<HttpReply> {
   let request = first;
   let isHome = true;
@@ -55,13 +55,13 @@ async function follow(first: HttpRequest, { credentials, home, signal, maxBytes,
     if (request.url.username || request.url.password) throw new Error("its URL holds a password. Put that in headers");
     isHome &&= request.url.origin === home;
     const [url, headers] = isHome ? credentials.addTo(request.url, request.headers) : [request.url, request.headers];
-    const response = await fetch(url, { method, headers, body, signal, redirect: "manual" });
+    // A part of a compressed body could not be read.
+    if (!headers.has("range")) headers.set("accept-encoding", "gzip, br");
+    const response = await withRetries(fetch)(url, { method, headers, body, signal });
     const { status } = response;
     const location = response.headers.get("location");
-    if (location === null || !REDIRECTS.includes(status)) {
-      const contentType = response.headers.get("content-type");
-      return { status, url: request.url, contentType, ...(await readBody(response, maxBytes)) };
-    }
+    if (location === null || !REDIRECTS.includes(status))
+      return { status, url: request.url, headers: response.headers, ...(await readBody(response, maxBytes)) };
     await response.body?.cancel();
     request = redirect(request, status, new URL(location, request.url), credentials);
   }
@@ -70,11 +70,13 @@ async function follow(first: HttpRequest, { credentials, home, signal, maxBytes,
 
 /** What it throws holds no credential, and no cause that might. */
 export async function send(request: HttpRequest, sender: Sender): Promise<HttpReply> {
+  const keepHostAlive = setInterval(() => {}, 2 ** 30);
   try {
     return await follow(request, sender);
   } catch (error) {
-    // Node says only "fetch failed", and keeps the reason in `cause`.
-    const { cause = error } = Object(error) as { cause?: unknown };
-    throw new Error(sender.credentials.hide(messageOf(cause instanceof AggregateError ? cause.errors[0] : cause)));
+    const { signal, credentials } = sender;
+    throw new Error(credentials.hide(messageOf(signal.aborted ? signal.reason : error).replace(/\.$/, "")));
+  } finally {
+    clearInterval(keepHostAlive);
   }
 }

@@ -14,7 +14,8 @@ export type Input = { key: string; schema: Part; required: boolean; note?: strin
 export const PLACEHOLDER = /\{([^{}]+)\}/g;
 
 // These frame the request, or choose the server that gets it.
-const HOST_HEADERS = /^(host|content-(type|length)|transfer-encoding|connection|keep-alive|upgrade|expect|te|cookie)$/i;
+const HOST_HEADERS =
+  /^(host|content-(type|length)|accept-encoding|proxy-.*|transfer-encoding|connection|keep-alive|upgrade|expect|te|cookie)$/i;
 
 /** In the order of the path, which is also the truth about which ones there are. */
 function pathParameters({ path, operation }: Route, declared: Parameter[]): Parameter[] {
@@ -25,11 +26,9 @@ function pathParameters({ path, operation }: Route, declared: Parameter[]): Para
 }
 
 function bodyInput(document: Document, { method }: Route, { body }: Operation): Input[] {
-  if (!body) return [];
-  if (method === "GET" || method === "HEAD") {
-    if (body.required) throw new Error(`it needs a body, which a ${method} request cannot carry`);
-    return [];
-  }
+  // Before 3.1 the body of a GET is to be ignored, but an API that requires one does read it.
+  const isIgnored = (method === "GET" || method === "HEAD") && document.version !== "3.1" && !body?.required;
+  if (!body || isIgnored) return [];
   const writer = chooseBodyWriter(document, body.contents);
   return [{ key: "body", place: "body", writer, schema: writer.schema, required: body.required, note: body.note }];
 }

@@ -3,7 +3,8 @@
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { suggest } from "../../protocol/nearest.ts";
 import { isRecord } from "../../protocol/record.ts";
-import type { Fetch } from "../mcp/idle-fetch.ts";
+import { HEADER_NAME } from "../http/headers.ts";
+import type { Fetch } from "../http/host-fetch.ts";
 import type { Listing } from "../source.ts";
 import type { Tool } from "../tool.ts";
 import { Credentials } from "./credentials.ts";
@@ -16,7 +17,7 @@ import type { OpenApiOptions } from "./options.ts";
 import { findServer } from "./servers.ts";
 
 const METHODS = ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
-const NOT_OPERATIONS = /^(x-.*|\$ref|summary|description|servers|parameters)$/;
+const NOT_OPERATIONS = /^(x-.*|\$ref|summary|description|servers|parameters|additionalOperations)$/;
 
 /** Runs `work`. If it throws, `subject` is reported as left out, and there is no result. */
 type Attempt = <Result>(subject: string, work: () => Result[]) => Result[];
@@ -26,14 +27,16 @@ function routesOf(document: Document, path: string, entry: Part, attempt: Attemp
   const { value, at } = document.follow(entry);
   // A path may have operations of its own beside a `$ref`.
   const pathItem = { value: { ...value, ...(entry.value as object) }, at };
-  return entriesOf(pathItem)
-    .filter(([key]) => !NOT_OPERATIONS.test(key))
-    .flatMap(([key, part]) =>
-      attempt(`${key.toUpperCase()} ${path}`, () => {
-        if (!METHODS.includes(key.toLowerCase())) throw new Error(`${part.at} is no method. ${suggest(key, METHODS)}`);
-        return [{ method: key.toUpperCase(), path, pathItem, operation: document.follow(part) }];
-      }),
-    );
+  const route = ([key, part]: [string, Part], isMethod: boolean): Route[] =>
+    attempt(`${key.toUpperCase()} ${path}`, () => {
+      if (!isMethod) throw new Error(`${part.at} is no method. ${suggest(key, METHODS)}`);
+      return [{ method: key.toUpperCase(), path, pathItem, operation: document.follow(part) }];
+    });
+  const usual = entriesOf(pathItem).filter(([key]) => !NOT_OPERATIONS.test(key));
+  return [
+    ...usual.flatMap((entry) => route(entry, METHODS.includes(entry[0].toLowerCase()))),
+    ...entriesOf(partOf(pathItem, "additionalOperations")).flatMap((entry) => route(entry, HEADER_NAME.test(entry[0]))),
+  ];
 }
 
 function convert(document: Document, options: OpenApiOptions, credentials: Credentials, fetch: Fetch): Listing {

@@ -1,7 +1,7 @@
 import { pathToFileURL } from "node:url";
 import { SpaceError } from "../../protocol/errors.ts";
 import { parse } from "../../protocol/parse.ts";
-import type { Fetch } from "../mcp/idle-fetch.ts";
+import type { Fetch } from "../http/host-fetch.ts";
 import { type Listing, ToolSource } from "../source.ts";
 import { type OpenApiOptions, openapiOptions } from "./options.ts";
 
@@ -56,7 +56,7 @@ function locate(spec: string): URL {
 
 /** The operations of a Swagger 2 or OpenAPI 3 document, as tools. Nothing is read until they are needed. */
 export function openapi(options: OpenApiOptions): ToolSource {
-  return openapiThrough((address, init) => fetch(address, init), options);
+  return openapiThrough(async (...request) => (await import("../http/host-fetch.ts")).hostFetch(...request), options);
 }
 
 /** The same, with every request made by `fetch`. */

@@ -1,5 +1,7 @@
 import { SpaceError } from "../../protocol/errors.ts";
-import type { Fetch } from "../mcp/idle-fetch.ts";
+import { HEADER_VALUE } from "../http/headers.ts";
+import type { Fetch } from "../http/host-fetch.ts";
+import { isSafe } from "../http/retry.ts";
 import type { JsonSchema, Tool } from "../tool.ts";
 import { call } from "./call.ts";
 import { isBinary, layersOf } from "./composition.ts";
@@ -10,7 +12,7 @@ import { type Input, inputsOf } from "./inputs.ts";
 import { joinNotes, type Side } from "./keywords.ts";
 import { isJsonType, isTextType } from "./media-types.ts";
 import { type Reply, type Route, readOperation } from "./operation.ts";
-import { HEADER_VALUE, type OpenApiOptions } from "./options.ts";
+import type { OpenApiOptions } from "./options.ts";
 import { withDefinitions } from "./self-contained.ts";
 import { findServer } from "./servers.ts";
 import { readSwaggerOperation } from "./swagger.ts";
@@ -28,7 +30,7 @@ export type Api = {
 type Outcome = Definition | "null" | "string" | "binary";
 
 function annotate(method: string): Tool["annotations"] {
-  if (["GET", "HEAD", "OPTIONS", "QUERY"].includes(method)) return { readOnlyHint: true };
+  if (isSafe(method)) return { readOnlyHint: true };
   return method === "POST" ? { readOnlyHint: false } : { readOnlyHint: false, destructiveHint: true };
 }
 
@@ -68,21 +70,29 @@ function inputSchemaOf(fields: [Input, Definition][]): JsonSchema {
   return withDefinitions(schema, parts, "input");
 }
 
-function outputSchemaOf(outcomes: Outcome[]): JsonSchema | undefined {
+function withHeaders(body: JsonSchema, names: string[]): JsonSchema {
+  const properties = Object.fromEntries(names.map((name) => [name, { type: "string" }]));
+  const headers = { type: "object", properties };
+  return { type: "object", properties: { body, headers }, required: ["body", "headers"] };
+}
+
+function outputSchemaOf(outcomes: Outcome[], headers: string[] | undefined): JsonSchema | undefined {
   const schemas = outcomes.map((outcome) => {
     if (typeof outcome === "object") return outcome.schema;
     return outcome === "binary" ? { format: outcome } : { type: outcome };
   });
   const [first, ...others] = new Map(schemas.map((schema) => [JSON.stringify(schema), schema])).values();
   const parts = outcomes.filter((outcome) => typeof outcome === "object");
-  return first && withDefinitions(others.length > 0 ? { anyOf: [first, ...others] } : first, parts, "output");
+  const body = others.length > 0 ? { anyOf: [first, ...others] } : first;
+  return body && withDefinitions(headers ? withHeaders(body, headers) : body, parts, "output");
 }
 
 /** The tool is usable once the definitions have settled, and if none of `needs` has a fault. */
 export function operationTool(route: Route, api: Api): { tool: Tool<unknown>; needs: Definition[] } {
-  const { document, options, credentials, fetch, definitions } = api;
+  const { document, options, credentials, definitions } = api;
   const { method, path } = route;
   if (method === "TRACE") throw new Error("its reply would show the credentials to the code");
+  if (method === "CONNECT") throw new Error("it opens a tunnel, which a tool cannot hold");
   const operation = (document.version === "2.0" ? readSwaggerOperation : readOperation)(document, route);
   const server = findServer(document, [route.operation, route.pathItem], options, credentials.exist);
   const inputs = inputsOf(document, route, operation, credentials);
@@ -99,11 +109,11 @@ export function operationTool(route: Route, api: Api): { tool: Tool<unknown>; ne
       return inputSchema;
     },
     get outputSchema() {
-      outputSchema ??= outputSchemaOf(outcomes);
+      outputSchema ??= outputSchemaOf(outcomes, options.responseHeaders);
       return outputSchema;
     },
     async execute(input, { abortSignal }) {
-      if (server) return call({ method, path, server, inputs, accept }, input, { credentials, fetch }, abortSignal);
+      if (server) return call({ method, path, server, inputs, accept }, input, api, abortSignal);
       const problem = `The OpenAPI document ${document.name} gives no full address for ${method} ${path}.`;
       throw new SpaceError("invalid_config", problem, "Set baseUrl beside its spec.");
     },

@@ -1,13 +1,22 @@
 // What a tool needs to know of an operation, whichever version the document is written in.
 import { z } from "zod";
 import { parse } from "../../protocol/parse.ts";
+import { HEADER_NAME } from "../http/headers.ts";
 import { type Document, entriesOf, type Part, partOf } from "./document.ts";
 import { isJsonType } from "./media-types.ts";
-import { type Fields, HEADER_NAME } from "./options.ts";
+import type { Fields } from "./options.ts";
 import { DELIMITERS, type Style, type StyleName } from "./styles.ts";
 
-export type Place = "path" | "query" | "header" | "cookie";
-export type Parameter = { name: string; place: Place; required: boolean; schema: Part; style: Style; note?: string };
+export type Place = "path" | "query" | "querystring" | "header" | "cookie";
+export type Parameter = {
+  name: string;
+  place: Place;
+  required: boolean;
+  schema: Part;
+  style: Style;
+  note?: string;
+  content?: Content;
+};
 export type Content = { type: string; schema: Part; encoding?: Record<string, Style> };
 export type Body = { contents: Content[]; required: boolean; note?: string };
 export type Reply = { status: string; contents: Content[] };
@@ -30,7 +39,7 @@ const described = z.object({
 const parameter = described.extend({
   ...style.shape,
   name: z.union([z.string().min(1), z.number().transform(String)], "expected a name"),
-  in: z.enum(["path", "query", "header", "cookie"]),
+  in: z.enum(["path", "query", "querystring", "header", "cookie"]),
 });
 
 const encoding = z.record(z.string(), style.extend({ contentType: z.string().optional() })).optional();
@@ -43,21 +52,21 @@ export function readDescribed(part: Part): Pick<Body, "required" | "note"> {
   return { required, note: description };
 }
 
-function readContents(holder: Part): Content[] {
-  return entriesOf(partOf(holder, "content")).map(([type, media]) => ({
-    type,
-    schema: partOf(media, "schema"),
-    encoding: check(encoding, partOf(media, "encoding")),
-  }));
+function readContents(document: Document, holder: Part): Content[] {
+  return entriesOf(partOf(holder, "content")).map(([type, given]) => {
+    const media = partOf(given, "$ref").value ? document.follow(given) : given;
+    return { type, schema: partOf(media, "schema"), encoding: check(encoding, partOf(media, "encoding")) };
+  });
 }
 
-export function readParameter(part: Part): Parameter {
+export function readParameter(document: Document, part: Part): Parameter {
   const { name, in: place, required, description, ...style } = check(parameter, part);
   if (place === "header" && !HEADER_NAME.test(name)) throw new Error(`${part.at}/name is not a header's name`);
-  const contents = readContents(part);
+  const contents = readContents(document, part);
   const content = contents.find(({ type }) => isJsonType(type)) ?? contents[0];
   const schema = content?.schema ?? partOf(part, "schema");
-  return { name, place, required, note: description, schema, style: content ? { contentType: content.type } : style };
+  const own = content ? { content, style: { contentType: content.type } } : { style };
+  return { name, place, required, note: description, schema, ...own };
 }
 
 /** The path's parameters and the operation's own, which replace those of the same name and place. */
@@ -82,8 +91,11 @@ export function successesOf(document: Document, { operation }: Route): [status: 
 export function readOperation(document: Document, route: Route): Operation {
   const body = route.operation.value.requestBody ? document.follow(partOf(route.operation, "requestBody")) : undefined;
   return {
-    parameters: parametersOf(document, route).map(readParameter),
-    body: body && { ...readDescribed(body), contents: readContents(body) },
-    replies: successesOf(document, route).map(([status, response]) => ({ status, contents: readContents(response) })),
+    parameters: parametersOf(document, route).map((part) => readParameter(document, part)),
+    body: body && { ...readDescribed(body), contents: readContents(document, body) },
+    replies: successesOf(document, route).map(([status, response]) => ({
+      status,
+      contents: readContents(document, response),
+    })),
   };
 }

@@ -1,12 +1,10 @@
 import { z } from "zod";
 import { isRecord } from "../../protocol/record.ts";
+import { headerName, headersSchema } from "../http/headers.ts";
 
 export type Fields = Record<string, unknown>;
 
 export const isWeb = (url: URL): boolean => url.protocol === "http:" || url.protocol === "https:";
-
-export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
-export const HEADER_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
 
 function isBaseUrl(text: string): boolean {
   const url = URL.canParse(text) && new URL(text);
@@ -23,13 +21,9 @@ export const openapiOptions = z.strictObject({
     .string()
     .refine(isBaseUrl, "expected a URL such as https://api.example.com/v1. Put credentials in headers or query")
     .optional(),
-  headers: z
-    .record(
-      z.string().regex(HEADER_NAME, "is not a header's name"),
-      z.string().trim().regex(HEADER_VALUE, "a header holds one line of Latin-1 text"),
-    )
-    .optional(),
+  headers: headersSchema.optional(),
   query: z.record(z.string().min(1), z.string()).optional(),
+  responseHeaders: z.array(headerName.toLowerCase()).min(1).optional(),
   allowExternalRefs: z.boolean().optional(),
 });
 

@@ -1,9 +1,11 @@
 // Text to data. What these functions throw says what is wrong and, where it has one, its line and column.
 import { type ParseError, parse, printParseErrorCode } from "jsonc-parser";
+import { isRecord } from "../../protocol/record.ts";
 
-// How far aliases may multiply a document: this many uses of one anchor, and this many characters added.
-const MAX_ALIAS_USES = 100_000;
+/** How many characters aliases may add to a document, and how many keys its merges may copy. */
 const MAX_ALIAS_GROWTH = 16 * 1024 * 1024;
+const MAX_MERGED_KEYS = 1_000_000;
+const MAX_YAML_DEPTH = 500;
 
 function faultAt(text: string, offset: number, problem: string): Error {
   const lines = text.slice(0, offset).split("\n");
@@ -18,36 +20,39 @@ function parseJsonDocument(text: string): unknown {
   throw faultAt(text, errors[0].offset, problem.toLowerCase());
 }
 
-async function parseYamlDocument(text: string): Promise<unknown> {
-  const { parseDocument, visit, isScalar } = await import("yaml");
-  // The library's own search for repeated keys takes quadratic time.
-  const options = { schema: "core", merge: true, uniqueKeys: false, prettyErrors: false, logLevel: "error" } as const;
-  const document = parseDocument(text, options);
-  const [error] = document.errors;
-  if (error?.code === "MULTIPLE_DOCS") throw faultAt(text, error.pos[0], "a second YAML document starts. Keep one");
-  if (error) throw faultAt(text, error.pos[0], error.message);
-  const anchors = new Set<string | undefined>();
-  visit(document, {
-    Alias(_, { source, range }) {
-      if (!anchors.has(source)) throw faultAt(text, range?.[0] ?? 0, `no anchor &${source} comes before this alias`);
-    },
-    Value: (_, { anchor }) => void anchors.add(anchor),
-    Map(_, { anchor, items }) {
-      anchors.add(anchor);
-      const seen = new Set<unknown>();
-      for (const key of items.map((item) => item.key).filter(isScalar)) {
-        if (seen.has(key.value)) throw faultAt(text, key.range?.[0] ?? 0, `the key "${key.source}" is repeated`);
-        seen.add(key.value);
-      }
-    },
-  });
-  let budget = 2 * text.length + MAX_ALIAS_GROWTH;
-  const spend = (key: unknown, value: unknown): unknown => {
-    budget -= String(key).length + (typeof value === "string" ? value.length : 1);
+/** An alias costs nothing until its value is walked, and then it counts in full each time. */
+function refuseGrowth(document: unknown, length: number): void {
+  let budget = 2 * length + MAX_ALIAS_GROWTH;
+  const spend = (value: unknown): void => {
+    budget -= typeof value === "string" ? value.length + 1 : 1;
     if (budget < 0) throw new Error("its aliases make it too large. Use $ref in their place");
-    return value;
+    if (Array.isArray(value)) value.forEach(spend);
+    else if (isRecord(value))
+      for (const key in value) {
+        budget -= key.length;
+        spend(value[key]);
+      }
   };
-  return document.toJS({ maxAliasCount: MAX_ALIAS_USES, reviver: spend });
+  spend(document);
+}
+
+async function parseYamlDocument(text: string): Promise<unknown> {
+  const { CORE_SCHEMA, defineScalarTag, loadAll, mergeTag, YAMLException } = await import("js-yaml");
+  // Generators tag the values of examples, as in `!!binary`.
+  const anyTag = defineScalarTag("", { matchByTagPrefix: true, resolve: String, identify: () => false });
+  const schema = CORE_SCHEMA.withTags(mergeTag, anyTag);
+  try {
+    const [document, ...others] = loadAll(text, {
+      schema,
+      maxDepth: MAX_YAML_DEPTH,
+      maxTotalMergeKeys: MAX_MERGED_KEYS,
+    });
+    if (others.some(Boolean)) throw new Error("it holds several YAML documents. Keep one");
+    refuseGrowth(document, text.length);
+    return document;
+  } catch (error) {
+    throw error instanceof YAMLException && error.mark ? faultAt(text, error.mark.position, error.reason) : error;
+  }
 }
 
 export async function parseText(saved: string, path: string): Promise<unknown> {

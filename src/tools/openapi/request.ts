@@ -1,11 +1,14 @@
 // A tool's input as an HTTP request. Whatever the code passes stays within the place that it was meant for.
 import { SpaceError } from "../../protocol/errors.ts";
+import { HEADER_VALUE } from "../http/headers.ts";
+import { fieldOf } from "../json-pointer.ts";
+import { formPairs } from "./body.ts";
 import type { Credentials } from "./credentials.ts";
-import { fieldOf } from "./document.ts";
 import type { HttpRequest } from "./http.ts";
 import { type Input, PLACEHOLDER } from "./inputs.ts";
-import { HEADER_VALUE } from "./options.ts";
-import { percentEncode, queryEncoder, toPairs, toText, verbatim, writePairs } from "./styles.ts";
+import { isFormType } from "./media-types.ts";
+import type { Parameter } from "./operation.ts";
+import { type Pair, percentEncode, queryEncoder, toPairs, toText, verbatim, writePairs } from "./styles.ts";
 
 export type Endpoint = { method: string; path: string; server: URL; inputs: Input[]; accept: string };
 
@@ -26,6 +29,16 @@ function fillPath(template: string, values: Map<string, string>): string {
   return template.split("/").map(fill).join("/");
 }
 
+function pairsOf({ key, name, place, style, content }: Parameter & { key: string }, value: unknown): Pair[] {
+  if (place === "querystring" && content) return formPairs(value, content, key);
+  if (place === "query") return toPairs(name, value, style, queryEncoder(style));
+  if (style.style !== "cookie") return toPairs(name, value, style, percentEncode);
+  return toPairs(name, value, style, (text) => {
+    if (/^[!-~]*$/.test(text) && !/[,;]/.test(text)) return text;
+    throw refuse(`${key} is a cookie, so it must be ASCII with no space, comma or semicolon. Percent-encode those.`);
+  });
+}
+
 export function buildRequest(endpoint: Endpoint, given: unknown, credentials: Credentials): HttpRequest {
   const { method, server, inputs, accept } = endpoint;
   const headers = new Headers({ accept });
@@ -41,7 +54,7 @@ export function buildRequest(endpoint: Endpoint, given: unknown, credentials: Cr
       body = bytes;
       continue;
     }
-    const { key, name, place, style, fallback } = input;
+    const { key, name, place, style, content, fallback } = input;
     const value = own ?? fallback;
     if (value === undefined) continue;
     if (place === "path") inPath.set(name, toText(name, value, style, percentEncode));
@@ -49,12 +62,15 @@ export function buildRequest(endpoint: Endpoint, given: unknown, credentials: Cr
       const text = toText(name, value, style, verbatim);
       if (!HEADER_VALUE.test(text)) throw refuse(`${key} is a header, so it must be one line of Latin-1 text.`);
       headers.set(name, text);
+    } else if (place === "querystring" && !(content && isFormType(content.type))) {
+      pairs.query.push([toText(name, value, style, percentEncode)]);
     } else {
-      const written = toPairs(name, value, style, place === "query" ? queryEncoder(style) : percentEncode);
+      const written = pairsOf(input, value);
+      const where = place === "cookie" ? place : "query";
       // An object's keys become names, and so could stand in for a credential.
-      const taken = written.find(([field]) => credentials.owns(place, field));
+      const taken = written.find(([field]) => credentials.owns(where, field));
       if (taken) throw refuse(`${key} cannot hold "${taken[0]}", which the host sets.`);
-      pairs[place].push(writePairs(written));
+      pairs[where].push(writePairs(written));
     }
   }
   const cookies = pairs.cookie.flat().join("; ");

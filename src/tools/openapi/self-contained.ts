@@ -1,5 +1,6 @@
 // Gives a tool's schema the `$defs` that it reaches. In a large API everything reaches everything, so only the nearest
 // are spelt out; each of the others allows any value, and is left for the API to check.
+import { wholes } from "../declarations/references.ts";
 import type { JsonSchema } from "../tool.ts";
 import type { Definition } from "./definitions.ts";
 import type { Side } from "./keywords.ts";
@@ -33,13 +34,16 @@ function gather(starts: Definition[], side: Side): JsonSchema {
 /** `$defs` is gathered when it is first read, since a search reads the properties of every tool and needs no more. */
 export function withDefinitions(schema: JsonSchema, parts: Definition[], side: Side): JsonSchema {
   const starts = usedBy(parts);
-  if (starts.length === 0) return schema;
+  const [first] = starts;
+  if (!first) return schema;
   let gathered: JsonSchema | undefined;
-  return {
+  const result = {
     ...schema,
     get $defs() {
       gathered ??= gather(starts, side);
       return gathered;
     },
   };
+  wholes.set(result, first.whole);
+  return result;
 }

@@ -1,6 +1,7 @@
 // Where an operation's requests go.
 import { isRecord } from "../../protocol/record.ts";
-import { type Document, fieldOf, type Part, partOf } from "./document.ts";
+import { fieldOf } from "../json-pointer.ts";
+import { type Document, type Part, partOf } from "./document.ts";
 import { type Fields, isWeb, type OpenApiOptions } from "./options.ts";
 
 /** `holder` is the object that names it. */

@@ -9,6 +9,7 @@ export const DELIMITERS = {
   label: ",",
   matrix: ",",
   form: ",",
+  cookie: ",",
   deepObject: ",",
   spaceDelimited: " ",
   pipeDelimited: "|",
@@ -37,8 +38,9 @@ export const percentEncode: Encode = (text) =>
     (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`,
   );
 
-/** Still encodes `#`, `&`, `+` and `;`, which would end or change the value. */
-const encodeAllowingReserved: Encode = (text) => text.replace(/[^:/?@!$'()*,=[\]]+/g, percentEncode);
+/** Still encodes `#`, `&`, `+` and `;`, which would end or change the value. What is encoded already stays. */
+const encodeAllowingReserved: Encode = (text) =>
+  text.replace(/%(?![\dA-Fa-f]{2})|[^%:/?@!$'()*,=[\]]+/g, percentEncode);
 
 export const verbatim: Encode = (text) => text;
 
@@ -76,7 +78,7 @@ function nest(name: string, given: unknown, encode: Encode): Pair[] {
 export function toPairs(name: string, value: unknown, style: Style, encode: Encode): Pair[] {
   if (style.style === "deepObject") return nest(name, value, encode);
   const entries = spread(value, style);
-  if (style.explode ?? (style.style ?? "form") === "form")
+  if (style.explode ?? ["form", "cookie"].includes(style.style ?? "form"))
     return entries.map(([key, text]) => [key ?? name, encode(text)]);
   return entries.length > 0 ? [[name, join(value, style, encode)]] : [];
 }

@@ -1,5 +1,7 @@
 // Reads a Swagger 2 operation, which keeps its body among the parameters and its media types apart from its schemas.
-import { type Document, fieldOf, type Part, partOf } from "./document.ts";
+
+import { fieldOf } from "../json-pointer.ts";
+import { type Document, type Part, partOf } from "./document.ts";
 import { isMultipartType } from "./media-types.ts";
 import {
   type Body,
@@ -28,9 +30,9 @@ function styleOf(parameter: Fields): Style {
 }
 
 /** A parameter is its own schema. */
-function readSimple(part: Part<Fields>): Parameter {
+function readSimple(document: Document, part: Part<Fields>): Parameter {
   return {
-    ...readParameter(part),
+    ...readParameter(document, part),
     schema: part.value.schema ? partOf(part, "schema") : part,
     style: styleOf(part.value),
   };
@@ -67,7 +69,9 @@ export function readSwaggerOperation(document: Document, route: Route): Operatio
   if (whole && fields.length > 0) throw new Error(`${route.operation.at} has both a body and form fields`);
   const form = fields.length > 0 ? readForm(fields, typesOf("consumes"), route.operation.at) : undefined;
   return {
-    parameters: all.filter(({ value }) => value.in !== "body" && value.in !== "formData").map(readSimple),
+    parameters: all
+      .filter(({ value }) => value.in !== "body" && value.in !== "formData")
+      .map((part) => readSimple(document, part)),
     body: whole ? { ...readDescribed(whole), contents: contentsOf(whole, "consumes") } : form,
     replies: successesOf(document, route).map(([status, reply]) => ({
       status,

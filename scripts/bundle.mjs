@@ -1,7 +1,9 @@
 // Joins the host's modules into a few files, since Node spends longer finding and linking modules than running them.
-// All entry points share chunks: a tools module imports the library, and the command must know its classes.
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+import MagicString from "magic-string";
 import { build } from "rolldown";
+import { parseSync, Visitor } from "rolldown/utils";
 
 /** What a start waits for. Every other package is loaded from node_modules, as it is installed. */
 const BUILT_IN = [
@@ -9,6 +11,8 @@ const BUILT_IN = [
   "commander",
   "cross-spawn",
   "magic-string",
+  "@babel/parser",
+  "jsonc-parser",
   "@modelcontextprotocol/server",
   "@modelcontextprotocol/client",
 ];
@@ -34,19 +38,118 @@ function packagesIn(module) {
   return [folder, ...[...inner].map(([, path]) => path)];
 }
 
+/** One chunk for the modules that the same `roots` need at once. The default has one for each lazy import's share. */
+function chunksOf(roots) {
+  let reached;
+  function name(id, context) {
+    reached ??= Object.entries(roots).map(([root, files]) => {
+      const ids = new Set(files.map((file) => resolve(`src/${file}.ts`)));
+      for (const each of ids) for (const next of context.getModuleInfo(each)?.importedIds ?? []) ids.add(next);
+      return { root, ids };
+    });
+    if (context.getModuleInfo(id).isEntry) return undefined;
+    return reached.flatMap(({ root, ids }) => (ids.has(id) ? root : [])).join("-") || undefined;
+  }
+  return { groups: [{ name, debugName: "roots" }], includeDependenciesRecursively: false };
+}
+
+/** See src/cli/code-cache.ts. The name is as long as the keyword, so no position moves. */
+const replaceImport = {
+  name: "replace-import",
+  renderChunk: (code) =>
+    parseSync("chunk.js", code).module.dynamicImports.reduce(
+      (text, { start }) => `${text.slice(0, start)}$mport${text.slice(start + "import".length)}`,
+      code,
+    ),
+};
+
+/**
+ * Makes the fields of a module's object schemas getters, which zod calls when it first needs them. A start would
+ * otherwise build some 900 schemas, and use few.
+ */
+const lazySchemas = {
+  name: "lazy-schemas",
+  transform(code, id) {
+    if (!id.startsWith(resolve("src")) || !code.includes('from "zod"')) return undefined;
+    const text = new MagicString(code);
+    let depth = 0;
+    const functions = ["FunctionDeclaration", "FunctionExpression", "ArrowFunctionExpression", "ClassBody"];
+    new Visitor({
+      ...Object.fromEntries(
+        functions.flatMap((type) => [
+          [type, () => depth++],
+          [`${type}:exit`, () => depth--],
+        ]),
+      ),
+      CallExpression({ callee, arguments: [shape] }) {
+        if (depth > 0 || !/^z\s*\.(?:object|strictObject|looseObject)$/.test(code.slice(callee.start, callee.end)))
+          return;
+        for (const { type, start, end, key, value } of shape?.properties ?? []) {
+          if (type !== "Property" || value.type !== "CallExpression") continue;
+          text
+            .overwrite(start, value.start, `get ${code.slice(key.start, key.end)}() { return `)
+            .appendLeft(end, "; }");
+        }
+      },
+    }).visit(parseSync(id, code).program);
+    return String(text);
+  },
+};
+
+/** What the command loads, step by step. */
+const STEPS = {
+  flags: ["cli/program"],
+  sandbox: ["cli/head-start"],
+  run: ["cli/run", "cli/own-spaces", "cli/ask"],
+  rewrite: ["rewrite/program"],
+  mcp: ["cli/mcp"],
+};
+
 export async function bundle() {
-  const { exports, bin, dependencies, peerDependencies } = manifestIn(".");
-  const entries = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
-  const names = entries.map((path) => /dist\/(.*)\.js$/.exec(path)[1]);
+  const { exports, dependencies, peerDependencies } = manifestIn(".");
+  const names = Object.values(exports).flatMap((entry) => /dist\/(.*)\.js$/.exec(entry.default)?.[1] ?? []);
   const outside = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUILT_IN.includes(name));
-  const { output } = await build({
-    input: Object.fromEntries(names.map((name) => [name, `src/${name}.ts`])),
+  const common = {
     platform: "node",
+    plugins: [lazySchemas],
+    preserveEntrySignatures: "allow-extension",
     external: (id) => outside.some((name) => id === name || id.startsWith(`${name}/`)),
-    // src/package-files.ts counts on chunks lying directly in dist/.
-    output: { dir: "dist", chunkFileNames: "[name]-[hash].js", minifyInternalExports: false },
-  });
-  writeLicences("dist/LICENSES.txt", output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn));
+    // Its default is a UMD build, whose own requires cannot be followed.
+    resolve: { alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" } },
+  };
+  // src/package-files.ts counts on chunks lying directly in dist/.
+  const output = { dir: "dist", minifyInternalExports: false, comments: false };
+  const program = "src/cli/program.ts";
+  const builds = await build([
+    // All entry points share chunks: a tools module imports the library, and the command must know its classes.
+    {
+      ...common,
+      input: { ...Object.fromEntries(names.map((name) => [name, `src/${name}.ts`])), program },
+      output: {
+        ...output,
+        codeSplitting: chunksOf({ library: ["index"], web: names.filter((name) => name !== "index") }),
+      },
+    },
+    {
+      ...common,
+      input: { program },
+      plugins: [lazySchemas, replaceImport],
+      output: {
+        ...output,
+        format: "cjs",
+        strict: true,
+        entryFileNames: "[name].cjs",
+        chunkFileNames: "[name]-[hash].cjs",
+        codeSplitting: chunksOf(STEPS),
+      },
+    },
+    { ...common, input: "src/cli/main.ts", output: { format: "cjs", strict: true, dir: "dist/cli" } },
+  ]);
+  // Node starts CommonJS sooner.
+  writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
+  writeFileSync("dist/cli/.npmignore", "cache\n");
+  const modules = builds.flatMap(({ output }) => output).flatMap(({ moduleIds = [] }) => moduleIds);
+  writeLicences("dist/LICENSES.txt", [...new Set(modules)].flatMap(packagesIn));
 }
 
 /** The dashboard with its libraries and fonts, as the files that the server sends. */

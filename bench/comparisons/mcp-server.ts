@@ -1,10 +1,12 @@
 import assert from "node:assert";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import type { Comparison, Line } from "../comparison.ts";
+import { python } from "../machine.ts";
 import { sideBySide, type Timed, time } from "./side-by-side.ts";
 
 const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -26,7 +28,8 @@ const calls =
 
 async function measure(): Promise<Line[]> {
   const cwd = mkdtempSync(`${tmpdir()}/agent-spaces-bench-`);
-  const env = { MEMORY_FILE_PATH: `${cwd}/memory.jsonl` };
+  // The same Python as in the other rows.
+  const env = { PATH: `${dirname(python)}:${process.env.PATH}`, MEMORY_FILE_PATH: `${cwd}/memory.jsonl` };
   const memory = { command: process.execPath, args: [MEMORY], env };
   writeFileSync(`${cwd}/alone.json`, "{}");
   writeFileSync(`${cwd}/in-front.json`, JSON.stringify({ mcpServers: { memory } }));

@@ -2,8 +2,10 @@ import assert from "node:assert";
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
+import { dirname } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Comparison, Line } from "../comparison.ts";
+import { python } from "../machine.ts";
 import { sideBySide, type Timed, time } from "./side-by-side.ts";
 
 const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -12,10 +14,12 @@ const LIBRARY = new URL("../../dist/index.js", import.meta.url);
 async function measure(): Promise<Line[]> {
   // An empty folder, so that no configuration file is read.
   const cwd = mkdtempSync(`${tmpdir()}/agent-spaces-bench-`);
+  // The same Python as in the other rows.
+  const env = { ...process.env, PATH: `${dirname(python)}:${process.env.PATH}` };
   const node =
     (args: string[], printed: string): Timed =>
     () =>
-      time(() => assert.equal(execFileSync(process.execPath, args, { cwd, encoding: "utf8" }), printed));
+      time(() => assert.equal(execFileSync(process.execPath, args, { cwd, env, encoding: "utf8" }), printed));
   const importing = `import { createSpace } from "${LIBRARY}"; console.log(typeof createSpace)`;
   const cases = {
     "`agent-spaces run -e 1`, from start to exit": node([MAIN, "run", "-e", "1"], "1\n"),

@@ -4,7 +4,7 @@ import { access, readdir } from "node:fs/promises";
 
 export type Listing = {
   /** The entries of each folder, by its path on the host. */
-  folders: Map<string, Dirent<Buffer>[]>;
+  folders: Map<string, Dirent[]>;
   /** Folders that this user may not enter. */
   closed: string[];
   /** Even in a read-only mount, a socket connects and a named pipe takes writes. */
@@ -15,9 +15,10 @@ const SLASH = Buffer.from("/");
 
 /** Paths are bytes, as a name may be. Links are not followed. */
 async function read(folder: Buffer, listing: Listing): Promise<void> {
-  let entries: Dirent<Buffer>[];
+  let entries: Dirent[];
   try {
-    entries = await readdir(folder, { withFileTypes: true, encoding: "buffer" });
+    // Latin-1 keeps each byte. Bun gives no types with the encoding "buffer".
+    entries = await readdir(folder, { withFileTypes: true, encoding: "latin1" });
   } catch (error) {
     // A space can open what it can name in a folder that it may enter, even if nobody may list it.
     const refusal = await access(folder, constants.X_OK).catch(({ code }) => code);
@@ -26,11 +27,15 @@ async function read(folder: Buffer, listing: Listing): Promise<void> {
       listing.channel ??= `${folder} cannot be checked for sockets (${(error as NodeJS.ErrnoException).code})`;
     return;
   }
+  const folders: Buffer[] = [];
+  for (const entry of entries) {
+    if (entry.isDirectory()) folders.push(Buffer.concat([folder, SLASH, Buffer.from(entry.name, "latin1")]));
+    if (/[^ -~]/.test(entry.name)) entry.name = String(Buffer.from(entry.name, "latin1"));
+  }
   listing.folders.set(String(folder), entries);
   const channel = entries.find((entry) => entry.isSocket() || entry.isFIFO());
   if (channel) listing.channel ??= `${folder}/${channel.name} is a socket or named pipe, which leads out of the space`;
-  const folders = entries.filter((entry) => entry.isDirectory());
-  await Promise.all(folders.map(({ name }) => read(Buffer.concat([folder, SLASH, name]), listing)));
+  await Promise.all(folders.map((inner) => read(inner, listing)));
 }
 
 export async function listTree(folder: string): Promise<Listing> {

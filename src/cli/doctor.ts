@@ -1,8 +1,8 @@
-import { createSpaces } from "../index.ts";
-import { type BackendFlags, backendOf } from "./backend-flags.ts";
+import type { BackendFlags } from "./backend-flags.ts";
+import { ownSpaces } from "./own-spaces.ts";
 
 export async function doctor({ json, ...flags }: BackendFlags & { json?: boolean }): Promise<void> {
-  const found = await createSpaces({ ...backendOf(flags), pool: 0 }).status();
+  const found = await ownSpaces(flags).status();
   const lines = found.checks.flatMap(({ name, ok, detail, fix }) => [
     `${ok ? "ok  " : "FAIL"}  ${name.padEnd(10)}  ${detail}`,
     ...(fix ? [`${" ".repeat(18)}${ok ? "Better" : "Fix"}: ${fix}`] : []),

@@ -10,7 +10,7 @@ import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
 import { UnhurriedSource } from "../server/mcp/unhurried-source.ts";
 import { ToolSource } from "../tools/source.ts";
-import { type BackendFlags, backendOf } from "./backend-flags.ts";
+import type { BackendFlags } from "./backend-flags.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
 
@@ -59,7 +59,7 @@ async function serveSpace(given: SpaceOptions, flags: BackendFlags, output: Writ
   // Loaded at the first call, since a client starts its servers whether or not they get used.
   let spaces: Promise<LocalSpaces> | undefined;
   const getSpaces = (): Promise<LocalSpaces> => {
-    spaces ??= import("../index.ts").then(({ createSpaces }) => createSpaces({ ...backendOf(flags), pool: 0 }));
+    spaces ??= import("./own-spaces.ts").then(({ ownSpaces }) => ownSpaces(flags));
     return spaces;
   };
   const door = new McpDoor({

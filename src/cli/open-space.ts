@@ -1,16 +1,14 @@
 // The options that every command that makes a space shares.
 import { Console } from "node:console";
 import { existsSync } from "node:fs";
-import { homedir } from "node:os";
 import { resolve } from "node:path";
 import { Writable } from "node:stream";
 import { pathToFileURL } from "node:url";
-import { IS_WINDOWS } from "../host.ts";
+import { IS_WINDOWS, settingsHome } from "../host.ts";
 import type { Mount, Space, SpaceOptions, Tools } from "../index.ts";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
-import { loadRewriter } from "../spaces/rewriter.ts";
 import { ToolSource } from "../tools/source.ts";
-import { type BackendFlags, backendOf } from "./backend-flags.ts";
+import type { BackendFlags } from "./backend-flags.ts";
 import { DEFAULT_CONFIG, distrustNewConfig } from "./planted-config.ts";
 import { writeGuestText } from "./terminal.ts";
 
@@ -33,7 +31,7 @@ function parseMount(text: string): Mount {
 }
 
 /** An MCP client starts its servers with no shell, so nothing else would read `~`. */
-const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=[\\/])/, homedir);
+const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=[\\/])/, settingsHome);
 
 async function loadTools(file: string): Promise<Tools> {
   if (!existsSync(file))
@@ -93,11 +91,9 @@ export function withSpace<Value>(
   use: (space: Space) => Promise<Value>,
 ): Promise<Value> {
   return withOptions(flags, async (options) => {
-    const [{ createSpaces }, { askInTerminal }] = await Promise.all([import("../index.ts"), import("./ask.ts")]);
-    // The parser loads while the space waits for Python. A run that needs it hears of a failure.
-    loadRewriter().catch(() => {});
+    const [{ ownSpaces }, { askInTerminal }] = await Promise.all([import("./own-spaces.ts"), import("./ask.ts")]);
     const onApproval = askInTerminal({ stdinIsProgram: file === "-" });
-    const space = await createSpaces({ ...backendOf(flags), pool: 0 }).create({ ...options, onApproval });
+    const space = await ownSpaces(flags).create({ ...options, onApproval });
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => void space.close());
     for (const problem of await space.tools.problems()) writeGuestText(process.stderr, `${problem}\n`);
     return use(space).finally(() => space.close());

@@ -1,15 +1,15 @@
-import { extname } from "node:path";
 import { readText } from "../config/read-text.ts";
-import { type Run, type RunOptions, SpaceError } from "../index.ts";
+import type { Run, RunOptions } from "../index.ts";
+import { SpaceError } from "../protocol/errors.ts";
 import { errorText } from "../protocol/run.ts";
 import { encodeValue } from "../protocol/values.ts";
+import { loadRewriter } from "../spaces/rewriter.ts";
+import { isTypeScript, languageOf } from "./language.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
 import { reportOutputs } from "./outputs.ts";
 import { writeGuestText } from "./terminal.ts";
 
 type RunFlags = SpaceFlags & { eval?: string; language?: string; check?: boolean };
-
-const LANGUAGE_BY_EXTENSION: Record<string, string> = { ".py": "python", ".sh": "bash", ".bash": "bash" };
 
 function report({ result, error, outputs }: Run): void {
   reportOutputs(outputs);
@@ -23,8 +23,9 @@ export async function run(file: string | undefined, flags: RunFlags): Promise<vo
     throw new SpaceError("invalid_options", 'Give one program: a file, "-" for stdin, or -e CODE.');
   }
   const code = flags.eval ?? (await readText(file ?? "-"));
-  const language = (flags.language?.toLowerCase() ??
-    LANGUAGE_BY_EXTENSION[extname(file ?? "").toLowerCase()]) as RunOptions["language"];
+  const language = languageOf(file, flags.language) as RunOptions["language"];
+  // The parser loads while the sandbox starts. The run hears of a failure.
+  if (isTypeScript(language)) loadRewriter().catch(() => {});
   const streams: RunOptions = {
     onStdout: (text) => writeGuestText(process.stdout, text),
     onStderr: (text) => writeGuestText(process.stderr, text),

@@ -1,62 +1,48 @@
 import { closeSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
-import { resolveLimits } from "../../protocol/options.ts";
+import { resolveLimits } from "../../protocol/limits.ts";
 import {
   type Backend,
   type Check,
   failedCheck,
+  type Hints,
   type Plan,
   type Sandbox,
   type SandboxEvents,
   type SandboxSpec,
 } from "../backend.ts";
-import type { CgroupRoots } from "../enforce/cgroup-counts.ts";
 import { canReach, type Identity, isRoot, permits, unusedId } from "../identity.ts";
 import { checkMounts, keyOfMounts, refuseShowing, refuseUnlimitedWorkspace } from "../mounts.ts";
 import { diskTargets, tmpfsSizes } from "../own-folders.ts";
 import { isWithin } from "../paths.ts";
 import { type Confinement, confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
-import { findCgroupRoots } from "./cgroups.ts";
-import { describeMachine } from "./checks.ts";
+import { SandboxAhead } from "./ahead.ts";
+import { DELEGATE_CGROUP, describeMachine } from "./checks.ts";
 import { diagnose } from "./diagnose.ts";
 import { Disk, removeDisks } from "./disk.ts";
-import { findBubblewrap, findBun, findRipgrep, run } from "./programs.ts";
-import { findPython } from "./python.ts";
-import { NAMESPACES, type Runtime, runtimeBinds, runtimeEnv, systemBinds, treeOf } from "./recipe.ts";
-import { copyGuest, makeFile, runtimeFolder } from "./runtime-folder.ts";
+import { findBubblewrap, run } from "./programs.ts";
+import { NAMESPACES, runtimeBinds, runtimeEnv, systemBinds, treeOf } from "./recipe.ts";
+import { type Runtime, searchRuntime } from "./runtime.ts";
+import { runtimeFolder } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
 
-export const DELEGATE_CGROUP =
-  "Run under `systemd-run --user --scope -p Delegate=yes`, or give the service `Delegate=yes`.";
-
-type Guest = Pick<Runtime, "guest" | "python">;
-
-let cgroupRoots: CgroupRoots | undefined;
 let nextCore = 0;
-const guests = new Map<string, Promise<Guest>>();
+let lastStart: Promise<void> = Promise.resolve();
+/** The sandbox that a command started while it loaded. */
+let ahead: { key: string; hints: Hints; started: SandboxAhead } | undefined;
 const runtimeStages = new Map<string, Promise<Stage>>();
 
-/** Keeps what was made, and forgets a failure, so that a fix takes effect without a restart. */
-function remember<Value>(cache: Map<string, Promise<Value>>, key: string, make: () => Promise<Value>): Promise<Value> {
-  const known = cache.get(key);
+/** A failure is forgotten, so that a fix takes effect without a restart. */
+function sharedStage(key: string, closed: string[]): Promise<Stage> {
+  const known = runtimeStages.get(key);
   if (known) return known;
-  const made = make();
-  cache.set(key, made);
-  made.catch(() => cache.delete(key));
+  const made = stage(closed);
+  runtimeStages.set(key, made);
+  made.catch(() => runtimeStages.delete(key));
   return made;
-}
-
-/** A machine with no Python still runs TypeScript and shell, unless a Python was asked for by name. */
-async function prepareGuest(interpreter: string | undefined): Promise<Guest> {
-  const guest = copyGuest();
-  const python = await findPython(interpreter, `${guest}/python`).catch((error: Error) => {
-    if (interpreter !== undefined) throw error;
-    return error;
-  });
-  makeFile(`${guest}/python/interpreter`, `${python instanceof Error ? "/usr/bin/python3" : python.executable}\n`);
-  return { guest, python };
 }
 
 /** Takes the host's cores in turn, so that spaces spread over them. */
@@ -78,6 +64,18 @@ function withinReach(confinement: Confinement, user: Identity | undefined): Conf
   return { ...confinement, guards: confinement.guards.filter(({ target }) => isReached(target)) };
 }
 
+/** One that does not fit is ended. A kernel that was not wanted may have started with the wrong variables. */
+function takeAhead(key: string, hints: Hints): SandboxAhead | undefined {
+  const offered = ahead;
+  ahead = undefined;
+  if (offered?.key === key && (hints.typescript || !offered.hints.typescript)) return offered.started;
+  offered?.started.sandbox.then(
+    (sandbox) => sandbox.destroy(),
+    () => {},
+  );
+  return undefined;
+}
+
 type Unplaced = Omit<Launch, "user" | "stage" | "onDisk">;
 
 /** Brings all that is to be mounted within the user's reach. `isOwn` says that the user may pass through to the disk. */
@@ -97,9 +95,8 @@ async function reach(
   const closed = [...new Set(wanted.filter(isClosed))];
   // A namespace does not see folders that are mounted on the host later, so one with mounts is made anew.
   const isShared = mounts.length === 0;
-  const make = (): Promise<Stage> => stage(closed);
   const key = JSON.stringify([closed, disk && statSync(disk.folder).ino]);
-  const staged = closed.length === 0 ? undefined : await (isShared ? remember(runtimeStages, key, make) : make());
+  const staged = closed.length === 0 ? undefined : await (isShared ? sharedStage(key, closed) : stage(closed));
   const at = (path: string): string =>
     staged?.paths.get(path) ?? (path === disk?.folder ? path : `${at(dirname(path))}/${basename(path)}`);
   return { stage: staged, onDisk: new Map(parts.map(([target, path]) => [target, at(path)])), isShared };
@@ -115,8 +112,11 @@ export class BubblewrapBackend implements Backend {
   }
 
   async plan(spec: SandboxSpec): Promise<Plan> {
+    return this.#plan(spec, await this.#findRuntime());
+  }
+
+  async #plan(spec: SandboxSpec, runtime: Runtime): Promise<Plan> {
     const { mounts: given, limits: asked } = spec;
-    const { runtime, roots } = await this.#prepare();
     const programs = [
       runtime.bun,
       runtime.bubblewrap,
@@ -124,7 +124,7 @@ export class BubblewrapBackend implements Backend {
     ];
     const { mounts, listings, owner } = await checkMounts(given, { programs, ownFolder: runtimeFolder() });
     const limits = resolveLimits(asked);
-    const pinsCores = asked.cpus !== undefined && !roots.cpu;
+    const pinsCores = asked.cpus !== undefined && !runtime.cgroupRoots.cpu;
     if (pinsCores && !Number.isInteger(asked.cpus)) {
       const problem = "A fraction of a CPU needs a cgroup, and this process can make none.";
       throw new SpaceError("limit_unenforceable", `${problem} Give limits.cpus a whole number. Or: ${DELEGATE_CGROUP}`);
@@ -154,38 +154,49 @@ export class BubblewrapBackend implements Backend {
           runOnHost: mounts.flatMap(({ runOnHost }) => runOnHost),
         })
       : UNCONFINED;
+    const { memoryMb, processes, cpus, diskMb } = limits;
+    const key = JSON.stringify([
+      runtime.key,
+      memoryMb,
+      processes,
+      cpus,
+      diskMb,
+      keyOfMounts(mounts),
+      confinement.key,
+      spec.disk,
+    ]);
     return {
-      key: JSON.stringify([
-        limits.memoryMb,
-        limits.processes,
-        limits.cpus,
-        limits.diskMb,
-        keyOfMounts(mounts),
-        confinement.key,
-        spec.disk,
-      ]),
+      key,
       placed: confinement.placed,
       mounts: mounts.map(({ target, writable }) => ({ target, writable })),
       env: runtimeEnv(runtime),
       python: runtime.python instanceof Error ? runtime.python : runtime.python.executable,
       start: (events, hints) => {
+        const waiting = takeAhead(key, hints);
+        if (waiting) return waiting.take(events);
         const cores = pinsCores ? chooseCores(asked.cpus ?? 1) : undefined;
         const disk = spec.disk && new Disk(spec.disk);
-        return this.#start(
-          { runtime, cgroupRoots: roots, limits, mounts, confinement, disk, cores, hints },
-          owner,
-          events,
-        );
+        return this.#start({ runtime, limits, mounts, confinement, disk, cores, hints }, owner, events);
       },
     };
+  }
+
+  /**
+   * Starts a sandbox with the default options, for the process's first space to take if it has those.
+   * Resolves once it goes on by itself.
+   */
+  async startAhead(hints: Hints): Promise<void> {
+    const { likely, found } = searchRuntime(this.#interpreter);
+    const { key, start } = await this.#plan({ mounts: [], limits: {} }, likely() ?? (await found));
+    ahead = { key, hints, started: new SandboxAhead((events) => start(events, hints)) };
+    await lastStart.then(() => nextTurn());
   }
 
   readonly removeDisks = removeDisks;
 
   async checks(): Promise<Check[]> {
     try {
-      const { runtime, roots } = await this.#prepare();
-      return await describeMachine(runtime, roots, DELEGATE_CGROUP);
+      return await describeMachine(await this.#findRuntime());
     } catch (error) {
       return [failedCheck("bubblewrap", error)];
     }
@@ -194,7 +205,8 @@ export class BubblewrapBackend implements Backend {
   /** Why bubblewrap cannot make a sandbox here, if it cannot. */
   async trial(): Promise<Error | undefined> {
     // This waits for Python, which takes longer than the trial, and a plan has to do it anyway.
-    this.#prepare().catch(() => {}); // That plan hears of a failure.
+    this.#findRuntime().catch(() => {}); // That plan hears of a failure.
+    if (await ahead?.started.works) return undefined;
     try {
       const bubblewrap = findBubblewrap();
       const id = isRoot() ? unusedId() : undefined;
@@ -219,20 +231,15 @@ export class BubblewrapBackend implements Backend {
     }
   }
 
-  async #prepare(): Promise<{ runtime: Runtime; roots: CgroupRoots }> {
-    const bubblewrap = this.#runtime?.bubblewrap ?? findBubblewrap();
-    // Before any child process, which on cgroup v2 would keep us from moving to a leaf.
-    cgroupRoots ??= findCgroupRoots();
-    this.#runtime ??= {
-      bubblewrap,
-      bun: findBun(),
-      ripgrep: findRipgrep(),
-      ...(await remember(guests, `${this.#interpreter}\0${process.env.PATH}`, () => prepareGuest(this.#interpreter))),
-    };
-    return { runtime: this.#runtime, roots: cgroupRoots };
+  async #findRuntime(): Promise<Runtime> {
+    this.#runtime ??= await searchRuntime(this.#interpreter).found;
+    return this.#runtime;
   }
 
   async #start(launch: Unplaced, owner: Identity | undefined, events: SandboxEvents): Promise<Sandbox> {
+    // A start holds the thread for some milliseconds, so those of a burst each take a turn of the event loop.
+    lastStart = lastStart.then(() => nextTurn());
+    await lastStart;
     const id = isRoot() ? unusedId() : undefined;
     const { disk, confinement } = launch;
     const user = owner ?? (id === undefined ? undefined : (disk?.ownUser ?? { uid: id, gid: id }));

@@ -1,8 +1,8 @@
 import { type Check, failedCheck } from "../backend.ts";
-import type { CgroupRoots, Controller } from "../enforce/cgroup-counts.ts";
+import type { Controller } from "../enforce/cgroup-counts.ts";
 import { isRoot } from "../identity.ts";
 import { run } from "./programs.ts";
-import type { Runtime } from "./recipe.ts";
+import type { Runtime } from "./runtime.ts";
 
 const versionOf = (program: string): Promise<string> =>
   run(program, ["--version"], { timeout: 5000 }).then(
@@ -10,19 +10,18 @@ const versionOf = (program: string): Promise<string> =>
     () => "unknown",
   );
 
-/** What was found, and how each limit is enforced. `delegate` is how to get a cgroup. */
-export async function describeMachine(
-  { bubblewrap, bun, python }: Runtime,
-  roots: CgroupRoots,
-  delegate: string,
-): Promise<Check[]> {
+export const DELEGATE_CGROUP =
+  "Run under `systemd-run --user --scope -p Delegate=yes`, or give the service `Delegate=yes`.";
+
+/** What was found, and how each limit is enforced. */
+export async function describeMachine({ bubblewrap, bun, python, cgroupRoots }: Runtime): Promise<Check[]> {
   const [bubblewrapVersion, bunVersion] = await Promise.all([versionOf(bubblewrap), versionOf(bun)]);
   const isOld = /^0\.(?:\d|1[01])\./.test(bubblewrapVersion);
   const limit = (name: string, controller: Controller, withCgroup: string, without: string): Check => {
-    const root = roots[controller];
+    const root = cgroupRoots[controller];
     return root
       ? { name, ok: true, detail: `cgroup v${root.version}${withCgroup}` }
-      : { name, ok: true, detail: `no cgroup: ${without}`, fix: delegate };
+      : { name, ok: true, detail: `no cgroup: ${without}`, fix: DELEGATE_CGROUP };
   };
   return [
     {

@@ -1,7 +1,9 @@
 // Asks an interpreter where it lives, so that it can be mounted, with its packages, at the same paths.
+import { spawn } from "node:child_process";
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { GUEST_ROOT } from "../../protocol/layout.ts";
 import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
 import { findOnPath, run } from "./programs.ts";
 
@@ -17,19 +19,33 @@ export type Python = {
   env: Record<string, string>;
 };
 
-// It also compiles the guest's runtime, which would otherwise be compiled at every start.
 const PROBE = `
-import os, site, sys
+import site, sys
 assert sys.version_info >= (3, 9), "it is older than Python 3.9"
-from importlib import _bootstrap_external as loader
-for folder, _, names in os.walk(sys.argv[1]):
-    for path in [os.path.join(folder, name) for name in names if name.endswith(".py")]:
-        code = compile(open(path, "rb").read(), path.replace(sys.argv[1], "/opt/space/python"), "exec")
-        os.makedirs(os.path.join(folder, "__pycache__"), exist_ok=True)
-        with open(loader.cache_from_source(path), "wb") as cache:
-            cache.write(loader._code_to_hash_pyc(code, bytes(8), False))
 found = sys.executable, sys.version.split()[0], sys.prefix, sys.base_prefix, site.getuserbase(), site.getusersitepackages()
 print(*found, sep="\\0", end="")`;
+
+const COMPILE = `
+import compileall, os, py_compile, sys
+os.umask(0o22)
+compileall.compile_dir(sys.argv[1], ddir="${GUEST_ROOT}/python", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)`;
+
+/** A short command has ended by then, and would gain nothing. */
+const COMPILE_AFTER = 200;
+
+/** Compiles the guest's runtime, which is otherwise compiled at each start of Python. Nothing waits for it or needs it. */
+export function compileSoon({ executable }: Python, folder: string): void {
+  setTimeout(() => {
+    const child = spawn(executable, ["-I", "-S", "-c", COMPILE, folder], { stdio: "ignore" });
+    // It writes into a folder that is removed at exit.
+    const kill = (): boolean => child.kill("SIGKILL");
+    process.prependOnceListener("exit", kill);
+    child
+      .on("error", () => {})
+      .on("close", () => process.off("exit", kill))
+      .unref();
+  }, COMPILE_AFTER).unref();
+}
 
 const isSystem = (path: string): boolean => [...SYSTEM_FOLDERS, "/etc"].some((folder) => isWithin(path, folder));
 
@@ -43,13 +59,20 @@ function linkChain(path: string): string[] {
   return lstatSync(path).isSymbolicLink() ? [path, ...linkChain(resolve(dirname(path), readlinkSync(path)))] : [path];
 }
 
-export async function findPython(given: string | undefined, guestRuntime: string): Promise<Python> {
+/** The system's own Python needs no mounts, unless the user has packages for it. Only `findPython` can be sure. */
+export function guessPython(name = "python3"): Python | undefined {
+  const command = findOnPath(name);
+  if (!command || !isSystem(command)) return undefined;
+  return { executable: realpathSync(command), version: "", paths: [], links: [], homes: [command], env: {} };
+}
+
+export async function findPython(given: string | undefined): Promise<Python> {
   const name = given ?? "python3";
   const fix = "Install Python 3.9 or later (`sudo apt-get install python3`), or name one with the `python` option.";
   const command = name.includes("/") ? name : findOnPath(name);
   if (!command) throw new SpaceError("runtime_unavailable", `${name} is not on PATH.`, fix);
   // -I: the working folder may be a mount, and must not supply modules.
-  const { stdout } = await run(command, ["-I", "-X", "utf8", "-c", `import os; os.umask(0o22)${PROBE}`, guestRuntime], {
+  const { stdout } = await run(command, ["-I", "-X", "utf8", "-c", PROBE], {
     timeout: 20_000,
   }).catch((error) => {
     const cause =

@@ -9,9 +9,8 @@ import type { Confinement } from "../policy/confinement.ts";
 import { memoryView, mountViews, SpaceTree, type View } from "../policy/space-tree.ts";
 import { guardMounts, type Locate, type Step } from "./guard-mounts.ts";
 import type { Python } from "./python.ts";
+import type { Runtime } from "./runtime.ts";
 import { runtimeFolder, SHARED_ETC } from "./runtime-folder.ts";
-
-export type Runtime = { bubblewrap: string; guest: string; bun: string; ripgrep: string; python: Python | Error };
 
 export type Bind = [source: string, target: string];
 

@@ -3,12 +3,12 @@ import {
   accessSync,
   chmodSync,
   constants,
+  copyFileSync,
   existsSync,
   lstatSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
-  readFileSync,
   realpathSync,
   rmSync,
   writeFileSync,
@@ -41,11 +41,16 @@ export function makeFile(path: string, content: string | Uint8Array): void {
   chmodSync(path, 0o755);
 }
 
+function copyFile(from: string, to: string): void {
+  copyFileSync(from, to, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+  chmodSync(to, 0o755);
+}
+
 function copy(from: string, to: string): void {
   makeFolder(to);
   for (const entry of readdirSync(from, { withFileTypes: true })) {
     if (entry.isDirectory()) copy(`${from}/${entry.name}`, `${to}/${entry.name}`);
-    else makeFile(`${to}/${entry.name}`, readFileSync(`${from}/${entry.name}`));
+    else copyFile(`${from}/${entry.name}`, `${to}/${entry.name}`);
   }
 }
 
@@ -60,13 +65,13 @@ export function runtimeFolder(): string {
       rmSync(abandoned, { recursive: true, force: true });
   }
   const made = mkdtempSync(`${base}/${ownPrefix()}`);
-  process.once("exit", () => rmSync(made, { recursive: true, force: true }));
+  process.once("exit", () => rmSync(made, { recursive: true, force: true, maxRetries: 2 }));
   chmodSync(made, 0o711);
   makeFolder(`${made}/etc`);
   for (const [name, content] of Object.entries(ETC)) makeFile(`${made}/etc/${name}`, content);
   for (const path of SHARED_ETC) makeFolder(`${made}${path}`);
   // Without it, a library outside the default folders is not found. It lists only their names.
-  if (existsSync("/etc/ld.so.cache")) makeFile(`${made}/etc/ld.so.cache`, readFileSync("/etc/ld.so.cache"));
+  if (existsSync("/etc/ld.so.cache")) copyFile("/etc/ld.so.cache", `${made}/etc/ld.so.cache`);
   folder = made;
   return made;
 }

@@ -24,6 +24,7 @@ export class Watchdog {
   #watchers = 0;
   #stopped = false;
   #wasWatched = false;
+  #looks = 0;
   #quietLooks = 0;
   #activity: string | undefined;
 
@@ -69,7 +70,9 @@ export class Watchdog {
     try {
       // Some excesses are believed only when they are seen twice.
       if (this.#quietLooks < 3) {
-        this.inspect();
+        // A run that fails asks for itself what the kernel did to it, so a quick look need seldom.
+        if (this.#watchers === 0 || ++this.#looks % 5 === 0) this.inspect();
+        else this.#inspector.enforce();
         this.#inspector.checkFiles();
       }
       this.#watched.quota?.look(wasActive);

@@ -55,6 +55,18 @@ export class Inspector {
 
   /** Gives the number of processes and threads. */
   inspect(): number {
+    const { cgroup, onBreach } = this.#watched;
+    const kills = cgroup.memoryKills() ?? 0;
+    if (kills > this.#kernelKills) onBreach("memory");
+    this.#kernelKills = kills;
+    const refused = cgroup.refusedForks() ?? 0;
+    if (refused > this.#refusedForks) onBreach("crowded");
+    this.#refusedForks = refused;
+    return this.enforce();
+  }
+
+  /** The same, without asking what the kernel has already done. */
+  enforce(): number {
     const { cgroup, limits, onBreach } = this.#watched;
     let members: Member[] | undefined;
     const list = (): Member[] => {
@@ -62,16 +74,11 @@ export class Inspector {
       return members;
     };
 
-    const kills = cgroup.memoryKills() ?? 0;
-    if (kills > this.#kernelKills) onBreach("memory");
-    this.#kernelKills = kills;
     if (this.#memory.isOver(list)) this.#killLargest(list());
 
     const threads = cgroup.threads() ?? list().reduce((sum, member) => sum + member.threads, 0);
     const isSaturated = threads >= limits.processes * 0.95;
-    const refused = cgroup.refusedForks() ?? 0;
-    if (isSaturated || refused > this.#refusedForks) onBreach("crowded");
-    this.#refusedForks = refused;
+    if (isSaturated) onBreach("crowded");
     this.#checkSaturation(isSaturated);
     return threads;
   }

@@ -67,7 +67,7 @@ function rulesInMounts(allowed: Selection | undefined, denied: Selection, tree: 
   const byName = tree.views.flatMap(({ source, target, listing }) =>
     [...(listing?.folders ?? [])].flatMap(([folder, entries]) =>
       entries
-        .filter((entry) => !entry.isDirectory() && denied.hasName(String(entry.name)))
+        .filter((entry) => !entry.isDirectory() && denied.hasName(entry.name))
         .map(({ name }) => tree.resolve(`${target}${folder.slice(source.length)}/${name}`).path),
     ),
   );

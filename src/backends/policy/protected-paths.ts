@@ -46,7 +46,7 @@ export function protectedPaths(source: string, { folders }: Listing, isLifted: (
     // Packages often carry their authors' settings, which no editor opens.
     if (`${folder.slice(source.length)}/`.includes("/node_modules/")) continue;
     for (const entry of entries) {
-      const name = String(entry.name);
+      const { name } = entry;
       const path = `${folder}/${name}`;
       if (entry.isSymbolicLink()) links.push(path);
       if (!PROTECTED_NAMES.has(name.toLowerCase()) || isLifted(path)) continue;

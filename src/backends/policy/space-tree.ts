@@ -171,8 +171,8 @@ export class SpaceTree {
       source === undefined
         ? []
         : (this.viewOf(folder)?.listing?.folders.get(source) ??
-          tryOn(source, (path) => readdirSync(path, { withFileTypes: true, encoding: "buffer" })));
-    const found = (entries ?? []).map((entry): [string, Kind] => [String(entry.name), kindOf(entry)]);
+          tryOn(source, (path) => readdirSync(path, { withFileTypes: true })));
+    const found = (entries ?? []).map((entry): [string, Kind] => [entry.name, kindOf(entry)]);
     const all = new Map([...found, ...(this.#made.get(folder) ?? [])]);
     this.#listed.set(folder, all);
     return all;

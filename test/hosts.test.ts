@@ -39,7 +39,8 @@ test("every package with a native part has one for macOS and Windows", () => {
     Object.keys(optionalDependencies)
       .map((name) => packages[`node_modules/${name}`] ?? {})
       .map(({ os, cpu }) => `${os}-${cpu}`);
-  const native = Object.entries(packages).filter(([, entry]) => buildsOf(entry).includes("linux-x64"));
+  // The package's own are the Bun of bubblewrap's guests, which only Linux has.
+  const native = Object.entries(packages).filter(([name, entry]) => name && buildsOf(entry).includes("linux-x64"));
   expect(native.map(([name]) => name)).toContain("node_modules/libsql");
   for (const [name, entry] of native)
     expect(buildsOf(entry), name).toEqual(expect.arrayContaining(["darwin-arm64", "darwin-x64", "win32-x64"]));

@@ -134,9 +134,10 @@ describe.each(["legacy", "auto"])("a client in the mode %s", (mode) => {
     const { url } = await openDoor();
     const { call, run } = await connect(url, mode);
     const [seconds, controller, onprogress] = [marker(), new AbortController(), vi.fn()];
-    const code = `echo one; echo two; sleep ${seconds}`;
+    const code = `echo one; echo ${"😀".repeat(150)} two; sleep ${seconds}`;
     const calling = call({ code, language: "bash" }, { signal: controller.signal, onprogress });
-    await until(() => expect(onprogress).toHaveBeenCalledWith(expect.objectContaining({ message: "two" })));
+    const message = `\ufffd${"😀".repeat(97)} two`;
+    await until(() => expect(onprogress).toHaveBeenCalledWith(expect.objectContaining({ message })));
     expect(processesWith(seconds)).not.toEqual([]);
     controller.abort();
     await expect(calling).rejects.toThrow();

@@ -53,11 +53,6 @@ async function enter(sandboxes: Sandboxes, c: RequestContext): Promise<Sandbox> 
   return sandbox;
 }
 
-function failedCall(error: unknown, c: RequestContext): Response {
-  const failure = failureOf(error, c.env);
-  return jsonError(failure, connectError(failure));
-}
-
 /** `receive` reads the request, or gives it to be read. */
 async function answerStream<Request>(
   sandboxes: Sandboxes,
@@ -84,7 +79,8 @@ async function answerStream<Request>(
     live.end(frame(LAST, {}));
   } catch (error) {
     const failure = failureOf(error, c.env);
-    if (!live && failure.status === NOT_RUNNING) return failedCall(error, c);
+    // As from E2B's proxy, which speaks no Connect.
+    if (!live && failure.status === NOT_RUNNING) return jsonError(failure);
     // Under any status but 200, a client of a stream does not read the message.
     (live ?? new Live(c.env.outgoing, STREAM_TYPE)).end(frame(LAST, { error: connectError(failure) }));
   }
@@ -115,7 +111,8 @@ export function mountService(app: App, sandboxes: Sandboxes, name: string, servi
         const sandbox = await enter(sandboxes, c);
         return Response.json(await handle(sandbox, await readJson(c.env.incoming)));
       } catch (error) {
-        return failedCall(error, c);
+        const failure = failureOf(error, c.env);
+        return jsonError(failure, connectError(failure));
       }
     });
 }

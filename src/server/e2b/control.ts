@@ -7,7 +7,7 @@ import { parseJson, readBody, readJson } from "../body.ts";
 import type { App, RequestContext } from "../context.ts";
 import type { Caller } from "../keyring.ts";
 import { Idempotency } from "../rest/idempotency.ts";
-import { pageFrom, pageQuery } from "../rest/paging.ts";
+import { cursorAt, pageFrom, pageOf, pageQuery } from "../rest/paging.ts";
 import type { SpaceService } from "../service.ts";
 import { read } from "./connect.ts";
 import { createSchema, lifecycleOf, refuseMemory, spaceRequestFor, timeoutSchema } from "./create-request.ts";
@@ -59,14 +59,23 @@ function metadataIn(filter: string): Record<string, string> {
   }
 }
 
-function paged<Item extends { id: string; createdAt: number }>(
+/** `show` gives nothing for an item that is left out. It is asked only as far as the page goes. */
+async function paged<Item extends { id: string; createdAt: number }>(
   all: Item[],
   { limit, nextToken, order = "desc" }: z.output<typeof paging> & { order?: string },
-  show: (item: Item) => object,
-): Response {
+  show: (item: Item) => Promise<object | undefined> | object,
+): Promise<Response> {
   const place = ({ id, createdAt }: Item) => ({ id, createdAt: order === "asc" ? createdAt : FAR_FUTURE - createdAt });
-  const { items, next } = pageFrom(all, { limit, cursor: nextToken }, place);
-  return Response.json(items.map(show), { headers: next ? { "x-next-token": next } : {} });
+  const found: { item: Item; shown: object }[] = [];
+  for (const item of pageFrom(all, { limit: Infinity, cursor: nextToken }, place).items) {
+    const shown = await show(item);
+    if (shown && found.push({ item, shown }) > limit) break;
+  }
+  const { items, next } = pageOf(found, limit, ({ item }) => cursorAt(place(item)));
+  return Response.json(
+    items.map(({ shown }) => shown),
+    { headers: next ? { "x-next-token": next } : {} },
+  );
 }
 
 const isPausedNow = async (sandbox: Sandbox): Promise<boolean> => isPaused(await sandbox.space.info(), sandbox);
@@ -141,13 +150,11 @@ export function mountControl(app: App, service: SpaceService, sandboxes: Sandbox
   route("GET", "/v2/sandboxes", async (c, caller) => {
     const query = parse(listQuery, c.req.query(), "query", "invalid_request");
     const { state, template, startedAfter } = query;
-    const found: (SpaceInfo & { kept: Kept })[] = [];
-    for (const info of await service.list(caller, { metadata: metadataIn(query.metadata) })) {
+    return paged(await service.list(caller, { metadata: metadataIn(query.metadata) }), query, async (info) => {
       const kept = info.createdAt >= Number(startedAfter ?? 0) && (await sandboxes.kept(info.id));
-      if (!kept || !state.split(",").includes(stateOf(info, kept))) continue;
-      if ((template ?? kept.template) === kept.template) found.push({ ...info, kept });
-    }
-    return paged(found, query, (info) => detail(info, info.kept));
+      if (!kept || !state.split(",").includes(stateOf(info, kept))) return undefined;
+      return (template ?? kept.template) === kept.template ? detail(info, kept) : undefined;
+    });
   });
 
   route("GET", "/snapshots", async (c, caller) => {

@@ -1,5 +1,6 @@
 // A call's progress: the last line that its program printed, and a sign of life that keeps a client from timing out.
 import type { ServerContext } from "@modelcontextprotocol/server";
+import { wellFormed } from "../../toolkit/shorten.ts";
 
 const TICK = 250;
 const HEARTBEAT = 5000;
@@ -19,7 +20,8 @@ export function reportProgress({ mcpReq }: ServerContext): Progress {
         .trim()
         .split(/[\r\n]/)
         .at(-1) || "Running";
-    const params = { progressToken, progress: ++progress, message };
+    // The cut may have split a character, and clients in Python and Rust refuse half of one.
+    const params = { progressToken, progress: ++progress, message: wellFormed(message) };
     // If the client has gone, the call is being cancelled.
     mcpReq.notify({ method: "notifications/progress", params }).catch(() => {});
   }, TICK);

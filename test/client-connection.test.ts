@@ -80,12 +80,12 @@ test.each([
   const space = await client(line.url).create({ tools: { count } });
   if (way) line.cutAt(way, text);
   let heard = "";
-  const code = "for (const n of [1, 2, 3, 4]) { console.log(`${n}`); await Bun.sleep(15) } count()";
+  const code = "for (const n of [1, 2, 3, 4]) { console.log(`${n}`); await Bun.sleep(15) } count(); count()";
   const run = await space.run(code, { onStdout: (piece) => (heard += piece) });
   expect(line.rules).toEqual([]);
-  expect(run).toMatchObject({ status: "completed", result: 1, stdout: "1\n2\n3\n4\ncalled\n" });
-  expect([heard, calls]).toEqual([run.stdout, 1]);
-  expect((await space.history()).map(({ type }) => type)).toEqual(["call", "run"]);
+  expect(run).toMatchObject({ status: "completed", result: 2, stdout: "1\n2\n3\n4\ncalled\ncalled\n" });
+  expect([heard, calls]).toEqual([run.stdout, 2]);
+  expect((await space.history()).map(({ type }) => type)).toEqual(["call", "call", "run"]);
 });
 
 test("a cut repeats no creation and no edit, and half a file is never taken for a whole one", async () => {
@@ -156,7 +156,7 @@ test("a call that no client takes fails clearly, and an approval passes to the n
   expect((await paying).result).toBe("paid");
 });
 
-test("1,000 calls at once travel in batches", async () => {
+test("1,000 calls at once travel in batches, and calls in a loop take one request each", async () => {
   let requests = 0;
   const counting = (...request) => ++requests && fetch(...request);
   const double = tool({ inputSchema: z.object({ n: z.number() }), execute: ({ n }) => 2 * n });
@@ -164,6 +164,10 @@ test("1,000 calls at once travel in batches", async () => {
   const all = await resultOf(space, "await Promise.all(Array.from({ length: 1000 }, (_, n) => double({ n })))");
   expect(all).toEqual(Array.from({ length: 1000 }, (_, n) => 2 * n));
   expect(requests).toBeLessThan(100);
+  requests = 0;
+  // Each is checked here first, and then executed.
+  expect(await resultOf(space, "let n = 1; for (let i = 0; i < 30; i++) n = double({ n }); n")).toBe(2 ** 30);
+  expect(requests).toBeLessThan(2 * 30 + 10);
 });
 
 test("a client's tool cannot take a name that gets the server's secret", async () => {

@@ -5,7 +5,7 @@ import { newId } from "../protocol/ids.ts";
 import { HEARTBEAT } from "../protocol/streams.ts";
 import { toWire } from "../protocol/values.ts";
 import { joinTrace, NO_CONTEXT } from "../telemetry/api.ts";
-import type { Api } from "./http.ts";
+import { type Api, pause } from "./http.ts";
 import { type Held, Tasks } from "./tasks.ts";
 
 const IDLE_POLL = 2000;
@@ -14,6 +14,7 @@ const LINGER = 50;
 const BATCH_BYTES = 1024 * 1024;
 
 type Letter = { id: number; json: string };
+type Batch = { epoch: string; letters: Letter[]; body: string };
 
 /**
  * An open request keeps a process alive, and web APIs have no way around that. So a poll waits at the server only while
@@ -88,27 +89,53 @@ export class Link {
     return `/callers/${this.id}`;
   }
 
+  /** Gives the number of messages. Quick answers ride on the next poll, so a loop of calls takes one request each. */
   async #fetch(): Promise<number> {
+    let [count, answers] = [0, undefined as Batch | undefined];
+    do {
+      const messages = await this.#exchange(answers);
+      count += messages.length;
+      answers = await this.#take(messages);
+    } while (answers);
+    return count;
+  }
+
+  async #exchange(answers: Batch | undefined): Promise<ToCaller[]> {
     const controller = new AbortController();
     const wait = this.#holds > 0 || this.#lingering !== undefined;
     this.#endWait = () => controller.abort();
     const silence = setTimeout(this.#endWait, wait ? 2 * HEARTBEAT : 5000);
     const call = { query: { epoch: this.#epoch, after: this.#heard, wait }, signal: controller.signal, isSingle: true };
     const { epoch, last, messages } = await this.#api
-      .json<Delivery>("GET", this.#path, call)
-      .finally(() => clearTimeout(silence));
+      .json<Delivery>(answers ? "POST" : "GET", this.#path, { ...call, body: answers?.body })
+      .finally(() => clearTimeout(silence))
+      .catch(async (error) => {
+        if (answers) await this.#deliver(answers);
+        throw error;
+      });
     if (epoch !== this.#epoch) {
       this.#tasks.abortAll("The server no longer waits for this call.");
       this.#outbox = [];
     }
     if (epoch !== this.#epoch || last > 0) [this.#epoch, this.#heard] = [epoch, last];
-    for (const message of messages) this.#take(message);
-    return messages.length;
+    return messages;
   }
 
-  #take(message: ToCaller): void {
-    if (this.#held.size > 0)
-      void this.during(() => joinTrace(message.trace, () => this.#tasks.take(message), NO_CONTEXT));
+  /** Gives the answers, if all came within a moment. With no task left open, nothing can then overtake them. */
+  async #take(messages: ToCaller[]): Promise<Batch | undefined> {
+    if (messages.length === 0 || this.#held.size === 0) return undefined;
+    const gathers = !this.#isPosting && this.#tasks.isIdle;
+    this.#isPosting ||= gathers;
+    const taken = messages.map((message) =>
+      this.during(() => joinTrace(message.trace, () => this.#tasks.take(message), NO_CONTEXT)),
+    );
+    if (!gathers) return undefined;
+    await Promise.race([Promise.all(taken), pause(1)]);
+    const bytes = this.#outbox.reduce((sum, { json }) => sum + json.length, 0);
+    const answers = this.#tasks.isIdle && bytes > 0 && bytes <= BATCH_BYTES;
+    const batch = answers ? this.#batchOf(this.#outbox.splice(0)) : undefined;
+    void this.#post();
+    return batch;
   }
 
   #rest(milliseconds: number): Promise<void> {
@@ -134,22 +161,24 @@ export class Link {
         bytes += json.length;
         return bytes > BATCH_BYTES;
       });
-      const letters = this.#outbox.splice(0, over < 0 ? this.#outbox.length : Math.max(over, 1));
-      const epoch = this.#epoch;
-      await this.#postBatch(
-        epoch,
-        letters.map(({ json }) => json),
-      ).catch((error) => {
-        const message = `The tool ran, but its answer did not reach the server. ${messageOf(error)}`;
-        const errors = letters.map(({ id }) => toWire({ type: "error", id, message }));
-        return this.#postBatch(epoch, errors, true).catch(() => {}); // The server gives up on us by itself.
-      });
+      await this.#deliver(this.#batchOf(this.#outbox.splice(0, over < 0 ? this.#outbox.length : Math.max(over, 1))));
     }
     this.#isPosting = false;
   }
 
-  #postBatch(epoch: string, messages: string[], isSingle = false): Promise<unknown> {
-    const body = `{"epoch":${JSON.stringify(epoch)},"batch":${++this.#batch},"messages":[${messages.join(",")}]}`;
-    return this.#api.json("POST", this.#path, { body, isSingle });
+  #batchOf(letters: Letter[], epoch = this.#epoch): Batch {
+    const messages = letters.map(({ json }) => json).join(",");
+    const body = `{"epoch":${JSON.stringify(epoch)},"batch":${++this.#batch},"messages":[${messages}]}`;
+    return { epoch, letters, body };
+  }
+
+  /** Never rejects. */
+  async #deliver({ epoch, letters, body }: Batch): Promise<void> {
+    await this.#api.json("POST", this.#path, { body }).catch((error) => {
+      const message = `The tool ran, but its answer did not reach the server. ${messageOf(error)}`;
+      const errors = letters.map(({ id }) => ({ id, json: toWire({ type: "error", id, message }) }));
+      const call = { body: this.#batchOf(errors, epoch).body, isSingle: true };
+      return this.#api.json("POST", this.#path, call).catch(() => {}); // The server gives up on us by itself.
+    });
   }
 }

@@ -33,6 +33,10 @@ export class Tasks {
     this.#send = send;
   }
 
+  get isIdle(): boolean {
+    return this.#open.size === 0;
+  }
+
   /** Resolves once it is answered or aborted, and never rejects. */
   async take(message: ToCaller): Promise<void> {
     const { id } = message;

@@ -13,7 +13,10 @@ const TOO_MANY_RULES = `at most ${MAX_RULES} names of tools, commands and files 
 const upTo = <Schema extends z.ZodType<object>>(most: number, record: Schema): Schema =>
   record.refine((all) => Object.keys(all).length <= most, `at most ${most} entries`);
 
-const content = z.union([z.string(), z.strictObject({ base64: z.base64() })], "expected text or { base64 }");
+export const textOrBase64 = z.union(
+  [z.string(), z.strictObject({ base64: z.base64() })],
+  "expected text or { base64 }",
+);
 const entries = upTo(32, z.record(z.string(), z.record(z.string(), z.unknown())));
 
 export const metadataSchema = upTo(64, z.record(z.string().max(256), z.string().max(4096)));
@@ -42,7 +45,7 @@ function isQuickToCheck(value: unknown): boolean {
 }
 
 export const spaceRequest = spaceOptions.omit({ tools: true, embed: true, onApproval: true }).extend({
-  files: upTo(10_000, z.record(pathSchema, content)).optional(),
+  files: upTo(10_000, z.record(pathSchema, textOrBase64)).optional(),
   metadata: metadataSchema.optional(),
   policy: policy.optional(),
   secrets: secrets.optional(),

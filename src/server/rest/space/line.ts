@@ -99,6 +99,7 @@ export class Line {
       this.#drop(number);
     }
     this.release();
+    const began = this.#epoch;
     if (wait && this.#outbox.size === 0 && !outgoing.closed) await this.#hold(outgoing);
     const messages: string[] = [];
     let [bytes, last] = [0, 0];
@@ -107,7 +108,8 @@ export class Line {
       if (messages.push(json) && bytes > DELIVERY_BYTES) break;
     }
     this.#sent = Math.max(this.#sent, last);
-    this.#expect(last > 0 ? PATIENCE.working : PATIENCE.usual);
+    // The end of its last poll is no sign of a caller that has hung up meanwhile.
+    if (began === this.#epoch || !outgoing.closed) this.#expect(last > 0 ? PATIENCE.working : PATIENCE.usual);
     return `{"epoch":"${this.#epoch}","last":${last},"messages":[${messages.join(",")}]}`;
   }
 

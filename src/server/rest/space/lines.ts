@@ -55,6 +55,11 @@ export class Lines {
   get routes(): Route[] {
     const lineOf = ({ caller, param }: Call): Line =>
       this.of(caller.tenant, parse(callerId, param("caller"), "caller", "invalid_request"));
+    const poll = async (call: Call<unknown, z.output<typeof pollQuery>>): Promise<Response> =>
+      new Response(await lineOf(call).poll(call.query, call.c.env.outgoing), {
+        headers: { "content-type": "application/json", "cache-control": "no-store" },
+      });
+    const polling = { query: pollQuery, response: z.looseObject({ epoch: z.string(), last: z.int() }) };
     return [
       route(
         {
@@ -62,15 +67,9 @@ export class Lines {
           path: PATH,
           name: "fetchTasks",
           summary: "Fetch the calls to a client's own functions",
-          query: pollQuery,
-          response: z.looseObject({ epoch: z.string(), last: z.int() }),
+          ...polling,
         },
-        async (call) => {
-          const delivery = await lineOf(call).poll(call.query, call.c.env.outgoing);
-          return new Response(delivery, {
-            headers: { "content-type": "application/json", "cache-control": "no-store" },
-          });
-        },
+        poll,
       ),
       // A tool's result may be larger and deeper than other requests.
       route(
@@ -78,12 +77,14 @@ export class Lines {
           method: "POST",
           path: PATH,
           name: "answerTasks",
-          summary: "Answer those calls",
+          summary: "Answer those calls, and with an epoch fetch the next ones",
           consumes: "application/json",
+          ...polling,
         },
         async (call) => {
           const answers = readAnswers(await readBody(call.c.env.incoming, MAX_BODY_BYTES));
           lineOf(call).receive(parse(answersSchema, answers, "answers", "invalid_request", FAIL_FAST));
+          return call.query.epoch ? poll(call) : undefined;
         },
       ),
       route(

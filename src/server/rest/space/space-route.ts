@@ -1,7 +1,8 @@
 // What the routes under a space have in common: its path, finding it, and replies in which values survive.
-import { z } from "zod";
+import type { z } from "zod";
 import { toWire } from "../../../protocol/values.ts";
 import type { Space } from "../../../spaces/space.ts";
+import { textOrBase64 } from "../../space-request.ts";
 import type { Call, Route, RouteSpec } from "../route.ts";
 import { route } from "../route.ts";
 
@@ -13,9 +14,9 @@ export const reply = (value: unknown, status = 200): Response =>
 /** A list that is short enough to be one page. */
 export const whole = <Item>(items: Item[]): { items: Item[]; next: null } => ({ items, next: null });
 
-export const contentSchema = z
-  .union([z.string(), z.strictObject({ base64: z.base64() })], "expected text or { base64 }")
-  .transform((given) => (typeof given === "string" ? given : Buffer.from(given.base64, "base64")));
+export const contentSchema = textOrBase64.transform((given) =>
+  typeof given === "string" ? given : Buffer.from(given.base64, "base64"),
+);
 
 export type SpaceRoute = <Body extends z.ZodType, Query extends z.ZodObject>(
   spec: RouteSpec<Body, Query>,

@@ -10,6 +10,8 @@ import type { Feeds } from "./feeds.ts";
 import { type SpaceRoute, whole } from "./space-route.ts";
 
 const BYTES = "application/octet-stream";
+/** Each is a round trip to the guest, during which the next one arrives. */
+const UPLOAD_PIECE = 512 * 1024;
 const FILE_PATH = "/files/:path{.*}";
 
 const place = z.strictObject({
@@ -63,7 +65,17 @@ async function download(files: Files, file: string, { c }: Call): Promise<Respon
 async function upload(files: Files, file: string, { c }: Call): Promise<void> {
   const writer = files.writeStream(file).getWriter();
   try {
-    for await (const chunk of c.env.incoming.iterator({ destroyOnReturn: false })) await writer.write(chunk);
+    let [chunks, size] = [[] as Buffer[], 0];
+    for await (const chunk of c.env.incoming.iterator({ destroyOnReturn: false })) {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size < UPLOAD_PIECE) continue;
+      await writer.ready;
+      writer.write(Buffer.concat(chunks)).catch(() => {}); // The next `ready` tells of it.
+      [chunks, size] = [[], 0];
+    }
+    await writer.ready;
+    if (size > 0) await writer.write(Buffer.concat(chunks));
     await writer.close();
   } catch (error) {
     await writer.abort().catch(() => {}); // It has failed already.

@@ -1,1 +1,0 @@
-export { McpRoute } from "./mcp/http.ts";

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { SpaceError } from "../protocol/errors.ts";
 
 const MEBIBYTE = 1024 * 1024;
-const MAX_BODY = 16 * MEBIBYTE;
+export const MAX_BODY = 16 * MEBIBYTE;
 /** Of all the bodies that are still arriving. A small one is taken even then, so that what runs can be served. */
 const MAX_ARRIVING = 256 * MEBIBYTE;
 const SMALL_BODY = 64 * 1024;

@@ -13,7 +13,7 @@ import { mountDashboard } from "./dashboard.ts";
 import { mountE2b } from "./e2b/index.ts";
 import type { Caller } from "./keyring.ts";
 import { log } from "./log.ts";
-import type { McpRoute } from "./mcp-route.ts";
+import type { McpRoute } from "./mcp/http.ts";
 import { mountMetrics } from "./metrics/index.ts";
 import type { Origins } from "./origins.ts";
 import { problemResponse } from "./problems.ts";
@@ -90,7 +90,7 @@ function mountMcp(app: App, service: SpaceService): void {
   const routes = new WeakMap<Caller, McpRoute>();
   app.all("/mcp", async (c) => {
     const caller = await service.authenticate(bearerOf(c.env), c.env);
-    const { McpRoute } = await import("./mcp-route.ts");
+    const { McpRoute } = await import("./mcp/http.ts");
     const route = routes.get(caller) ?? new McpRoute(service, caller);
     routes.set(caller, route);
     return route.answer(c);

@@ -21,6 +21,9 @@ import { metadataSchema, type SpaceRequest } from "./space-request.ts";
 
 export type ServiceOptions = SpacesOptions & { data: string; allowPackages?: boolean; sharing?: Sharing };
 
+/** How often the spaces that sleep, and that nobody has asked for meanwhile, leave memory. */
+const SHELVING_INTERVAL = 10 * 60_000;
+
 /** Says when a space has left memory, however that came about. */
 class WatchedFleet extends Fleet {
   onLeft: (kept: Kept) => void = () => {};
@@ -48,6 +51,9 @@ export class SpaceService {
   /** By tenant, the spaces that are being made. */
   readonly #making = new Map<string, number>();
   readonly #stopping = new AbortController();
+  /** Since the last shelving. */
+  #asked = new WeakSet<Space>();
+  readonly #shelving = setInterval(() => this.shelve().catch(() => {}), SHELVING_INTERVAL).unref(); // The next tries again.
 
   static async open(options: SpaceOptions, given: ServiceOptions): Promise<SpaceService> {
     const service = new SpaceService(withOwnToolsOnly(options), given);
@@ -139,11 +145,25 @@ export class SpaceService {
   /** Throws `space_not_found`, for another key's space too. */
   async find(caller: Caller, id: string): Promise<Space> {
     const found = await this.fleet.find(caller.tenant, id);
-    if (found) return found.space;
-    throw new SpaceError(
-      "space_not_found",
-      `No open space has the id ${JSON.stringify(id.slice(0, 100))}. List the spaces for those that do.`,
-    );
+    if (!found)
+      throw new SpaceError(
+        "space_not_found",
+        `No open space has the id ${JSON.stringify(id.slice(0, 100))}. List the spaces for those that do.`,
+      );
+    this.#asked.add(found.space);
+    return found.space;
+  }
+
+  /** Otherwise memory would grow with every space that was ever used. The next request restores one from the store. */
+  async shelve(): Promise<void> {
+    const asked = this.#asked;
+    this.#asked = new WeakSet();
+    for (const tenancy of [...this.fleet.present.values()]) {
+      const { space } = tenancy;
+      // Contexts are not stored.
+      if (asked.has(space) || (await space.contexts.list()).length > 0) continue;
+      if (tenancy.info.state === "asleep" && !this.#asked.has(space)) await this.fleet.handOver(space.id);
+    }
   }
 
   /** Gives a space these tools beside the server's, in place of those from doors, until the server restarts. */
@@ -198,6 +218,7 @@ export class SpaceService {
 
   /** Runs are interrupted, and spaces stay in the data folder. */
   async close(): Promise<void> {
+    clearInterval(this.#shelving);
     this.#keyring.close();
     await this.fleet.close();
   }

@@ -95,6 +95,10 @@ export class Ledger {
     this.#records?.push(record);
   }
 
+  has(call: OpenCall): boolean {
+    return this.#open.has(call);
+  }
+
   /** False if the call had been closed already. */
   close(call: OpenCall, ok: boolean): boolean {
     if (!this.#open.delete(call)) return false;

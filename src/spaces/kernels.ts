@@ -19,13 +19,15 @@ const REHEARSALS = {
   python: "[{'ready': 1}]",
 };
 
+const EMPTY_PROGRAMS = { typescript: "async () => {}", python: "" };
+
 const BUILT_IN_NAMES = { functions: [...BUILT_INS.keys()], namespaces: [], aliases: {} };
 
 const toldOfTools = new WeakSet<Connection>();
 
 /** A first run pays for loading and compiling; this one does it before a user's has to. */
-function rehearse(connection: Connection, language: KernelLanguage, setup: Setup | undefined): void {
-  const program: Program = { code: REHEARSALS[language], setup };
+function rehearse(connection: Connection, code: string, setup: Setup | undefined): void {
+  const program: Program = { code, setup };
   connection.request({ type: "run", run: "" }, program).catch(() => {}); // The next run finds that it has gone.
 }
 
@@ -34,7 +36,7 @@ export async function warmUp(guest: Guest, kind: ServiceKind): Promise<void> {
     const service = await guest.standing(kind);
     if (kind !== "files")
       service.onSpare = (connection) => {
-        rehearse(connection, kind, { env: {}, tools: guest.knownTools ?? BUILT_IN_NAMES });
+        rehearse(connection, REHEARSALS[kind], { env: {}, tools: guest.knownTools ?? BUILT_IN_NAMES });
         if (guest.knownTools) toldOfTools.add(connection);
       };
     if (kind === "typescript") await warmRewriter();
@@ -71,12 +73,18 @@ export class Kernels {
     this.#prepared = new WeakSet();
   }
 
+  /** A warm kernel wakes and takes in the space's tools now, while the host goes on to read the first program. */
+  prepare(connection: Connection): void {
+    rehearse(connection, EMPTY_PROGRAMS[this.language], this.setupFor(connection));
+    connection.flush();
+  }
+
   async acquire(fresh: boolean): Promise<Service> {
     if (this.#hasEnded) throw new Error("Its context was reset or removed before it began. Run it again.");
     if (!fresh) return this.#guest.standing(this.language, this.#key);
     for (let idle = this.#idleFresh.shift(); idle; idle = this.#idleFresh.shift()) if (!idle.ending) return idle;
     const kernel = this.#guest.startService(await this.#guest.supervisor(), this.language, true);
-    kernel.onSpare = (connection) => rehearse(connection, this.language, this.setupFor(connection));
+    kernel.onSpare = (connection) => rehearse(connection, REHEARSALS[this.language], this.setupFor(connection));
     return kernel;
   }
 

@@ -54,6 +54,10 @@ export class Machine {
       onBreach: (breach) => this.#onBreach(breach),
       onEnd: parts.onEnd,
     });
+    for (const language of ["typescript", "python"] as const) {
+      const warm = guest.spare(language);
+      if (warm) this.kernelsOf(language).prepare(warm);
+    }
   }
 
   kernelsOf(language: KernelLanguage, context?: string): Kernels {

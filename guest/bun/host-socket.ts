@@ -8,6 +8,7 @@ type Receiver = (message: HostMessage, frame: Frame) => void;
 
 export const AF_UNIX = 1;
 const SPIN_NANOSECONDS = 200_000;
+const READS_PER_TURN = 32;
 const { nanoseconds } = Bun;
 
 /** The family, then the path. */
@@ -32,6 +33,7 @@ export class HostSocket {
   readonly #readable: Int32Array;
   readonly #unsent = new FrameWriter();
   #isFlushing = false;
+  #reads = 0;
   #misses = 0;
   #skips = 0;
   #listener: Promise<Bun.Socket> | undefined;
@@ -102,6 +104,11 @@ export class HostSocket {
       return;
     }
     this.#skips = 2 ** Math.min(this.#misses++, 6) - 1;
+  }
+
+  /** The same from a microtask. What is read there keeps a program in microtasks, so now and then its timers get a turn. */
+  readSoonOrYield(): void {
+    if (++this.#reads % READS_PER_TURN !== 0) this.readSoon();
   }
 
   /** Delivers frames from the event loop too; `keepAlive` says whether the process waits for them. */

@@ -127,8 +127,16 @@ function answer(request: FileRequest & { id: number }, value: unknown): void {
 // A write past the limit on a file's size then fails, and does not kill.
 process.on("SIGXFSZ", () => {});
 process.chdir(WORKSPACE);
-const host = new HostSocket((message, frame) => {
+let isExpecting = false;
+const host: HostSocket = new HostSocket((message, frame) => {
   answer(message as FileRequest & { id: number }, frame.value());
+  if (isExpecting) return;
+  // A program that works through files sends its next request within moments.
+  isExpecting = true;
+  queueMicrotask(() => {
+    isExpecting = false;
+    host.readSoonOrYield();
+  });
 });
 host.greet({ role: "service", process: readProcessNumber() });
 host.listen(true);

@@ -28,7 +28,6 @@ type Question = WithoutId<Exclude<GuestMessage, { type: "reply" }>>;
 export type Pending = { tool: string; answer?: { error?: string; value: unknown }; onAnswer?: () => void };
 
 const BURST_BATCH = 64;
-const CALLS_PER_TURN = 32;
 
 function unpackSkill(value: unknown): NonNullable<Pending["answer"]> {
   const { bundle, ...skill } = value as { bundle: SkillBundle };
@@ -116,8 +115,7 @@ export class Client {
     queueMicrotask(() => {
       this.#flushQueued = false;
       this.socket.flush();
-      // An answer that is read here keeps the program in microtasks, so now and then its timers must get a turn.
-      if (this.#pending.size === 1 && this.#nextId % CALLS_PER_TURN !== 0) this.socket.readSoon();
+      if (this.#pending.size === 1) this.socket.readSoonOrYield();
     });
   }
 

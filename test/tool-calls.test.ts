@@ -129,7 +129,7 @@ const TYPESCRIPT = [
     [10, 20, 30],
   ],
   [
-    "const soon = (p) => Promise.race([p, Bun.sleep(2000)]); const out = await Promise.all([1, 2, 3].map((n) => soon(meet(n))))",
+    "const soon = (p) => Promise.race([p, new Promise(() => {})]); const out = await Promise.all([1, 2, 3].map((n) => soon(meet(n))))",
     [10, 20, 30],
   ],
   [
@@ -457,4 +457,15 @@ describe("a tool's definition", () => {
       message: expect.stringMatching(message),
     });
   });
+});
+
+test("a denied tool is not among the keys of tools", async () => {
+  const tools = { keep: tool({ execute: () => 1 }), sum: tool({ execute: () => 2 }) };
+  const space = await open({ tools, policy: { tools: { deny: ["sum", "write_file"] } } });
+  const listed = (names) => names.filter((name) => /^(?:keep|sum_?|read_file|write_file)$/.test(name)).sort();
+  expect(listed(await resultOf(space, "Object.keys(tools)"))).toEqual(["keep", "read_file"]);
+  expect(listed(await resultOf(space, "list(tools)", python))).toEqual(["keep", "read_file"]);
+  expect(space.closed).toBe(false);
+  await space.close();
+  expect(space.closed).toBe(true);
 });

@@ -7,6 +7,7 @@ import { MAX_REWRITE_BYTES } from "../protocol/layout.ts";
 import type { CallArguments, GuestMessage, Hello } from "../protocol/messages.ts";
 import type { KernelLanguage } from "../protocol/options.ts";
 import type { CallingSpace } from "../tools/built-ins.ts";
+import type { Entry } from "../tools/entry.ts";
 import { FOR_GUEST, type GuestSkills, SKILL_TOOLS } from "../tools/skill-tools.ts";
 import type { Budget } from "./budget.ts";
 import { type Connection, readValue } from "./connection.ts";
@@ -116,9 +117,15 @@ export class Callers {
     }
   }
 
+  /** What to define, or else the members to list of a namespace, or of `tools` for "". */
   #names(namespace: string | undefined): unknown {
     const { catalog } = this.#gate;
     if (namespace === undefined) return catalog.names;
+    if (namespace === "") {
+      const { functions, namespaces, aliases } = catalog.names;
+      const isPermitted = (entry: Entry | undefined): boolean => !entry || catalog.permits(entry);
+      return [...functions, ...namespaces, ...Object.keys(aliases)].filter((name) => isPermitted(catalog.peek(name)));
+    }
     return (
       catalog.namespaceOf(`${namespace}.`)?.members.entries.map(({ identifier }) => identifier.split(".")[1]) ?? []
     );

@@ -22,7 +22,10 @@ export type SpaceProcess = Face<LocalProcess>;
 
 /** An isolated machine with its own files, processes and variables. */
 export interface Space
-  extends Face<LocalSpace, "files" | "tools" | "skills" | "contexts" | "spawn" | "processes" | "fork" | "connect">,
+  extends Face<
+      LocalSpace,
+      "files" | "tools" | "skills" | "contexts" | "spawn" | "processes" | "fork" | "connect" | "closed"
+    >,
     AsyncDisposable {
   readonly files: Files;
   readonly tools: SpaceTools;

@@ -67,6 +67,11 @@ export class Space {
     return this.#inside.contexts;
   }
 
+  /** True once it can no longer be used: it was closed, has expired, or has failed for good. */
+  get closed(): boolean {
+    return this.#inside.lifetime.failure !== undefined;
+  }
+
   /** Runs a program. Its failure is a `Run`; this rejects only for misuse. */
   async run(code: string, options: RunOptions = {}): Promise<Run> {
     return this.#inside.run(code, parse(runOptions, options, "run options"));

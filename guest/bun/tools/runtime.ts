@@ -99,10 +99,9 @@ export class ToolRuntime {
   #namespace(prefix: string, known: Record<string, unknown>, origin?: string): object {
     const client = this.#client;
     const ask = (): string[] => client.wait(client.ask({ type: "names", namespace: prefix.slice(0, -1) })) as string[];
-    // A source's tools can change, so they are asked for once in each run that lists them.
+    // The host knows what the policy allows and what a source has now, so they are asked for once in each run that lists them.
     let listed: { run: string | undefined; names: string[] } | undefined;
     const members = (): string[] => {
-      if (!prefix) return Object.keys(known).filter((key) => key !== "default" && key !== "ToolError");
       if (!listed || listed.run !== client.run) listed = { run: client.run, names: ask() };
       return listed.names;
     };

@@ -55,6 +55,10 @@ class Tool:
         return await import_own("async_calls").call(self.__name__, (values, keywords), self.__skill__)
 
 
+def _members(namespace: str) -> "list[str]":
+    return exchange(encode_frame({"type": "names", "id": 0, "namespace": namespace}), "names")
+
+
 class Namespace:
     """Any member is a tool; the host answers an unknown one with the nearest names."""
 
@@ -66,7 +70,7 @@ class Namespace:
         return f"<tools of {self.__name__}>"
 
     def __dir__(self) -> "list[str]":
-        return exchange(encode_frame({"type": "names", "id": 0, "namespace": self.__name__}), "names")
+        return _members(self.__name__)
 
     def __iter__(self) -> "Iterator[str]":
         return iter(dir(self))
@@ -87,7 +91,7 @@ class AllTools:
         self.__skill__ = skill
 
     def __dir__(self) -> "list[str]":
-        return list(exports)
+        return _members("")
 
     def __getitem__(self, name: str) -> object:
         found = exports.get(name) or Tool(name)
@@ -96,7 +100,7 @@ class AllTools:
         return found
 
     def __iter__(self) -> "Iterator[str]":
-        return iter(exports)
+        return iter(_members(""))
 
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):

@@ -124,17 +124,18 @@ export function rewriteRun(code: string, isToolName: IsToolName, memory?: Memory
     })
     .map(({ name }) => name);
 
+  const after = [
+    ...locals.map((name) => `globalThis.${name} = ${name};`),
+    ...shadows.map((name) => `${RUNTIME}.keep("${name}", ${name});`),
+  ];
   const before = [
     `async function (${PARAMETERS.join(", ")}) {`,
     `${RUNTIME}.declare(${JSON.stringify(declared.map(({ name }) => name))});`,
     ...locals.map((name) => `var ${name} = globalThis.${name};`),
     ...shadows.map((name) => `var ${name} = ${RUNTIME}.recall("${name}") ?? ${name};`),
-    "try {",
+    // A `finally` triples the time that Bun takes to compile each `await` before it.
+    after.length > 0 ? "try {" : "{",
     ...hoisted,
-  ];
-  const after = [
-    ...locals.map((name) => `globalThis.${name} = ${name};`),
-    ...shadows.map((name) => `${RUNTIME}.keep("${name}", ${name});`),
   ];
   const isFree = ({ name, declaration, writes, reads }: Binding): boolean =>
     !declaration &&
@@ -147,7 +148,7 @@ export function rewriteRun(code: string, isToolName: IsToolName, memory?: Memory
     (node) => Reflect.get(node, "typeParameters") ?? Reflect.get(node, "superTypeParameters"),
   );
   return {
-    code: `${before.join(" ")} ${output}\n} finally { ${after.join(" ")} } }`,
+    code: `${before.join(" ")} ${output}\n} ${after.length > 0 ? `finally { ${after.join(" ")} }` : ""} }`,
     generic,
     isAnnotated,
     holders,

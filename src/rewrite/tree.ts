@@ -12,6 +12,15 @@ type Scope = {
   bindings: Map<string, Binding>;
 };
 
+/** What is known of a node is kept on it: maps of a large program's nodes took longer than parsing it. */
+const FACTS = Symbol();
+type Facts = { parent?: Node; scope?: Scope; binding?: Binding; isWritten: boolean };
+
+function factsOf(node: Node & { [FACTS]?: Facts }): Facts {
+  node[FACTS] ??= { parent: undefined, scope: undefined, binding: undefined, isWritten: false };
+  return node[FACTS];
+}
+
 const FUNCTIONS =
   /^(?:Function(?:Declaration|Expression)|ArrowFunctionExpression|ObjectMethod|Class(?:Private)?Method)$/;
 const BLOCKS = /^(?:BlockStatement|For(?:In|Of)?Statement|SwitchStatement|CatchClause|StaticBlock|TSModuleBlock)$/;
@@ -81,10 +90,6 @@ export class Tree {
   /** Every node but those of types, parents before children. */
   readonly nodes: Node[];
   readonly top: Scope = { isFunction: true, bindings: new Map() };
-  readonly #parents = new Map<Node, Node>();
-  readonly #scopes = new Map<Node, Scope>();
-  readonly #bindings = new Map<Node, Binding>();
-  readonly #written = new Set<Node>();
 
   constructor(program: Program) {
     this.program = program;
@@ -94,7 +99,7 @@ export class Tree {
       // `a?.b()` carries values as `a.b()` does.
       if (node.type === "OptionalMemberExpression" || node.type === "OptionalCallExpression")
         Object.assign(node, { type: node.type.slice(8) });
-      const outer = this.#scopes.get(node) ?? this.top;
+      const outer = factsOf(node).scope ?? this.top;
       let inner = outer;
       if (isFunction(node)) inner = { outer, owner: node, isFunction: true, deferred: true, bindings: new Map() };
       else if (node.type === "ClassBody") inner = { outer, owner: outer.owner, deferred: true, bindings: new Map() };
@@ -102,39 +107,40 @@ export class Tree {
         inner = { outer, owner: outer.owner, deferred: outer.deferred, bindings: new Map() };
       this.#declareIn(node, outer, inner);
       for (const child of children(node)) {
-        this.#parents.set(child, node);
-        this.#scopes.set(child, inner);
+        const facts = factsOf(child);
+        facts.parent = node;
+        facts.scope = inner;
         this.nodes.push(child);
       }
     }
     for (const node of this.nodes) {
-      if (node.type !== "Identifier" || this.#bindings.has(node)) continue;
+      if (node.type !== "Identifier" || factsOf(node).binding) continue;
       const binding = this.#resolve(node);
-      this.#bindings.set(node, binding);
-      (this.#written.has(node) ? binding.writes : binding.reads).push(node);
+      factsOf(node).binding = binding;
+      (factsOf(node).isWritten ? binding.writes : binding.reads).push(node);
     }
   }
 
   parent(node: Node): Node {
-    return this.#parents.get(node) ?? this.program;
+    return factsOf(node).parent ?? this.program;
   }
 
   binding(node: Node | null | undefined): Binding | undefined {
-    return node ? this.#bindings.get(node) : undefined;
+    return node ? factsOf(node).binding : undefined;
   }
 
   /** The function that a node is in, if any. */
   owner(node: Node): FunctionNode | undefined {
-    return this.#scopes.get(node)?.owner;
+    return factsOf(node).scope?.owner;
   }
 
   /** Whether a node may be evaluated after its statement: in a function, or in a class's fields. */
   isDeferred(node: Node): boolean {
-    return this.#scopes.get(node)?.deferred === true;
+    return factsOf(node).scope?.deferred === true;
   }
 
   #resolve(identifier: Identifier): Binding {
-    for (let scope = this.#scopes.get(identifier); scope; scope = scope.outer) {
+    for (let scope = factsOf(identifier).scope; scope; scope = scope.outer) {
       const binding = scope.bindings.get(identifier.name);
       if (binding) return binding;
     }
@@ -151,7 +157,7 @@ export class Tree {
     for (const identifier of boundNames(pattern)) {
       const binding = this.#bindingIn(scope, identifier.name);
       binding.declaration ??= declaration;
-      this.#bindings.set(identifier, binding);
+      factsOf(identifier).binding = binding;
     }
   }
 
@@ -182,7 +188,7 @@ export class Tree {
       case "ForInStatement":
       case "ForOfStatement":
       case "UpdateExpression":
-        for (const target of boundNames("left" in node ? node.left : node.argument)) this.#written.add(target);
+        for (const target of boundNames("left" in node ? node.left : node.argument)) factsOf(target).isWritten = true;
     }
   }
 }

@@ -1,6 +1,7 @@
 """How values cross to and from the host. src/protocol/values.ts is the other end."""
 
 import _json
+import gc
 import sys
 
 TYPE_CHECKING = False
@@ -14,6 +15,8 @@ INFINITY = float("inf")
 SHALLOW = 16
 # As plain values a cell takes some fifty times the memory, and running out of it costs the variables.
 MAX_CELLS = 1_000_000
+LARGE_BYTES = 64 * 1024
+_TEXT = {str}
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -46,6 +49,8 @@ class _Encoder:
             if -INFINITY < value < INFINITY:
                 return value
             return self.tag("number", "Infinity" if value > 0 else "-Infinity" if value < 0 else "NaN")
+        if len(self.ancestors) < MAX_DEPTH - 2 and _is_plain(value, 1):
+            return value
         if id(value) in self.ancestors:
             return self.no_counterpart("[Circular]")
         if len(self.ancestors) >= MAX_DEPTH:
@@ -59,9 +64,11 @@ class _Encoder:
         return [self.encode(item) for item in items]
 
     def mapping(self, value: "dict[Any, Any]") -> object:
-        # Whole-number keys become text, as in JSON, unless that would merge two of them.
-        keys = [key if key.__class__ is str or key.__class__ is int else _plain(key) for key in value]
-        record = {str(key): item for key, item in zip(keys, value.values()) if type(key) in (str, int)}
+        record = value
+        if not _TEXT.issuperset(map(type, value)):
+            # Whole-number keys become text, as in JSON, unless that would merge two of them.
+            keys = [key if key.__class__ is str or key.__class__ is int else _plain(key) for key in value]
+            record = {str(key): item for key, item in zip(keys, value.values()) if type(key) in (str, int)}
         if len(record) < len(value):
             return self.tag("map", [self.each(pair) for pair in value.items()])
         encoded = {key: self.encode(item) for key, item in record.items()}
@@ -157,9 +164,7 @@ def _untag(record: "dict[str, Any]") -> object:
 
         return binascii.a2b_base64(value)
     if kind == "date":
-        from datetime import datetime
-
-        parse = datetime.fromisoformat
+        parse = (sys.modules.get("datetime") or __import__("datetime")).datetime.fromisoformat
         return value if value[0] in "+-" or value < "0001" else parse(value.replace("Z", "+00:00"))
     if kind == "undefined":
         return None
@@ -219,4 +224,12 @@ def encode(value: object, strict: bool) -> "tuple[bytes, bool]":
 
 
 def decode(data: "bytes | bytearray", tagged: bool = False) -> "Any":
-    return (_scan_tagged if tagged else _scan_plain)(data.decode(), 0)[0]
+    scan = _scan_tagged if tagged else _scan_plain
+    if len(data) < LARGE_BYTES or not gc.isenabled():
+        return scan(data.decode(), 0)[0]
+    # JSON has no cycles, and the collector would walk what is read so far again and again.
+    gc.disable()
+    try:
+        return scan(data.decode(), 0)[0]
+    finally:
+        gc.enable()

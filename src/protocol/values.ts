@@ -150,14 +150,15 @@ function untag({ $type, value }: Tagged): unknown {
   if (typeof value === "string") {
     if ($type === "number") return Number(value);
     // Parsing digits takes more than linear time.
-    if ($type === "bigint" && value.length <= 100_000) return BigInt(value);
+    if ($type === "bigint" && /^-?\d{1,100000}$/.test(value)) return BigInt(value);
     if ($type === "date") return new Date(value);
     if ($type === "bytes") return fromBase64(value);
   } else if (Array.isArray(value)) {
     const items = revive(value) as [string, unknown][];
     if ($type === "set") return new Set(items);
-    if ($type === "map") return new Map(items);
-    if ($type === "object") return Object.fromEntries(items);
+    if ($type === "map" && items.every(Array.isArray)) return new Map(items);
+    if ($type === "object" && items.every((pair) => Array.isArray(pair) && typeof pair[0] === "string"))
+      return Object.fromEntries(items);
   }
   throw new SpaceError(
     "invalid_value",

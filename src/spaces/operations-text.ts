@@ -73,7 +73,7 @@ export function readOperations(input: unknown): Operation[] {
     const type = operation?.type;
     if (!TYPES.includes(type))
       throw refusal(
-        `Operation [${index}] has the unknown type ${JSON.stringify(type)?.slice(0, 50)}. ${suggest(String(type), TYPES)}`,
+        `Operation [${index}] has the unknown type ${JSON.stringify(type)?.slice(0, 50)}. ${suggest(typeof type === "string" ? type : "", TYPES)}`,
       );
   });
   return parse(listSchema, list, "operations (nothing was run)", "invalid_operations");

@@ -5,7 +5,7 @@ import { type DetailLevel, detailSchema, kernelLanguageSchema, LANGUAGES } from 
 import { parse } from "../protocol/parse.ts";
 import { BUILT_INS } from "../tools/built-ins.ts";
 import type { Catalog } from "../tools/catalog.ts";
-import { declarations } from "../tools/declarations/declarations.ts";
+import { declarations, declarationsInTurn } from "../tools/declarations/declarations.ts";
 import type { Entry } from "../tools/entry.ts";
 import type { Embed, Lift, SearchIndex } from "../tools/search/search-index.ts";
 
@@ -50,16 +50,18 @@ function indexOf(entries: readonly Entry[]): Promise<Indexed> {
 }
 
 function describe(
-  entry: Entry,
+  entries: Entry[],
   detail: DetailLevel,
   language: DeclarationLanguage,
   learner?: Learner,
-): Found[DetailLevel] {
-  const { identifier: name, description } = entry;
-  if (detail === "name-only") return name;
-  const warning = learner?.failures.warningOf(entry.name);
-  const described = { name, description, ...(warning && { warning }) };
-  return detail === "full" ? { ...described, declaration: declarations([entry], LANGUAGES[language]) } : described;
+): Found[DetailLevel][] {
+  const declared = detail === "full" ? declarationsInTurn(entries, LANGUAGES[language]) : undefined;
+  return entries.map((entry, at) => {
+    const { identifier: name, description } = entry;
+    if (detail === "name-only") return name;
+    const warning = learner?.failures.warningOf(entry.name);
+    return { name, description, ...(warning && { warning }), ...(declared && { declaration: declared[at] }) };
+  });
 }
 
 /** The tools of a space, as a model needs to see them. The built-ins are left out unless asked for. */
@@ -103,7 +105,7 @@ export class SpaceTools {
         query,
         found.map(({ name }) => name),
       );
-    return found.map((entry) => describe(entry, detail, language, learner)) as Found[Detail][];
+    return describe(found, detail, language, learner) as Found[Detail][];
   }
 
   /** The tools likeliest to be called after those in `after`, or else after those of the space's last run. */
@@ -128,7 +130,7 @@ export class SpaceTools {
       .flatMap((name) => this.#catalog.peek(name) ?? [])
       .filter((entry) => this.#catalog.permits(entry))
       .slice(0, limit)
-      .map((entry) => describe(entry, detail, language, learner)) as Found[Detail][];
+      .flatMap((entry) => describe([entry], detail, language, learner)) as Found[Detail][];
   }
 
   /** How often just these tools were called together, if that keeps succeeding and no skill was used for it. */

@@ -134,8 +134,9 @@ export class FileService {
     } finally {
       unwatch();
       this.#lifetime.touch();
-      if (--this.#open === 0) this.#silence.unref();
-      else this.#silence.refresh();
+      // A new timer would keep a space that has closed meanwhile in memory.
+      if (--this.#open === 0) this.#timer?.unref();
+      else this.#timer?.refresh();
     }
   }
 

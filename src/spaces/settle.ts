@@ -45,6 +45,8 @@ async function followStorm({ run, guest }: Ended, limit: number): Promise<number
 export async function settle(ended: Ended): Promise<void> {
   const { run, guest, supervisor, process, outcome } = ended;
   const hasFailed = Boolean(outcome?.error || outcome?.exitCode);
+  // The whole sandbox may have gone with the supervisor. Then that stops the run, with the true cause.
+  if (process.ending?.lost && !run.stop) await run.unlessStopped(guest.supervisor().catch(() => {}));
   if (run.stop) return;
   // A program that has crashed or been killed will never read its answers.
   if (process.ending?.signal) run.abortCalls();

@@ -175,6 +175,8 @@ class Kernel:
     def serve(self, process: int) -> None:
         """Returns after the run that the host marked as the last."""
         pid = os.getpid()
+        # The host may interrupt a run that it has not sent yet, and takes a kernel that has connected to survive that.
+        signals.signal(signals.SIGINT, self.interrupt)
         host = Connection(role="service", process=process)
         while True:
             request, program = host.read()

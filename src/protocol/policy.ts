@@ -7,7 +7,7 @@ const listOf = <Item extends z.ZodType>(item: Item) => z.array(item).max(10_000)
 
 const toolGlob = z.string().min(1).max(1024);
 
-export const OPERATION_TYPES = ["message", "createFile", "readFile", "editFile", "deleteFile", "shell"] as const;
+const OPERATION_TYPES = ["message", "createFile", "readFile", "editFile", "deleteFile", "shell"] as const;
 
 export const policySchema = z.strictObject({
   tools: z

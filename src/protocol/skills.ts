@@ -5,7 +5,7 @@ import { languageSchema } from "./options.ts";
 
 export type SkillLanguage = Language;
 
-export const MAX_SKILL_CODE = 256 * 1024;
+const MAX_SKILL_CODE = 256 * 1024;
 
 export const skillInput = z.strictObject({
   name: z.string(),

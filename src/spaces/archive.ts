@@ -71,11 +71,7 @@ export async function readOnlyFiles(service: FileService, files: Files): Promise
 }
 
 /** The path of a file or folder that a space can write and that has changed since `time`, if there is one. */
-export async function changedSince(
-  service: FileService,
-  _settings: Settings,
-  time: number,
-): Promise<string | undefined> {
+export async function changedSince(service: FileService, time: number): Promise<string | undefined> {
   const { mounts } = await service.plan();
   const answer = await service.ask({ type: "changed", path: WORKSPACE, since: time }, { mounts } satisfies Bounds);
   return checkAnswer(changeSchema, answer);

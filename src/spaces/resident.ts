@@ -115,7 +115,7 @@ export class Resident {
         keeper,
         runner: this.runner,
         lifetime,
-        changedSince: (time) => changedSince(this.files, settings, time),
+        changedSince: (time) => changedSince(this.files, time),
       });
     this.equip(equipment);
     const busyRuns = (): string[] =>

@@ -1,6 +1,6 @@
 // Every piece of work through every door, at the usual size and at ten times that.
 import { execFileSync } from "node:child_process";
-import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { choose } from "../../choose.ts";
 import { bun } from "../../machine.ts";
@@ -10,25 +10,26 @@ import { type Work, works } from "./works.ts";
 
 const limits = { timeout: 120_000, outputBytes: 16 * 2 ** 20 };
 
-function prepare(folder: string, work: Work, size: number): void {
+function folderFor({ prepare }: Work, size: number, root: string): string {
+  const folder = `${root}/${prepare ? `${prepare.name}-${size}` : "plain"}`;
+  if (existsSync(folder)) return folder;
   mkdirSync(folder);
-  const { options, tools = 0 } = work.prepare?.(folder, size) ?? {};
+  const { options, tools = 0 } = prepare?.(folder, size) ?? {};
   writeFileSync(`${folder}/agent-spaces.json`, JSON.stringify({ limits, ...options }));
   const module = JSON.stringify(import.meta.resolve("./tools.ts"));
   writeFileSync(`${folder}/tools.mjs`, `import { toolsWith } from ${module};\nexport default toolsWith(${tools});\n`);
+  return folder;
 }
 
 const show = (ms: number): string => (ms < 1000 ? `${Number(ms.toPrecision(3))} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-function cell(door: string, work: string, sizes: number[], root: string): string {
-  const times: number[] = [];
-  for (const size of sizes) {
-    const args = [`${import.meta.dirname}/cell.ts`, door, work, String(size), `${root}/${work}-${size}`];
-    const host = doors[door]?.onBun ? bun : process.execPath;
-    const printed = execFileSync(host, args, { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
-    if (printed.trim() === "") return "";
-    times.push(Number(printed));
-  }
+/** Sizes that share a folder share the door too. */
+function cell(door: string, work: string, sizesByFolder: Map<string, number[]>): string {
+  const host = doors[door]?.onBun ? bun : process.execPath;
+  const times = [...sizesByFolder].flatMap(([folder, sizes]): number[] => {
+    const args = [`${import.meta.dirname}/cell.ts`, door, work, folder, ...sizes.map(String)];
+    return JSON.parse(execFileSync(host, args, { encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] }));
+  });
   const [usual = 0, large] = times;
   return times.map(show).join(" → ") + (large ? ` (${(large / usual).toFixed(1)}×)` : "");
 }
@@ -42,9 +43,9 @@ export function matrix(doorNames: string[], workNames: string[]): string[] {
     chmodSync(root, 0o755);
     const body = rows.map(([name, work]) => {
       const sizes = work.sizes ?? [1];
-      for (const size of sizes) prepare(`${root}/${name}-${size}`, work, size);
+      const sizesByFolder = Map.groupBy(sizes, (size) => folderFor(work, size, root));
       const cells = columns.map(([door]) => {
-        const text = cell(door, name, sizes, root);
+        const text = cell(door, name, sizesByFolder);
         console.error(`doors: ${name} through ${door}: ${text || "no such feature"}`);
         return text;
       });

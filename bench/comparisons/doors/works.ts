@@ -11,7 +11,7 @@ export type Work = {
   title: string;
   /** The usual size, and ten times that. Small work has neither. */
   sizes?: [number, number];
-  /** Once for all doors. It may fill the folder, and gives more options for the space, or a number of more tools. */
+  /** Once for all doors and works, by its name. It may fill the folder, and gives more options for the space, or a number of more tools. */
   prepare?(folder: string, size: number): { options?: object; tools?: number };
   /** The milliseconds, or nothing if the door has no such feature. The space has run one program. */
   measure(space: Entered, size: number, door: Door): Promise<number> | undefined;
@@ -23,10 +23,10 @@ const range = (length: number): number[] => Array.from({ length }, (_, n) => n);
 const gives = async (space: Entered, code: string, expected: number): Promise<void> =>
   assert.equal(await space.run(code), String(expected));
 
-/** The median of as many rounds as fit in a second. */
+/** The median of as many rounds as fit in half a second. */
 async function often(action: (round: number) => Promise<unknown>): Promise<number> {
   const times: number[] = [];
-  for (const end = performance.now() + 1000; performance.now() < end; )
+  for (const end = performance.now() + 500; performance.now() < end; )
     times.push(await time(() => action(times.length)));
   return median(times);
 }
@@ -35,6 +35,18 @@ function withFiles(folder: string, count: number) {
   mkdirSync(`${folder}/files`);
   for (const n of range(count)) writeFileSync(`${folder}/files/${n}.txt`, n % 100 === 0 ? "needle\n" : "hay\n");
   return { options: { mounts: [{ source: "files", target: "files" }] } };
+}
+
+const withTools = (_: string, tools: number) => ({ tools });
+
+function withSkills(folder: string, count: number) {
+  for (const n of range(count)) {
+    const skill = `${folder}/skills/skill-${n}`;
+    mkdirSync(`${skill}/scripts`, { recursive: true });
+    writeFileSync(`${skill}/SKILL.md`, `---\nname: skill-${n}\ndescription: ${purposeOf(n)}\n---\nCall next().\n`);
+    writeFileSync(`${skill}/scripts/main.ts`, `export const next = () => add(${n}, 1);\n`);
+  }
+  return { options: { skills: "skills" } };
 }
 
 /** By the word that selects each, in the order of the report's rows. */
@@ -76,7 +88,7 @@ export const works: Record<string, Work> = {
   tools: {
     title: "tools: the first search, and a call",
     sizes: [500, 5000],
-    prepare: (_, tools) => ({ tools }),
+    prepare: withTools,
     measure: (space, count) =>
       time(async () => {
         assert.match(await space.searchTools(purposeOf(count - 1)), RegExp(`tool_${count - 1}\\b`));
@@ -86,15 +98,7 @@ export const works: Record<string, Work> = {
   skills: {
     title: "skills: the first search, and an import",
     sizes: [100, 1000],
-    prepare(folder, count) {
-      for (const n of range(count)) {
-        const skill = `${folder}/skills/skill-${n}`;
-        mkdirSync(`${skill}/scripts`, { recursive: true });
-        writeFileSync(`${skill}/SKILL.md`, `---\nname: skill-${n}\ndescription: ${purposeOf(n)}\n---\nCall next().\n`);
-        writeFileSync(`${skill}/scripts/main.ts`, `export const next = () => add(${n}, 1);\n`);
-      }
-      return { options: { skills: "skills" } };
-    },
+    prepare: withSkills,
     measure: (space, count) =>
       time(async () => {
         assert.match(await space.searchSkills(purposeOf(count - 1)), RegExp(`skill.${count - 1}\\b`));

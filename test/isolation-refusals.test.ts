@@ -92,7 +92,12 @@ test.each([
 /** A plain folder stands for the host's cgroup. */
 function inCgroupV2(members) {
   const cgroup = folder();
-  for (const [name, text] of Object.entries({ type: "domain", procs: members.join("\n"), subtree_control: "" }))
+  for (const [name, text] of Object.entries({
+    type: "domain",
+    controllers: "cpu memory pids\n",
+    procs: members.join("\n"),
+    subtree_control: "",
+  }))
     writeFileSync(`${cgroup}/cgroup.${name}`, text);
   pretended
     .set("/proc/self/cgroup", "0::/\n")
@@ -119,7 +124,7 @@ test("a host that shares its cgroup leaves it alone, and says how each limit is 
   expect(available).toBe(true);
   expect(checks.filter(({ name }) => /^(?:memory|processes|cpus)$/.test(name))).toMatchObject(Array(3).fill(without));
   await expect(spaces.create({ limits: { cpus: 0.5 } })).rejects.toMatchObject({ code: "limit_unenforceable" });
-  expect(readdirSync(cgroup)).toHaveLength(3);
+  expect(readdirSync(cgroup)).toHaveLength(4);
 });
 
 test.each(["darwin", "win32"])("on %s, bubblewrap is refused with the way to Linux", (value) => {

@@ -1,6 +1,6 @@
 import { type GuestMessage, guestMessage } from "../protocol/messages.ts";
 
-const LEADING_ID = /^\{"id":(\d{1,15}),/;
+const LEADING_ID = /^\{"id":(0|[1-9]\d{0,14}),/;
 
 /** Checks the heads of one connection's frames. */
 export class HeadReader {
@@ -13,7 +13,10 @@ export class HeadReader {
     const rest = id && head.slice(id[0].length);
     const last = this.#last;
     if (id && rest === last?.rest) return { type: "call", id: Number(id[1]), name: last.name, run: last.run };
-    const { data: message } = guestMessage.safeParse(JSON.parse(head));
+    // If the head names a second id, the first holds, as it does above.
+    const { data: message } = guestMessage.safeParse(
+      id ? { ...JSON.parse(head), id: Number(id[1]) } : JSON.parse(head),
+    );
     if (!message) throw new Error("a frame's head is malformed");
     if (rest && message.type === "call" && !message.skill) this.#last = { rest, name: message.name, run: message.run };
     return message;

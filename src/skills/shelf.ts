@@ -23,8 +23,16 @@ function stampOf(folder: Folder, paths: (string | undefined)[]): string {
   return stats.map((file) => `${file?.ino} ${file?.size} ${file?.ctimeMs}`).join();
 }
 
-const namesIn = (root: Folder): string[] =>
-  root.entries().flatMap((entry) => (entry.isFile() || entry.name.startsWith(".") ? [] : [entry.name]));
+const namesByRoot = new WeakMap<Folder, string[]>();
+
+/** As they were at a job's first look: each job opens the folder anew. */
+function namesIn(root: Folder): string[] {
+  const names =
+    namesByRoot.get(root) ??
+    root.entries().flatMap((entry) => (entry.isFile() || entry.name.startsWith(".") ? [] : [entry.name]));
+  namesByRoot.set(root, names);
+  return names;
+}
 
 export class Shelf {
   readonly path: string;

@@ -148,6 +148,18 @@ describe("search", () => {
     await expect(tools.search("a", { detail: "names" })).rejects.toThrow("name-only");
   });
 
+  test("in full, declares a type that its hits share once", async () => {
+    const inputSchema = { properties: { to: { $ref: "#/$defs/Person" } }, $defs: { Person: { enum: ["Ann", "Bo"] } } };
+    const { tools } = await open({
+      tools: { call: described("Greets", { inputSchema }), write: described("Greets", { inputSchema }) },
+    });
+    const found = await tools.search("greets", { detail: "full" });
+    expect(found.map(({ declaration }) => declaration.match(/(?:type )?Person/g))).toEqual([
+      ["Person", "type Person"],
+      ["Person"],
+    ]);
+  });
+
   test("from code covers the built-ins, and declares in the caller's language", async () => {
     const space = await open({ tools: office() });
     expect(await resultOf(space, "search_tools('grep', 'name-only')[0]")).toBe("grep_file");

@@ -64,6 +64,8 @@ describe("loading", () => {
     ["openapi: 3.0.0\npaths: []", "#/paths must be an object"],
     ["swagger: '1.2'", "#/openapi must be a version"],
     ["", "#/openapi must be a version"],
+    ["```yaml\nopenapi: 3.0.0\n```", "Markdown fence"],
+    ["openapi:\u00a03.0.0\npaths: {}", "no-break spaces"],
     ["<!DOCTYPE html>", "it is a web page"],
     [Buffer.from("\uFEFFopenapi", "utf16le"), "Save it as UTF-8"],
     [["a: &a [1]", ...bomb].join("\n"), /alias/],

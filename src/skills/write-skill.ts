@@ -33,7 +33,7 @@ const versionsIn = (folder: Folder): number[] =>
     .sort((a, b) => a - b);
 
 /** Nothing also if it is broken, since a save is the way to mend it. */
-export function currentIn(folder: Folder): StoredSkill | undefined {
+function currentIn(folder: Folder): StoredSkill | undefined {
   try {
     return readSkill(folder, manifestIn(folder) ?? MANIFEST);
   } catch {

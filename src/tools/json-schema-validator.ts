@@ -47,7 +47,8 @@ export function compileValidator(schema: JsonSchema, isRemote = false): Validate
     meta: false,
     validateSchema: false,
     useDefaults: !isRemote,
-    code: { regExp: Object.assign(lenientRegExp, { code: "RegExp" }) },
+    // Optimizing is a quarter of the wait for a large schema's first call.
+    code: { optimize: false, regExp: Object.assign(lenientRegExp, { code: "RegExp" }) },
     logger: false,
     ownProperties: true,
   });

@@ -9,7 +9,9 @@ const MAX_YAML_DEPTH = 500;
 
 function faultAt(text: string, offset: number, problem: string): Error {
   const lines = text.slice(0, offset).split("\n");
-  return new Error(`line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}: ${problem}`);
+  // Text that was pasted from a page has these, and nobody can see them.
+  const hint = /(?:^|:)\u00a0/m.test(text) ? ". Replace its no-break spaces with plain ones" : "";
+  return new Error(`line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}: ${problem}${hint}`);
 }
 
 function parseJsonDocument(text: string): unknown {

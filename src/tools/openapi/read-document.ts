@@ -52,6 +52,7 @@ export async function readSource(location: URL, reader: Reader): Promise<Source>
   try {
     const text = decode(bytes);
     if (/^\s*<(!doctype|html)/i.test(text)) throw new Error("it is a web page. Name the JSON or YAML that it shows");
+    if (/^\s*```/.test(text)) throw new Error("it begins with a Markdown fence. Take that off");
     return { url, value: await parseText(text, url.pathname) };
   } catch (error) {
     throw new SpaceError("invalid_config", `Invalid ${name}: ${reader.credentials.hide(messageOf(error))}.`);

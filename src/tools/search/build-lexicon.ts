@@ -104,4 +104,6 @@ const file: LexiconFile = {
   vagueWords: require("stopwords-en"),
   stems: `|${entries.sort().join("|")}|`,
 };
-writeFileSync(LEXICON_PATH, JSON.stringify(file));
+// One letter outside ASCII would make reading the whole file several times slower.
+const escaped = (letter: string): string => `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`;
+writeFileSync(LEXICON_PATH, JSON.stringify(file).replace(/[\x80-\uffff]/g, escaped));

@@ -20,7 +20,7 @@ export class Lexicon {
   readonly #stems: string;
 
   static load(): Lexicon {
-    Lexicon.#shared ??= new Lexicon(JSON.parse(readFileSync(LEXICON_PATH, "utf8")));
+    Lexicon.#shared ??= new Lexicon(JSON.parse(readFileSync(LEXICON_PATH, "latin1")));
     return Lexicon.#shared;
   }
 

@@ -1,7 +1,7 @@
 // The reference servers, and what code receives from a server.
 import { readFileSync, writeFileSync } from "node:fs";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { mark, parseExactly, unmark } from "../src/tools/exact-json.ts";
 import { mcp } from "../src/tools/mcp/mcp.ts";
 import { outputOf } from "../src/tools/mcp/output.ts";
@@ -12,6 +12,15 @@ import { folder } from "./support.ts";
 const stdio = (name, ...args) => ({ command: process.execPath, args: [installed(name), ...args] });
 const text = (text) => ({ type: "text", text });
 const image = { type: "image", data: "aGk=", mimeType: "image/png" };
+
+// The server sleeps for four seconds over this task, which the other tests can use.
+let research;
+beforeAll(async () => {
+  const everything = mcp(stdio("server-everything"));
+  const tool = (await everything.load()).tools.get("simulate-research-query");
+  research = tool.execute({ topic: "owls" }, { abortSignal: new AbortController().signal }).catch((error) => error);
+  return () => everything.close();
+});
 
 test.each([
   ["stdio", async () => stdio("server-everything")],
@@ -35,10 +44,6 @@ test.each([
   await expect(everything.call("get-sum", { a: "one" })).rejects.toThrow(/expected number/i);
   const sums = await Promise.all(Array.from({ length: 30 }, (_, a) => everything.call("get-sum", { a, b: 0 })));
   expect(sums).toEqual(sums.map((_, a) => `The sum of ${a} and 0 is ${a}.`));
-});
-
-test("a tool that must run as a task is called like any other", async () => {
-  expect(await source(stdio("server-everything")).call("simulate-research-query", { topic: "owls" })).toContain("owls");
 });
 
 test("the filesystem server's wrapper is taken off, and a file's text stays text", async () => {
@@ -159,4 +164,8 @@ test.each([
   [{ url: "http://127.0.0.1", oauth: { scopes: "a" } }, 'Did you mean "scope"'],
 ])("the options %j are refused", (options, message) => {
   expect(() => mcp(options)).toThrow(message);
+});
+
+test("a tool that must run as a task is called like any other", async () => {
+  expect(await research).toContain("owls");
 });

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { onTestFinished } from "vitest";
+import { findBun } from "../../src/backends/bubblewrap/programs.ts";
 import { mcp } from "../../src/tools/mcp/mcp.ts";
 import { folder, ROOT } from "../support.ts";
 
@@ -19,8 +20,8 @@ export function source(options) {
 }
 
 /** Starts an HTTP server as a process, which ends with the test. */
-export async function listening(args, port = 0) {
-  const child = spawn(process.execPath, args, { env: { PORT: String(port) }, stdio: ["ignore", "pipe", "ignore"] });
+export async function listening(args, port = 0, program = process.execPath) {
+  const child = spawn(program, args, { env: { PORT: String(port) }, stdio: ["ignore", "pipe", "ignore"] });
   const exited = once(child, "exit");
   const kill = () => {
     child.kill("SIGKILL");
@@ -30,7 +31,7 @@ export async function listening(args, port = 0) {
   const got = await new Promise((resolve) =>
     child.stdout.on("data", (chunk) => /^port (\d+)/m.test(chunk) && resolve(/^port (\d+)/m.exec(chunk)[1])),
   );
-  return { origin: `http://127.0.0.1:${got}`, kill, restart: () => listening(args, got) };
+  return { origin: `http://127.0.0.1:${got}`, kill, restart: () => listening(args, got, program) };
 }
 
 export const everythingOver = (mode) =>
@@ -43,14 +44,14 @@ export const KINDS = {
   "current HTTP": { http: "modern" },
 };
 
-/** The options that reach server.mjs, and a count of each line in its log. */
+/** The options that reach server.mjs, and a count of each line in its log. Bun starts it in half the time. */
 export async function fixture(kind, settings = {}) {
   const log = `${folder()}/log`;
   const args = [`${HERE}/server.mjs`, JSON.stringify({ log, ...KINDS[kind], ...settings })];
   const lines = () => (existsSync(log) ? readFileSync(log, "utf8").split("\n") : []);
   const count = (wanted) => lines().filter((line) => line === wanted).length;
-  if (!KINDS[kind].http) return { options: { command: process.execPath, args }, count, log };
-  const server = await listening(args);
+  if (!KINDS[kind].http) return { options: { command: findBun(), args }, count, log };
+  const server = await listening(args, 0, findBun());
   return { options: { url: `${server.origin}/mcp` }, count, log, ...server };
 }
 

@@ -1,9 +1,9 @@
 import assert from "node:assert";
 import { setTimeout as sleep } from "node:timers/promises";
-import { createSpaces, type Tool, ToolSource, type Tools, tool } from "../../dist/index.js";
+import { createSpaces, openapi, type Tool, ToolSource, type Tools, tool } from "../../dist/index.js";
 import type { Comparison, Line } from "../comparison.ts";
 import { python } from "../machine.ts";
-import { sideBySide, type Timed } from "./side-by-side.ts";
+import { sideBySide, type Timed, time } from "./side-by-side.ts";
 
 function catalogOf(size: number): Tools {
   const inputSchema = { type: "object", properties: { id: { type: "number" } } };
@@ -57,6 +57,42 @@ async function measure(language: "typescript" | "python", form: "functions" | "o
   return line;
 }
 
+/** As in large APIs, every schema leads to every other. */
+function apiOf(size: number): object {
+  const ref = (n: number) => ({ $ref: `#/components/schemas/Thing${n % size}` });
+  const [paths, schemas]: [Record<string, object>, Record<string, object>] = [{}, {}];
+  for (let n = 0; n < size; n++) {
+    const json = { content: { "application/json": { schema: ref(n) } } };
+    paths[`/things${n}/{id}`] = {
+      put: { summary: `Replaces thing ${n}`, requestBody: json, responses: { 200: json } },
+    };
+    schemas[`Thing${n}`] = { properties: { [`name${n}`]: { type: "string" }, next: ref(n + 1), far: ref(n * 7) } };
+  }
+  return { openapi: "3.1.0", paths, components: { schemas } };
+}
+
+async function measureApi(): Promise<Line> {
+  await using spaces = createSpaces({ python, pool: 0 });
+  const use = (size: number) => (): Promise<number> => {
+    const spec = apiOf(size);
+    return time(async () => {
+      await using space = await spaces.create({ tools: { api: openapi({ spec }) } });
+      assert.deepEqual(await space.tools.search("things7", { detail: "name-only", limit: 1 }), [
+        "api.put_things7_by_id",
+      ]);
+      assert.ok((await space.tools.declarations("typescript")).includes(`name${size - 1}?`));
+    });
+  };
+  return await sideBySide({
+    work: "An OpenAPI document of 5,000 operations: a new space, a search and all declarations",
+    ours: use(5000),
+    reference: use(500),
+    referenceName: "500 operations",
+    factor: 10,
+    rounds: 4,
+  });
+}
+
 export const comparison: Comparison = {
   name: "catalog",
   measure: async () => [
@@ -64,5 +100,6 @@ export const comparison: Comparison = {
     await measure("python", "one source"),
     await measure("typescript", "functions"),
     await measure("python", "functions"),
+    await measureApi(),
   ],
 };

@@ -1,8 +1,13 @@
 import type { Contestant, Lane, Language, Row } from "./types.ts";
 
-export function isIsolate(contestant: Contestant): boolean {
-  return contestant === "utcp" || contestant === "codemode";
-}
+/** Those that can call tools from one language only. */
+export const onlyLanguage: Partial<Record<Contestant, Language>> = {
+  utcp: "typescript",
+  codemode: "typescript",
+  "just-bash": "typescript",
+  monty: "python",
+  pyodide: "python",
+};
 
 export function languagesOf(row: Row): Language[] {
   return Object.keys(row.targets) as Language[];
@@ -10,7 +15,7 @@ export function languagesOf(row: Row): Language[] {
 
 export function lanesOf(row: Row): Lane[] {
   return row.contestants.flatMap((contestant) => {
-    const languages: Language[] = isIsolate(contestant) ? ["typescript"] : languagesOf(row);
-    return languages.map((language) => ({ contestant, language }));
+    const only = onlyLanguage[contestant];
+    return (only ? [only] : languagesOf(row)).map((language) => ({ contestant, language }));
   });
 }

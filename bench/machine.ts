@@ -31,7 +31,15 @@ export function describeMachine(): string {
   const hardware = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
   const system = `Linux ${release()}, as ${process.getuid?.() === 0 ? "root" : "an ordinary user"}`;
   const programs = [`Node ${process.versions.node}`, `Bun ${version(bun)}`, version(python), version("bwrap")];
-  const peers = ["@anthropic-ai/sandbox-runtime", "@utcp/code-mode", "@cloudflare/codemode", "miniflare"].map(
+  const peers = [
+    "@anthropic-ai/sandbox-runtime",
+    "@utcp/code-mode",
+    "@cloudflare/codemode",
+    "miniflare",
+    "just-bash",
+    "@pydantic/monty",
+    "pyodide",
+  ].map(
     (name) => `${name} ${JSON.parse(readFileSync(join(here, "node_modules", name, "package.json"), "utf8")).version}`,
   );
   return `${hardware}; ${system}; ${[...programs, ...peers].join(", ")}.`;

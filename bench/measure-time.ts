@@ -13,7 +13,8 @@ type Plan = {
 /** Lets one lane's background work end before the next lane is timed. */
 const settle = 10;
 /** A lane whose samples take this long is far behind, and three of them say so. */
-const hopeless = 500;
+const hopeless = 300;
+const isHopeless = (times: number[]): boolean => times.length >= 3 && Math.min(...times) > hopeless;
 
 /** The lanes take turns, so that the machine's noise falls on all alike. */
 export function medianTime({ warmUp, rounds, pace }: Plan): Row["measure"] {
@@ -25,7 +26,7 @@ export function medianTime({ warmUp, rounds, pace }: Plan): Row["measure"] {
     for (let round = -warmUp; round < rounds; round++) {
       // Alternating, so that no lane always runs in the wake of the same other.
       for (const { host, times } of round % 2 ? entries.toReversed() : entries) {
-        if (times.length >= 3 && Math.min(...times) > hopeless) continue;
+        if (isHopeless(times)) continue;
         await sleep(settle);
         const turn = pace ? await series(host, pace) : [await host.sample()];
         if (round >= 0 || Math.min(...turn) > hopeless) times.push(...turn);
@@ -39,7 +40,7 @@ async function series(host: Host, { gap, samples }: Pace): Promise<number[]> {
   // Not counted: it follows a longer rest than the row allows.
   await host.sample();
   const times: number[] = [];
-  while (times.length < samples) {
+  while (times.length < samples && !isHopeless(times)) {
     await sleep(gap);
     times.push(await host.sample());
   }

@@ -22,12 +22,12 @@ export function burstOfCalls(_: Language, seed: number): Task {
   return { program: { body, answer: "sums" }, expected: countFrom(seed, 1000) };
 }
 
-export function slowCalls(language: Language, seed: number): Task {
+export function slowCalls(language: Language, seed: number, count = 50): Task {
   const body = {
-    typescript: `const values = await Promise.all(Array.from({ length: 50 }, (_, i) => slowEcho({ value: ${seed} + i })));`,
-    python: `import asyncio\nvalues = await asyncio.gather(*(slowEcho.aio(value=${seed} + i) for i in range(50)))`,
+    typescript: `const values = await Promise.all(Array.from({ length: ${count} }, (_, i) => slowEcho({ value: ${seed} + i })));`,
+    python: `import asyncio\nvalues = await asyncio.gather(*[slowEcho.aio(value=${seed} + i) for i in range(${count})])`,
   }[language];
-  return { program: { body, answer: "values" }, expected: countFrom(seed, 50) };
+  return { program: { body, answer: "values" }, expected: countFrom(seed, count) };
 }
 
 export function largeResult(language: Language, seed: number): Task {
@@ -39,9 +39,9 @@ export function largeResult(language: Language, seed: number): Task {
   return { program: { body, answer: "ids" }, expected };
 }
 
-export function busyLoop(language: Language, seed: number): Task {
+export function busyLoop(language: Language, seed: number, share = 1): Task {
   // Sized to take a few tens of milliseconds in either language.
-  const steps = { typescript: 10_000_000, python: 500_000 }[language];
+  const steps = { typescript: 10_000_000, python: 500_000 }[language] * share;
   const body = {
     typescript: `let state = ${seed};\nfor (let i = 0; i < ${steps}; i++) state = (state * 31 + i) % 1000003;`,
     python: `state = ${seed}\nfor i in range(${steps}):\n    state = (state * 31 + i) % 1000003`,
@@ -49,6 +49,15 @@ export function busyLoop(language: Language, seed: number): Task {
   let expected = seed;
   for (let i = 0; i < steps; i++) expected = (expected * 31 + i) % 1000003;
   return { program: { body, answer: "state" }, expected };
+}
+
+export function wholeTask(language: Language, seed: number): Task {
+  const parts = [slowCalls(language, seed, 20), largeResult(language, seed), busyLoop(language, seed, 0.1)];
+  const programs = parts.map(({ program }) => program);
+  return {
+    program: { body: programs.map(({ body }) => body).join("\n"), answer: `[${programs.map(({ answer }) => answer)}]` },
+    expected: parts.map(({ expected }) => expected),
+  };
 }
 
 export function echoHi(_: Language, seed: number): Task {

@@ -4,10 +4,13 @@ export type Language = "typescript" | "python";
 export type Setting =
   | "cold" // a new sandbox, with nothing prepared
   | "pooled" // a new sandbox, by the contestant's quickest way
+  | "whole" // the same, and closing it
   | "fresh" // a sandbox that exists, with no variables
   | "warm" // a sandbox that exists
   | "shell" // the body is a command, and the answer is its stdout
   | "kept"; // a new sandbox that stays open
+
+export const isNewEachTime = (setting: Setting): boolean => ["cold", "pooled", "whole", "kept"].includes(setting);
 
 /** The answer is an expression of its own, since each contestant hands a value back in its own way. */
 export type Program = { body: string; answer: string };
@@ -24,7 +27,16 @@ export type Runner = {
 export type Start = (setting: Setting, language: Language) => Promise<Runner>;
 
 /** In the order of the report's columns. Each has a file of that name in contestants/. */
-export const contestants = ["agent-spaces", "sandbox-runtime", "utcp", "codemode", "floor"] as const;
+export const contestants = [
+  "agent-spaces",
+  "sandbox-runtime",
+  "utcp",
+  "codemode",
+  "just-bash",
+  "monty",
+  "pyodide",
+  "floor",
+] as const;
 export type Contestant = (typeof contestants)[number];
 
 /** One contestant in one language. */

@@ -3,7 +3,7 @@ import { createSpaces, tool } from "../../dist/index.js";
 import { python } from "../machine.ts";
 import { timed } from "../timed.ts";
 import { tools as functions } from "../tools.ts";
-import type { Program, Runner, Sample, Start } from "../types.ts";
+import { isNewEachTime, type Program, type Runner, type Sample, type Start } from "../types.ts";
 
 type Space = Awaited<ReturnType<ReturnType<typeof createSpaces>["create"]>>;
 type Run = Awaited<ReturnType<Space["run"]>>;
@@ -27,7 +27,7 @@ const tools = {
 };
 
 export const start: Start = async (setting, language): Promise<Runner> => {
-  const spaces = createSpaces(setting === "pooled" ? { python } : { pool: 0, python });
+  const spaces = createSpaces(setting === "pooled" || setting === "whole" ? { python } : { pool: 0, python });
   const close = (): Promise<void> => spaces.close();
 
   async function answerIn(space: Space, { body, answer }: Program): Promise<unknown> {
@@ -39,12 +39,12 @@ export const start: Start = async (setting, language): Promise<Runner> => {
     const started = performance.now();
     const space = await spaces.create({ tools });
     const answer = await answerIn(space, program);
-    const milliseconds = performance.now() - started;
+    const answered = performance.now();
     if (setting !== "kept") await space.close();
-    return { answer, milliseconds };
+    return { answer, milliseconds: (setting === "whole" ? performance.now() : answered) - started };
   }
 
-  if (setting === "cold" || setting === "pooled" || setting === "kept") return { run: runInNewSpace, close };
+  if (isNewEachTime(setting)) return { run: runInNewSpace, close };
   const space = await spaces.create({ tools });
   return { run: (program) => timed(() => answerIn(space, program)), close };
 };

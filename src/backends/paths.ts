@@ -24,3 +24,7 @@ export function foldersAbove(path: string): string[] {
 
 /** How many files and folders a disk limit allows. */
 export const maxFiles = (diskMb: number): number => Math.max(10_000, diskMb * 256);
+
+/** A path as /proc/self/mountinfo writes it, with spaces and backslashes in octal. */
+export const unescapeMountPath = (path = ""): string =>
+  path.replace(/\\(\d{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8)));

@@ -1,7 +1,7 @@
 // Where `serve` and `keys` keep their data.
 import { existsSync, lstatSync, mkdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
-import { homedir } from "node:os";
-import { dirname, resolve } from "node:path";
+import { dirname, isAbsolute, resolve } from "node:path";
+import { settingsHome } from "../host.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { refuseIfPaired } from "../store/pairing.ts";
 
@@ -48,11 +48,20 @@ function pair(folder: string, file: string | undefined): void {
   symlinkSync(file, place);
 }
 
-/** By default not below the working folder, which people mount into spaces. `url` is PostgreSQL's. */
+/** Not below the working folder, which people mount into spaces. XDG has a relative path ignored. */
+function defaultFolder(): string {
+  const shared = process.env.XDG_DATA_HOME ?? "";
+  if (isAbsolute(shared)) return `${shared}/agent-spaces`;
+  const home = settingsHome();
+  if (isAbsolute(home) && existsSync(home)) return `${home}/.local/share/agent-spaces`;
+  throw invalid("This user has no home folder to keep the data in.", "Name a folder with --data.");
+}
+
+/** `url` is PostgreSQL's. */
 export function dataOf(flags: DataFlags): { folder: string; url?: string } {
   const { data, database = process.env[DATABASE_VARIABLE]?.trim() || undefined } = flags;
   if (data === "") throw invalid("--data is empty.", "Name a folder.");
-  const folder = resolve(data ?? `${process.env.XDG_DATA_HOME || `${homedir()}/.local/share`}/agent-spaces`);
+  const folder = resolve(data ?? defaultFolder());
   if (database !== undefined && /^postgres(?:ql)?:\/\//i.test(database)) return { folder, url: database };
   refuseIfPaired(folder);
   pair(folder, database === undefined ? undefined : sqliteFile(database));

@@ -18,7 +18,8 @@ function attempt(action: () => void): boolean {
 
 /** On v2 a cgroup holds either processes or limited children, so a host that is alone in its own moves to a leaf. */
 function enableBelow(folder: string, controller: Controller): void {
-  const enable = (): void => writeFileSync(`${folder}/cgroup.subtree_control`, `+${controller}`);
+  if (!readFileSync(`${folder}/cgroup.controllers`, "utf8").split(/\s/).includes(controller))
+    throw new Error("The controller is not delegated.");
   const members = readFileSync(`${folder}/cgroup.procs`, "utf8").trim();
   const isRoot = !existsSync(`${folder}/cgroup.type`);
   if (!isRoot && members !== "") {
@@ -26,7 +27,7 @@ function enableBelow(folder: string, controller: Controller): void {
     mkdirSync(`${folder}/${ownPrefix()}host`, { recursive: true });
     writeFileSync(`${folder}/${ownPrefix()}host/cgroup.procs`, members);
   }
-  enable();
+  writeFileSync(`${folder}/cgroup.subtree_control`, `+${controller}`);
 }
 
 export function findCgroupRoots(): CgroupRoots {

@@ -11,7 +11,7 @@ const versionOf = (program: string): Promise<string> =>
   );
 
 export const DELEGATE_CGROUP =
-  "Run under `systemd-run --user --scope -p Delegate=yes`, or give the service `Delegate=yes`.";
+  "Run under `systemd-run --user --scope -p Delegate=yes`, or give the service `Delegate=yes`. Start node itself there, not npx or npm: it must be the only process.";
 
 /** What was found, and how each limit is enforced. */
 export async function describeMachine({ bubblewrap, bun, python, cgroupRoots }: Runtime): Promise<Check[]> {

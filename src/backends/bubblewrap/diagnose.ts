@@ -28,6 +28,9 @@ function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Ma
     const settings = { "user.max_user_namespaces": 65536, "kernel.unprivileged_userns_clone": 1 };
     const off = Object.entries(settings).find(([name]) => read(`/proc/sys/${name.replace(".", "/")}`) === "0");
     if (off) return `Unprivileged user namespaces are turned off. Turn them on: \`sudo sysctl -w ${off.join("=")}\`.`;
+    // A limit of 0 has the same code.
+    if (/ENOSPC|No space left/.test(complaint))
+      return "This user has as many namespaces as it may. Close some spaces, or raise the limits in /proc/sys/user/max_*_namespaces.";
     if (inContainer) return CONTAINER_FIX;
     return "Allow unprivileged user namespaces (the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone). They also fail in a chroot.";
   }
@@ -38,6 +41,13 @@ function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Ma
 export function diagnose(complaint: string, bubblewrap: string, machine = thisMachine()): SpaceError {
   // biome-ignore lint/suspicious/noControlCharactersInRegex: this text may reach a terminal.
   const said = complaint.replace(/[\x00-\x1f\x7f-\x9f]+/g, " ").trim() || "It ended without a message";
+  if (/maximum number of arguments/.test(complaint)) {
+    return new SpaceError(
+      "policy_unenforceable",
+      `The policy needs more mounts than bubblewrap takes, so nothing was run. ${said}.`,
+      "Name fewer programs in policy.commands.deny, or folders in policy.files in place of their files.",
+    );
+  }
   if (isPreludeFailure(complaint)) {
     return new SpaceError(
       "policy_unenforceable",

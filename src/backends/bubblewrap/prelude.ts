@@ -4,7 +4,7 @@ import { chmodSync, chownSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Identity } from "../identity.ts";
 import type { CheckedMount } from "../mounts.ts";
-import { isWithin } from "../paths.ts";
+import { isWithin, unescapeMountPath } from "../paths.ts";
 import { type Confinement, seedOf } from "../policy/confinement.ts";
 import { systemProgram } from "./programs.ts";
 import { makeFile, makeFolder } from "./runtime-folder.ts";
@@ -32,9 +32,7 @@ export const isPreludeFailure = (complaint: string): boolean => /^unshare: |A po
 function mountPointsBelow(folder: string): string[] {
   const points = readFileSync("/proc/self/mountinfo", "utf8")
     .split("\n")
-    .map((line) =>
-      (line.split(" ")[4] ?? "").replace(/\\(\d{3})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 8))),
-    );
+    .map((line) => unescapeMountPath(line.split(" ")[4]));
   return points
     .filter((point) => point !== folder && isWithin(point, folder))
     .map((point) => point.slice(folder.length));

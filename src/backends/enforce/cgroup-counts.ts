@@ -1,6 +1,7 @@
 // What a cgroup has counted, on v1 or v2. Each count is nothing where its controller is missing.
 import { readFileSync } from "node:fs";
 import { posix } from "node:path";
+import { isWithin, unescapeMountPath } from "../paths.ts";
 import { sumOf } from "./processes.ts";
 
 export const CONTROLLERS = ["memory", "pids", "cpu"] as const;
@@ -15,11 +16,13 @@ export function locate(controller: Controller, membership: string, mountinfo: st
   const named = entries.find(([, names]) => names?.split(",").includes(controller));
   const path = (named ?? entries.find(([, names]) => names === ""))?.[2];
   for (const line of mountinfo.split("\n")) {
-    const [, , , root = "", point = ""] = line.split(" ");
+    const [root = "", point = ""] = line.split(" ").slice(3, 5).map(unescapeMountPath);
     const [type, , options = ""] = line.split(" - ")[1]?.split(" ") ?? [];
     const matches = named ? type === "cgroup" && options.split(",").includes(controller) : type === "cgroup2";
-    const inside = path === undefined ? ".." : posix.relative(root, path);
-    if (matches && !inside.startsWith("..")) return { folder: posix.join(point, inside), version: named ? 1 : 2 };
+    if (!matches || path === undefined || !isWithin(path, root)) continue;
+    // A cgroup namespace shows what lies outside it with "..", and then no folder is known to be ours.
+    const inside = path.slice(root.length).split("/");
+    if (!inside.includes("..")) return { folder: posix.join(point, ...inside), version: named ? 1 : 2 };
   }
   return undefined;
 }

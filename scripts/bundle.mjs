@@ -102,7 +102,7 @@ const STEPS = {
   sandbox: ["cli/head-start"],
   run: ["cli/run", "cli/own-spaces", "cli/ask"],
   rewrite: ["rewrite/program"],
-  mcp: ["cli/mcp"],
+  mcp: ["cli/mcp-stdio"],
 };
 
 export async function bundle() {

@@ -107,6 +107,19 @@ test.each([
   expect(await cli(args, options)).toEqual({ code: 2, stdout: "", stderr: expect.stringMatching(message) });
 });
 
+test("a user with no home is asked for a data folder", async () => {
+  const { code, stderr } = await cli(["keys", "list"], { env: { HOME: "/nonexistent", XDG_DATA_HOME: "relative" } });
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/no home folder.*--data/)]);
+});
+
+test("a tools module that never loads is a failure", async () => {
+  const options = project({ "tools.mjs": "await new Promise(() => {})" });
+  expect(await cli(["tools", "--tools=tools.mjs"], options)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("never settled"),
+  });
+});
+
 test("a terminal gets a guest's colours and no other control code", () => {
   const written = [];
   for (const isTTY of [true, false])

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { findCgroupRoots } from "../src/backends/bubblewrap/cgroups.ts";
+import { diagnose } from "../src/backends/bubblewrap/diagnose.ts";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { locate } from "../src/backends/enforce/cgroup-counts.ts";
 import { createSpaces, executeCode, SpaceError, status, tool } from "../src/index.ts";
@@ -177,9 +178,29 @@ test.each([
     "1 2 0:3 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw",
     { folder: "/sys/fs/cgroup/user.slice/s.scope", version: 2 },
   ],
+  ["0::/a b", "1 2 0:3 / /my\\040cgroups rw - cgroup2 cgroup2 rw", { folder: "/my cgroups/a b", version: 2 }],
+  // In a cgroup namespace: the machine's whole hierarchy is mounted, or the process lies outside.
+  ["0::/", "1 2 0:3 /../.. /sys/fs/cgroup rw - cgroup2 cgroup2 rw", undefined],
+  ["0::/../other", "1 2 0:3 / /sys/fs/cgroup rw - cgroup2 cgroup2 rw", undefined],
   ["0::/elsewhere", "1 2 0:3 /mine /sys/fs/cgroup rw - cgroup2 cgroup2 rw", undefined],
 ])("the host's own cgroup is found from %j", (membership, mountinfo, expected) => {
   expect(locate("memory", membership, mountinfo)).toEqual(expected);
+});
+
+test.each([
+  ["Exceeded maximum number of arguments 9000", /Name fewer programs/],
+  ["Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded (ENOSPC)", /Close some/],
+])("bubblewrap's limit %j has its own fix", (complaint, fix) => {
+  expect(diagnose(`bwrap: ${complaint}`, "bwrap", { read: () => "", inContainer: false }).fix).toMatch(fix);
+});
+
+test("the guest's Python is compiled in the background", async () => {
+  const space = await open();
+  const count = (ending) =>
+    space.shell(`find /opt/space/python -name '*.${ending}' | wc -l`).then(({ stdout }) => stdout);
+  await expect.poll(() => count("pyc"), { timeout: 20_000 }).toBe(await count("py"));
+  const code = "import agent_spaces.wire as wire; wire.__loader__.get_code(wire.__name__).co_filename";
+  expect((await space.run(code, { language: "python" })).result).toBe("/opt/space/python/agent_spaces/wire.py");
 });
 
 test("spaces start under a low limit on open files, and from worker threads at once", async () => {

@@ -13,8 +13,9 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { expect, onTestFinished, test } from "vitest";
+import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { createSpaces } from "../src/index.ts";
-import { folder, isRoot, OWNER, open, outputOf, PYTHON, python, resultOf, sleep } from "./support.ts";
+import { folder, isRoot, OWNER, open, outputOf, PYTHON, python, resultOf, runHost, sleep } from "./support.ts";
 
 function owned(path, mode) {
   mkdirSync(path, { mode });
@@ -31,6 +32,18 @@ test("a mount is read-only by default", async () => {
   expect(await space.files.read("/workspace/data/a.txt")).toBe("hello");
   expect((await space.shell("touch data/b")).stderr).toContain("Read-only");
   await expect(space.files.write("data/a.txt", "x")).rejects.toThrow(/read-only/);
+});
+
+test("with Bun as the host, a mount is checked down to folders whose names are not UTF-8", async () => {
+  const source = folder();
+  writeFileSync(`${source}/é.key`, "secret");
+  const options = { mounts: [{ source, target: "data" }], policy: { files: { hidden: ["data/é*"] } } };
+  const program = `const open = () => createSpaces({ pool: 0 }).create(${JSON.stringify(options)});
+    console.log((await (await open()).shell("ls data; cat data/*")).stdout);
+    Bun.spawnSync(["bash", "-c", "cd ${source}; mkdir $'\\\\xff'; mkfifo $'\\\\xff/pipe'"]);
+    await open().catch((error) => console.log(error.message));`;
+  const { stdout } = await runHost(program, { runtime: [findBun()] });
+  expect(stdout).toMatch(/^é.key\n\n.*\uFFFD\/pipe is a socket or named pipe/);
 });
 
 test("a writable one is used as its owner, even below a closed folder", async () => {

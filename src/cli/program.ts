@@ -9,6 +9,7 @@ import { defineServe } from "./commands/serve.ts";
 import { defineSkills } from "./commands/skills.ts";
 import { defineStats } from "./commands/stats.ts";
 import { isTypeScript, languageOf } from "./language.ts";
+import { log } from "./terminal.ts";
 
 /** Distinct from a program's own failure, whose code the command passes on. */
 const OUR_FAILURE = 2;
@@ -74,7 +75,7 @@ async function main(): Promise<void> {
   try {
     await program.parseAsync();
   } catch (error) {
-    process.stderr.write(`agent-spaces: ${messageOf(error)}\n`);
+    log(messageOf(error));
     process.exitCode = OUR_FAILURE;
   }
   await sendLastSpans?.();
@@ -84,7 +85,7 @@ async function main(): Promise<void> {
 
 // With nothing left to wait for, Node would report success.
 process.once("beforeExit", () => {
-  process.stderr.write("agent-spaces: It stopped before its work was done: a promise was never settled.\n");
+  log("It stopped before its work was done: a promise was never settled.");
   process.exitCode = OUR_FAILURE;
 });
 void main();

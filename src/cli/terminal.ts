@@ -9,6 +9,8 @@ export function writeGuestText(stream: NodeJS.WriteStream, text: string): void {
   else stream.write(stream.isTTY ? text.replace(CONTROLS, (code) => (code.length > 1 ? code : "")) : text);
 }
 
+export const log = (text: string): void => writeGuestText(process.stderr, `agent-spaces: ${text}\n`);
+
 /** Guest text waits meanwhile, or it could overwrite a question, or push it off the screen. */
 export async function withTerminal<Value>(use: () => Promise<Value>): Promise<Value> {
   const waiting: (() => void)[] = [];

@@ -14,6 +14,9 @@ import { explainIssue, formatPath } from "../protocol/parse.ts";
 
 export type Path = (string | number)[];
 
+/** Of objects, properties and lists. What reads the value calls itself for each. */
+const MAX_DEPTH = 500;
+
 export class ConfigFile {
   readonly value: unknown;
   readonly #name: string;
@@ -75,14 +78,15 @@ export class ConfigFile {
   }
 
   /** After pasting twice, the second would replace the first in silence. */
-  #refuseRepeatedKeys(node: Node): void {
+  #refuseRepeatedKeys(node: Node, depth = 0): void {
+    if (depth > MAX_DEPTH) throw this.#faultAt(node.offset, "it is nested too deeply.");
     const seen = new Set<unknown>();
     for (const child of node.children ?? []) {
       const key = node.type === "object" ? child.children?.[0]?.value : child;
       if (seen.has(key)) throw this.#faultAt(child.offset, `"${key}" is given twice. Merge the two.`);
       if (key === "__proto__") throw this.#faultAt(child.offset, '"__proto__" cannot be a name. Rename it.');
       seen.add(key);
-      this.#refuseRepeatedKeys(child);
+      this.#refuseRepeatedKeys(child, depth + 1);
     }
   }
 }

@@ -13,6 +13,9 @@ const BUILT_IN = [
   "magic-string",
   "@babel/parser",
   "jsonc-parser",
+  "ajv",
+  "ajv-formats",
+  "kysely",
   "@modelcontextprotocol/server",
   "@modelcontextprotocol/client",
 ];
@@ -100,9 +103,10 @@ const lazySchemas = {
 const STEPS = {
   flags: ["cli/program"],
   sandbox: ["cli/head-start"],
+  options: ["cli/open-space", "protocol/options", "tools/catalog"],
   run: ["cli/run", "cli/own-spaces", "cli/ask"],
   rewrite: ["rewrite/program"],
-  mcp: ["cli/mcp-stdio"],
+  mcp: ["server/mcp/door"],
 };
 
 export async function bundle() {
@@ -112,6 +116,8 @@ export async function bundle() {
   const common = {
     platform: "node",
     plugins: [lazySchemas],
+    // A module that one command imports lazily may be another's from the start.
+    checks: { ineffectiveDynamicImport: false },
     preserveEntrySignatures: "allow-extension",
     external: (id) => outside.some((name) => id === name || id.startsWith(`${name}/`)),
     // Its default is a UMD build, whose own requires cannot be followed.

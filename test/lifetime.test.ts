@@ -194,6 +194,27 @@ test.each([
   expect(diagnose(`bwrap: ${complaint}`, "bwrap", { read: () => "", inContainer: false }).fix).toMatch(fix);
 });
 
+test("a burst starts one sandbox in each turn of the event loop, and no more than it and the pool need", async () => {
+  const program = `
+    const { ChildProcess } = await import("node:child_process");
+    const [spawn, turns] = [ChildProcess.prototype.spawn, []];
+    let turn = 0;
+    ChildProcess.prototype.spawn = function (options) {
+      if (options.args.some((word) => word.endsWith("init.sh"))) turns.push(turn);
+      return spawn.call(this, options);
+    };
+    const count = () => setImmediate(() => count(turn++)).unref();
+    const spaces = createSpaces({ pool: 1 });
+    await spaces.create();
+    count();
+    await Promise.all(Array.from({ length: 12 }, () => spaces.create()));
+    await spaces.close();
+    console.log(JSON.stringify(turns.slice(1)));`;
+  const turns = JSON.parse((await runHost(program)).stdout);
+  expect(new Set(turns).size).toBe(turns.length);
+  expect(turns.length).toBeOneOf([12, 13]);
+});
+
 test("the guest's Python is compiled in the background", async () => {
   const space = await open();
   const count = (ending) =>

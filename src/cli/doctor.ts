@@ -1,7 +1,7 @@
 import type { BackendFlags } from "./backend-flags.ts";
+import { ownSpaces } from "./own-spaces.ts";
 
 export async function doctor({ json, ...flags }: BackendFlags & { json?: boolean }): Promise<void> {
-  const { ownSpaces } = await import("./own-spaces.ts");
   const found = await ownSpaces(flags).status();
   const lines = found.checks.flatMap(({ name, ok, detail, fix }) => [
     `${ok ? "ok  " : "FAIL"}  ${name.padEnd(10)}  ${detail}`,

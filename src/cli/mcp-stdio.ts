@@ -8,7 +8,9 @@ import { messageOf } from "../protocol/errors.ts";
 import { describe } from "../server/mcp/describe.ts";
 import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
+import { loadRewriter } from "../spaces/rewriter.ts";
 import type { BackendFlags } from "./backend-flags.ts";
+import { ownSpaces } from "./own-spaces.ts";
 import { log } from "./terminal.ts";
 
 type Factory = McpDoor["server"];
@@ -40,22 +42,26 @@ export async function serveSpace(
   let server: Server | undefined;
   // A client that misses this still finds the late tools by searching.
   late.addEventListener("tools", () => void server?.sendToolListChanged().catch(() => {}));
-  // Loaded at the first call, since a client starts its servers whether or not they get used.
-  let spaces: Promise<LocalSpaces> | undefined;
-  const getSpaces = (): Promise<LocalSpaces> => {
-    spaces ??= import("./own-spaces.ts").then(({ ownSpaces }) => ownSpaces(flags));
+  // Made at the first call, which then reports a fault in the flags.
+  let spaces: LocalSpaces | undefined;
+  const getSpaces = (): LocalSpaces => {
+    spaces ??= ownSpaces(flags);
     return spaces;
   };
   const door = new McpDoor({
     space: keptSpace(getSpaces, options),
-    describe: () => describe(options),
+    describe: () => {
+      // The parser loads while the servers start. A run hears of a failure.
+      setImmediate(() => loadRewriter().catch(() => {}));
+      return describe(options);
+    },
     answerTime: options.limits.approvalTimeout,
   });
   await serve((context) => {
     server = door.server(context);
     return server;
   }, output);
-  await (await spaces)?.close();
+  await spaces?.close();
 }
 
 /** A client hides stderr and says only that a server failed, so the model is given the cause to pass on. */

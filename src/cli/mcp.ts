@@ -1,4 +1,4 @@
-// `agent-spaces mcp`. The servers behind it start before its own side of the protocol loads.
+// `agent-spaces mcp`. The servers behind it, and its sandbox, start before its own side of the protocol loads.
 import { Writable } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isNested, showToNested } from "../config/own-entry.ts";
@@ -45,6 +45,7 @@ export async function mcp(flags: SpaceFlags): Promise<void> {
     const options = withDefaults(given, () => late.dispatchEvent(new Event("tools")));
     void Catalog.of(options.tools).restrictedTo(options.policy?.tools).load();
     await nextTurn();
+    await (await import("./head-start.ts")).headStart(flags, { typescript: true });
     isServing = true;
     return (await stdio()).serveSpace(options, flags, output, late);
   };

@@ -58,11 +58,10 @@ withBackendFlags(program.command("doctor"))
 
 let sendLastSpans: (() => Promise<void>) | undefined;
 program.hook("preAction", async (_, command) => {
-  const { backend = "auto", image, runtime, language, mount } = command.opts();
-  const mayBeBubblewrap = !image && !runtime && ["auto", "bubblewrap"].includes(backend);
-  if (mayBeBubblewrap && ["run", "apply", "mcp"].includes(command.name())) {
-    const typescript = command.name() === "run" && isTypeScript(languageOf(command.args[0], language));
-    await (await import("./head-start.ts")).headStart(command.name(), typescript, Boolean(mount));
+  const [name, flags] = [command.name(), command.opts()];
+  if (name === "run" || name === "apply") {
+    const typescript = name === "run" && isTypeScript(languageOf(command.args[0], flags.language));
+    await (await import("./head-start.ts")).headStart(flags, { typescript });
   }
   if (process.env.OTEL_EXPORTER_OTLP_ENDPOINT || process.env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT)
     sendLastSpans = (await import("./export-spans.ts")).exportSpans();

@@ -16,6 +16,8 @@ const REFILL_DELAY = 10;
 /** Defining more globals than this would show in a first run, so such a catalog gets guests of its own. */
 const MANY_NAMES = 500;
 
+const fits = ({ recipe }: Entry, { key, tools }: Recipe): boolean => recipe.key === key && recipe.tools === tools;
+
 export class Pool {
   readonly #size: number;
   /** Oldest first. */
@@ -39,7 +41,7 @@ export class Pool {
     const tools = names.functions.length + names.namespaces.length > MANY_NAMES ? names : undefined;
     const recipe = { key: plan.key + JSON.stringify(startupEnv), plan, startupEnv, tools };
     this.#taken++;
-    const index = this.#entries.findIndex((entry) => entry.recipe.key === recipe.key && entry.recipe.tools === tools);
+    const index = this.#entries.findIndex((entry) => fits(entry, recipe));
     const warm = await (index < 0 ? undefined : this.#entries.splice(index, 1)[0])?.guest;
     const guest = warm && !warm.failure ? warm : await Guest.start(plan, startupEnv, this.#kinds());
     this.#refillSoon(recipe);
@@ -85,7 +87,11 @@ export class Pool {
 
   #add(recipe: Recipe): void {
     const { plan, startupEnv, tools } = recipe;
-    if (this.#entries.length >= this.#size) this.#discard(this.#entries.shift() as Entry);
+    if (this.#entries.length >= this.#size) {
+      // In a burst, each space that started cold would otherwise have one guest replaced by its like.
+      if (this.#entries.every((entry) => fits(entry, recipe))) return;
+      this.#discard(this.#entries.shift() as Entry);
+    }
     const prepare = (guest: Guest): Guest => {
       entry.ready = guest;
       guest.knownTools = tools;

@@ -1,39 +1,50 @@
-// A sandbox that is started before anyone listens to it. Its events wait for whoever takes it.
+// The sandbox that a command starts while it loads, before anyone listens to it.
+import type { Duplex } from "node:stream";
 import { deferred } from "../../protocol/deadline.ts";
-import type { Sandbox, SandboxEvents } from "../backend.ts";
+import type { Hints, Plan, Sandbox, SandboxEvents } from "../backend.ts";
 
-export class SandboxAhead {
-  readonly sandbox: Promise<Sandbox>;
-  readonly #works = deferred<boolean>();
-  /** Whether its guest came up. */
-  readonly works = this.#works.promise;
-  readonly #waiting: ((events: SandboxEvents) => void)[] = [];
-  #events: SandboxEvents | undefined;
+type Ahead = { key: string; hints: Hints; sandbox: Promise<Sandbox>; streams: Duplex[]; taker?: SandboxEvents };
 
-  constructor(start: (events: SandboxEvents) => Promise<Sandbox>) {
-    this.sandbox = start({
-      onConnection: (stream) => {
-        this.#works.resolve(true);
-        stream.on("error", () => {}); // Its taker finds it closed.
-        this.#pass((events) => events.onConnection(stream));
-      },
-      onBreach: (breach) => this.#pass((events) => events.onBreach(breach)),
-      onEnd: (error) => {
-        this.#works.resolve(false);
-        this.#pass((events) => events.onEnd(error));
-      },
-    });
-    this.sandbox.catch(() => this.#works.resolve(false));
-  }
+let ahead: Ahead | undefined;
+let works: Promise<boolean> | undefined;
 
-  take(events: SandboxEvents): Promise<Sandbox> {
-    this.#events = events;
-    for (const event of this.#waiting.splice(0)) event(events);
-    return this.sandbox;
-  }
+export function startAhead({ key, start }: Plan, hints: Hints): void {
+  const cameUp = deferred<boolean>();
+  const withdraw = (): void => {
+    cameUp.resolve(false);
+    if (ahead === own) discard();
+  };
+  const events: SandboxEvents = {
+    onConnection(stream) {
+      cameUp.resolve(true);
+      if (own.taker) own.taker.onConnection(stream);
+      else own.streams.push(stream.on("error", withdraw));
+    },
+    onBreach: (breach) => own.taker?.onBreach(breach),
+    onEnd: (error) => (own.taker ? own.taker.onEnd(error) : withdraw()),
+  };
+  const own: Ahead = { key, hints, sandbox: start(events, hints), streams: [] };
+  own.sandbox.catch(withdraw);
+  ahead = own;
+  works = cameUp.promise;
+}
 
-  #pass(event: (events: SandboxEvents) => void): void {
-    if (this.#events) event(this.#events);
-    else this.#waiting.push(event);
-  }
+/** Whether one was started and came up, which shows that bubblewrap works here. */
+export const hasWorkedAhead = async (): Promise<boolean> => (await works) ?? false;
+
+function discard(): void {
+  for (const stream of ahead?.streams ?? []) stream.destroy();
+  // Whoever starts the next one hears of a failure.
+  ahead?.sandbox.then((sandbox) => sandbox.destroy()).catch(() => {});
+  ahead = undefined;
+}
+
+/** One that does not fit is ended. A kernel that was not wanted may have started with the wrong variables. */
+export function takeAhead(key: string, hints: Hints, events: SandboxEvents): Promise<Sandbox> | undefined {
+  if (ahead?.key !== key || (ahead.hints.typescript && !hints.typescript)) return void discard();
+  const own = ahead;
+  ahead = undefined;
+  own.taker = events;
+  for (const stream of own.streams.splice(0)) events.onConnection(stream);
+  return own.sandbox;
 }

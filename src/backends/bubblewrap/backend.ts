@@ -1,6 +1,5 @@
 import { closeSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { resolveLimits } from "../../protocol/limits.ts";
 import {
@@ -18,7 +17,7 @@ import { checkMounts, keyOfMounts, refuseShowing, refuseUnlimitedWorkspace } fro
 import { diskTargets, tmpfsSizes } from "../own-folders.ts";
 import { isWithin } from "../paths.ts";
 import { type Confinement, confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
-import { SandboxAhead } from "./ahead.ts";
+import { hasWorkedAhead, startAhead, takeAhead } from "./ahead.ts";
 import { DELEGATE_CGROUP, describeMachine } from "./checks.ts";
 import { diagnose } from "./diagnose.ts";
 import { Disk, removeDisks } from "./disk.ts";
@@ -28,11 +27,9 @@ import { type Runtime, searchRuntime } from "./runtime.ts";
 import { runtimeFolder } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
+import { takeTurn } from "./turn.ts";
 
 let nextCore = 0;
-let lastStart: Promise<void> = Promise.resolve();
-/** The sandbox that a command started while it loaded. */
-let ahead: { key: string; hints: Hints; started: SandboxAhead } | undefined;
 const runtimeStages = new Map<string, Promise<Stage>>();
 
 /** A failure is forgotten, so that a fix takes effect without a restart. */
@@ -62,18 +59,6 @@ function withinReach(confinement: Confinement, user: Identity | undefined): Conf
   );
   const isReached = (path: string): boolean => !closed.some(({ target }) => target !== path && isWithin(path, target));
   return { ...confinement, guards: confinement.guards.filter(({ target }) => isReached(target)) };
-}
-
-/** One that does not fit is ended. A kernel that was not wanted may have started with the wrong variables. */
-function takeAhead(key: string, hints: Hints): SandboxAhead | undefined {
-  const offered = ahead;
-  ahead = undefined;
-  if (offered?.key === key && (hints.typescript || !offered.hints.typescript)) return offered.started;
-  offered?.started.sandbox.then(
-    (sandbox) => sandbox.destroy(),
-    () => {},
-  );
-  return undefined;
 }
 
 type Unplaced = Omit<Launch, "user" | "stage" | "onDisk">;
@@ -172,8 +157,8 @@ export class BubblewrapBackend implements Backend {
       env: runtimeEnv(runtime),
       python: runtime.python instanceof Error ? runtime.python : runtime.python.executable,
       start: (events, hints) => {
-        const waiting = takeAhead(key, hints);
-        if (waiting) return waiting.take(events);
+        const waiting = takeAhead(key, hints, events);
+        if (waiting) return waiting;
         const cores = pinsCores ? chooseCores(asked.cpus ?? 1) : undefined;
         const disk = spec.disk && new Disk(spec.disk);
         return this.#start({ runtime, limits, mounts, confinement, disk, cores, hints }, owner, events);
@@ -187,9 +172,8 @@ export class BubblewrapBackend implements Backend {
    */
   async startAhead(hints: Hints): Promise<void> {
     const { likely, found } = searchRuntime(this.#interpreter);
-    const { key, start } = await this.#plan({ mounts: [], limits: {} }, likely() ?? (await found));
-    ahead = { key, hints, started: new SandboxAhead((events) => start(events, hints)) };
-    await lastStart.then(() => nextTurn());
+    startAhead(await this.#plan({ mounts: [], limits: {} }, likely() ?? (await found)), hints);
+    await takeTurn();
   }
 
   readonly removeDisks = removeDisks;
@@ -206,7 +190,7 @@ export class BubblewrapBackend implements Backend {
   async trial(): Promise<Error | undefined> {
     // This waits for Python, which takes longer than the trial, and a plan has to do it anyway.
     this.#findRuntime().catch(() => {}); // That plan hears of a failure.
-    if (await ahead?.started.works) return undefined;
+    if (await hasWorkedAhead()) return undefined;
     try {
       const bubblewrap = findBubblewrap();
       const id = isRoot() ? unusedId() : undefined;
@@ -237,9 +221,7 @@ export class BubblewrapBackend implements Backend {
   }
 
   async #start(launch: Unplaced, owner: Identity | undefined, events: SandboxEvents): Promise<Sandbox> {
-    // A start holds the thread for some milliseconds, so those of a burst each take a turn of the event loop.
-    lastStart = lastStart.then(() => nextTurn());
-    await lastStart;
+    await takeTurn();
     const id = isRoot() ? unusedId() : undefined;
     const { disk, confinement } = launch;
     const user = owner ?? (id === undefined ? undefined : (disk?.ownUser ?? { uid: id, gid: id }));

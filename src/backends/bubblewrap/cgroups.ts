@@ -1,6 +1,7 @@
 // A cgroup for each sandbox, beneath the host process's own, on cgroup v1 or v2.
 import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { CgroupCounts, type CgroupRoots, CONTROLLERS, type Controller, locate } from "../enforce/cgroup-counts.ts";
+import { read, sumOf } from "../enforce/processes.ts";
 import { abandonedIn, ownPrefix } from "./owner.ts";
 
 export type CgroupLimits = { memoryBytes: number; processes: number; cpus: number | undefined };
@@ -16,17 +17,23 @@ function attempt(action: () => void): boolean {
   }
 }
 
-/** On v2 a cgroup holds either processes or limited children, so a host that is alone in its own moves to a leaf. */
+const isOurs = (pid: number): boolean =>
+  pid === process.pid || (pid > 1 && isOurs(sumOf(read(pid, "status"), /^PPid:\s+(\d+)/gm)));
+
+/**
+ * On v2 a cgroup holds either processes or limited children. So a host that has its own to itself moves to a leaf,
+ * with what it has started, such as MCP servers.
+ */
 function enableBelow(folder: string, controller: Controller): void {
   if (!readFileSync(`${folder}/cgroup.controllers`, "utf8").split(/\s/).includes(controller))
     throw new Error("The controller is not delegated.");
-  const members = readFileSync(`${folder}/cgroup.procs`, "utf8").trim();
   const isRoot = !existsSync(`${folder}/cgroup.type`);
-  if (!isRoot && members !== "") {
-    if (members !== String(process.pid)) throw new Error("The cgroup is shared with other processes.");
-    mkdirSync(`${folder}/${ownPrefix()}host`, { recursive: true });
-    writeFileSync(`${folder}/${ownPrefix()}host/cgroup.procs`, members);
-  }
+  const members = isRoot ? [] : readFileSync(`${folder}/cgroup.procs`, "utf8").split("\n").filter(Boolean).map(Number);
+  if (!members.every(isOurs)) throw new Error("The cgroup is shared with other processes.");
+  const leaf = `${folder}/${ownPrefix()}host`;
+  if (members.length > 0) mkdirSync(leaf, { recursive: true });
+  // One that has ended need not move, and for any other that stays the kernel refuses the next write.
+  for (const pid of members) attempt(() => writeFileSync(`${leaf}/cgroup.procs`, String(pid)));
   writeFileSync(`${folder}/cgroup.subtree_control`, `+${controller}`);
 }
 

@@ -25,7 +25,6 @@ const searches = new Map<string, Search>();
 
 function search(interpreter: string | undefined): Search {
   const bubblewrap = findBubblewrap();
-  // Before any child process, which on cgroup v2 would keep us from moving to a leaf.
   cgroupRoots ??= findCgroupRoots();
   const asked = findPython(interpreter).catch((error: Error) => error);
   const parts = { bubblewrap, cgroupRoots, bun: findBun(), ripgrep: findRipgrep(), guest: copyGuest() };

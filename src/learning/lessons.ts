@@ -41,6 +41,18 @@ function stemsOf(query: string): Map<string, number> {
   return new Map(words.map((word) => [stem(word), lexicon.weightOf(stem(word), word)]));
 }
 
+/** Only the lexicon's stems are remembered, so queries cannot fill memory. */
+const relatives = new Map<string, [stem: string, weight: number][]>();
+
+function relativesOf(stemmed: string): [stem: string, weight: number][] {
+  const lexicon = Lexicon.load();
+  const found =
+    relatives.get(stemmed) ??
+    lexicon.relatedTo(stemmed).map(([other, strength]) => [other, RELATED_WEIGHT * strength * lexicon.weightOf(other)]);
+  if (found.length > 0) relatives.set(stemmed, found);
+  return found;
+}
+
 export class Lessons {
   readonly #kept = new Set<Kept>();
   readonly #tools = new Map<string, Taught>();
@@ -89,7 +101,6 @@ export class Lessons {
 
   /** The catalog's tools that have gained, each once. */
   #match(stems: Map<string, number>): Taught[] {
-    const lexicon = Lexicon.load();
     const matches: Taught[] = [];
     const add = (stemmed: string, weight: number, share: number): void => {
       if (!(weight > 0)) return;
@@ -104,9 +115,8 @@ export class Lessons {
     for (const [stemmed, says] of stems) {
       const weight = (says * this.#rarity(stemmed)) / length;
       add(stemmed, weight, weight ** 2);
-      for (const [other, strength] of lexicon.relatedTo(stemmed))
-        if (this.#ledTo.has(other))
-          add(other, RELATED_WEIGHT * weight * strength * lexicon.weightOf(other) * this.#rarity(other), 0);
+      for (const [other, strength] of relativesOf(stemmed))
+        if (this.#ledTo.has(other)) add(other, weight * strength * this.#rarity(other), 0);
     }
     return matches;
   }

@@ -135,7 +135,7 @@ async function mock(address, answer) {
   });
   onTestFinished(() => server.close().closeAllConnections());
   await once(server.listen(address), "listening");
-  return server.address();
+  return server;
 }
 
 /** Gives the paths that it is asked for. */
@@ -189,12 +189,14 @@ test("a cluster is asked again when it is busy or a quota was raced for, and its
   const pod = (name) => ({ apiVersion: "v1", kind: "Pod", metadata: { name } });
   const page = (name, next) => ({ ...pod(), kind: "PodList", metadata: { continue: next }, items: [pod(name)] });
   const answers = [];
-  const { port } = await mock({ host: "127.0.0.1", port: 0 }, ({ url }) => {
+  const server = await mock({ host: "127.0.0.1", port: 0 }, ({ url }) => {
     if (url === "/api/v1") return { resources: [{ kind: "Pod", name: "pods", namespaced: true }] };
     return answers.shift() ?? (url.includes("continue=more") ? page("b") : page("a", "more"));
   });
   const kubeconfig = `${folder()}/config`;
-  const clusters = [{ name: "a", cluster: { server: `http://127.0.0.1:${port}`, "insecure-skip-tls-verify": true } }];
+  const clusters = [
+    { name: "a", cluster: { server: `http://127.0.0.1:${server.address().port}`, "insecure-skip-tls-verify": true } },
+  ];
   writeFileSync(kubeconfig, JSON.stringify({ clusters, contexts: [{ name: "a", context: { cluster: "a" } }] }));
   const cluster = await Cluster.open({ kubeconfig, context: "a" });
 
@@ -205,6 +207,8 @@ test("a cluster is asked again when it is busy or a quota was raced for, and its
   answers.push(...Array(11).fill(busy));
   await expect(cluster.read("Pod", "made")).rejects.toThrow("Too many requests. Try again.");
   expect(await cluster.list("Pod")).toMatchObject([pod("a"), pod("b")]);
+  server.close().closeAllConnections();
+  await expect(cluster.list("Pod")).rejects.toThrow(/cannot be reached: connect ECONNREFUSED/);
 });
 
 test("Podman gets folders in memory in its own terms, and none without a size", async () => {

@@ -224,6 +224,7 @@ function waitFor(turn: Turn, { approvals }: Run, text: string): AgentResponse {
 function shortfallOf({ finishReason, rawFinishReason, message }: Reply): string | undefined {
   if (finishReason === "content-filter") return "The model or its provider refused to answer.";
   if (finishReason === "length") return `The provider cut the answer short: ${rawFinishReason ?? finishReason}.`;
-  if (finishReason === "other" && !rawFinishReason) return "The model's reply broke off.";
+  // The provider gave no reason, which is "other" in version 6 of the SDK, and "interrupted" in 7.
+  if (/other|interrupted/.test(finishReason) && !rawFinishReason) return "The model's reply broke off.";
   return message ? undefined : "The model's reply was empty.";
 }

@@ -203,7 +203,9 @@ export class Cluster {
         return this.#ask(action, request, retries - 1);
       }
       const isLate = /Abort|Timeout/.test(Object(error).name);
-      const reason = isLate ? `no answer in ${REQUEST_TIME / 1000} s` : messageOf(error).replace(/^.*reason: /, "");
+      // Version 2 of the client has it in the cause.
+      const words = messageOf(Object(error).cause ?? error);
+      const reason = isLate ? `no answer in ${REQUEST_TIME / 1000} s` : words.replace(/^.*reason: /, "");
       throw this.failure(action, undefined, reason);
     }
   }

@@ -4,6 +4,7 @@ import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { pipeline } from "node:stream/promises";
 import { SpaceError } from "../protocol/errors.ts";
+import { FILE_PIECE_BYTES } from "../protocol/frames.ts";
 import { newId } from "../protocol/ids.ts";
 import type { SnapshotInfo } from "../protocol/queries.ts";
 import type { Store } from "../store/store.ts";
@@ -59,8 +60,10 @@ export class Snapshots {
 
   /** It is opened when it is read. */
   async find(tenant: string, id: string): Promise<Archive> {
+    // Each piece is a round trip to the guest.
+    const open = () => createReadStream(this.#pathOf(id), { highWaterMark: FILE_PIECE_BYTES });
     if ((await this.list(tenant, id)).length > 0)
-      return { [Symbol.asyncIterator]: () => createReadStream(this.#pathOf(id))[Symbol.asyncIterator]() };
+      return { [Symbol.asyncIterator]: () => open()[Symbol.asyncIterator]() };
     throw new SpaceError("snapshot_not_found", `No snapshot has the id "${id}". See snapshots() for those that do.`);
   }
 

@@ -57,9 +57,8 @@ async function openSqlite(folder: string): Promise<Database> {
     return sqlite(file);
   };
   return open(file, "Name a data folder that this user can write.", connect, async (db) => {
-    // A commit writes each page that it touches whole, and a checkpoint waits for the disk twice.
-    await sql`pragma page_size = 2048`.execute(db);
-    await sql`pragma wal_autocheckpoint = 4000`.execute(db);
+    // A checkpoint waits for the disk twice. A still larger one would hold up all requests for too long.
+    await sql`pragma wal_autocheckpoint = 2000`.execute(db);
     // A commit outlives the process at once, and a power cut after the next checkpoint.
     await sql`pragma journal_mode = wal`.execute(db);
     await sql`pragma synchronous = normal`.execute(db);

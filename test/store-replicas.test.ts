@@ -166,12 +166,12 @@ test("when a replica loses its lease, only what has not begun is told to come ag
   await expect(files.delete("a")).rejects.toMatchObject({ code: "server_busy" });
 });
 
-test("one replica prunes for all, and another takes over when it has gone", async () => {
+test("after their start one replica prunes for all, and another takes over when it has gone", async () => {
   const { data, url } = await newPlace();
   const join = () => new Fleet({ data, pool: 0, backend: "bubblewrap" }, undefined, { database: url, lease: 600_000 });
   const [first, second] = [join(), join()];
   onTestFinished(() => Promise.all([first.close(), second.close()]));
-  await first.chronicle.prune();
+  for (const { chronicle } of [first, second]) await chronicle.prune();
   const { store } = await second.grounds();
   for (const { chronicle } of [first, second]) chronicle.start(600_000);
   store.writer.add(({ events }) =>

@@ -116,8 +116,9 @@ export class Chronicle {
   prune(): Promise<void> {
     const pruning = this.#pruning.then(async () => {
       const { store } = await this.#fleet.grounds();
-      // One replica does it for all, until its lease ends.
-      if ((await store?.owners?.take({ table: "claims", id: "pruning" }))?.id !== store?.lease?.id) return;
+      // One replica does it for all, until its lease ends. Each does it once, since it may bring a new retention.
+      const pruner = await store?.owners?.take({ table: "claims", id: "pruning" });
+      if (pruner?.id !== store?.lease?.id && this.#hasPruned) return;
       await this.#prune(await this.#current(), () => this.#isClosed);
     });
     this.#pruning = pruning.catch(() => {}); // Its own caller hears of that.

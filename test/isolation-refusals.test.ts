@@ -1,4 +1,5 @@
 // Where isolation cannot be had, nothing runs, and the error names the fix.
+import { spawn } from "node:child_process";
 import { chmodSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { findCgroupRoots } from "../src/backends/bubblewrap/cgroups.ts";
@@ -112,6 +113,16 @@ test("on cgroup v2, a host that is alone in its cgroup moves to a leaf and enabl
   const [leaf] = readdirSync(cgroup).filter((name) => name.endsWith("-host"));
   expect(readFileSync(`${cgroup}/${leaf}/cgroup.procs`, "utf8")).toBe(String(process.pid));
   expect(readFileSync(`${cgroup}/cgroup.subtree_control`, "utf8")).toMatch(/^\+/);
+});
+
+test("on cgroup v2, a host takes along what it has started", () => {
+  const child = spawn("sleep", ["60"]);
+  onTestFinished(() => void child.kill());
+  const cgroup = inCgroupV2([process.pid, child.pid]);
+  expect(findCgroupRoots().memory).toEqual({ folder: cgroup, version: 2 });
+  const [leaf] = readdirSync(cgroup).filter((name) => name.endsWith("-host"));
+  // A plain file keeps only the last that was written.
+  expect(readFileSync(`${cgroup}/${leaf}/cgroup.procs`, "utf8")).toBe(String(child.pid));
 });
 
 test("a host that shares its cgroup leaves it alone, and says how each limit is kept and how to get one", async () => {

@@ -1,13 +1,17 @@
 // Whatever a guest sends on any of its connections, each use of its space ends, as a value or a SpaceError.
 // FUZZ_RUNS and FUZZ_SEED make it a longer or another search.
+import { mkdtempSync, rmSync } from "node:fs";
 import { Socket } from "node:net";
+import { tmpdir } from "node:os";
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { createSpaces, SpaceError, tool } from "../../src/index.ts";
 import { encode, fakePlan } from "./guest.ts";
 
 const next = vi.hoisted(() => ({ plan: undefined }));
-vi.mock("../../src/backends/choose.ts", () => ({ chooseBackend: () => ({ plan: async () => next.plan }) }));
+vi.mock("../../src/backends/choose.ts", () => ({
+  chooseBackend: () => ({ plan: async () => next.plan, removeDisks: async () => {} }),
+}));
 vi.mock("node:timers/promises", async (original) => ({
   ...(await original()),
   setTimeout: (time) => new Promise((resolve) => setTimeout(resolve, time)),
@@ -16,12 +20,24 @@ vi.mock("node:timers/promises", async (original) => ({
 const noted = [];
 const inputSchema = { type: "object", properties: { n: { type: "number" } }, required: ["n"] };
 const tools = { note: tool({ inputSchema, execute: (input) => noted.push(input) }) };
-const spaces = createSpaces({ pool: 0 });
-afterAll(() => spaces.close());
+const data = mkdtempSync(`${tmpdir()}/spaces-test-`);
+const [inMemory, lasting] = [createSpaces({ pool: 0 }), createSpaces({ pool: 0, data })];
+afterAll(() => Promise.all([inMemory.close(), lasting.close()]).finally(() => rmSync(data, { recursive: true })));
 
 /** Each with what it gives when the guest is honest, and the options of its space. */
 const USES = {
   "a kernel that calls": [(space) => space.run("asks"), { result: [1], calls: Array(3).fill({ ok: true }) }],
+  "a kernel behind masks and approvals": [
+    async (space) =>
+      (await Promise.all([space.run("asks"), space.toolkit().call("execute_code", { code: "fails" })]))[0],
+    { result: [1], calls: Array(3).fill({ ok: true }) },
+    {
+      pii: "strict",
+      secrets: { KEY: { value: "a-secret-value", tools: ["note"] } },
+      policy: { tools: { ask: ["note"] } },
+      onApproval: () => true,
+    },
+  ],
   "a kernel that fails": [(space) => space.run("fails"), { error: { name: "NameError" } }],
   "a kernel that hangs": [(space) => space.run("hangs", { language: "python" }), { status: "timeout" }],
   "a fresh kernel": [
@@ -56,7 +72,7 @@ const USES = {
     [undefined, "", "text", ["a", "b/"], { size: 1 }, [{ size: 1 }], [{ line: 1 }]],
   ],
   "a watch and a snapshot": [
-    async (space) => {
+    async (space, spaces) => {
       const watch = await space.files.watch();
       await spaces.deleteSnapshot(await space.snapshot());
       // An event may never come.
@@ -85,7 +101,7 @@ async function toEnd(promise, traffic) {
 }
 
 /** `changes` are by the number of the frame that they apply to. */
-async function visit([use, , options], isContainer, changes = new Map(), sent = []) {
+async function visit([use, , options], spaces, isContainer, changes = new Map(), sent = []) {
   const traffic = { moves: 0, streams: [] };
   const tamper = (frame, write) => {
     const change = changes.get(sent.push(frame) - 1);
@@ -94,12 +110,15 @@ async function visit([use, , options], isContainer, changes = new Map(), sent = 
   next.plan = fakePlan({ isContainer, tamper, traffic });
   const useSpace = async () => {
     const space = await spaces.create({ tools, ...options });
-    return use(space).finally(() => space.close());
+    const outcome = await use(space, spaces).finally(() => space.close());
+    await Promise.all([space.history(), spaces.stats()]);
+    return outcome;
   };
   const expectAllClosed = () => expect(traffic.streams.filter(({ destroyed }) => !destroyed).length).toBe(0);
   return toEnd(useSpace().finally(expectAllClosed), traffic);
 }
 
+const NO_PRIMITIVE = { toString: 1, valueOf: 1 };
 const tagged = ($type, value) => ({ $type, value });
 const junk = fc.oneof(
   fc.constantFrom(undefined, null, true, false, 0, 1, -1, 0.5, 255, 2 ** 53, 1e308, "", "\0", "\ud800", [], {}, [[]]),
@@ -111,7 +130,7 @@ const junk = fc.oneof(
     JSON.parse('{"__proto__": {"bad": 1}}'),
   ),
   fc.constantFrom(
-    { toString: 1, valueOf: 1 },
+    NO_PRIMITIVE,
     { toJSON: 1, length: 2 ** 32, constructor: null },
     JSON.parse(`${"[".repeat(500)}${"]".repeat(500)}`),
     ...[tagged("bigint", "9"), tagged("number", "NaN"), tagged("date", "never"), tagged("bytes", "AA==")],
@@ -154,7 +173,7 @@ const CHANGES = {
   flip: (frame, { number }) => [{ raw: flip(frame.raw ?? encode(frame), number >> 8, number) }],
 };
 
-const { FUZZ_RUNS = 25, FUZZ_SEED = 1 } = process.env;
+const { FUZZ_RUNS = 10, FUZZ_SEED = 1 } = process.env;
 
 describe.each([
   ["on its own connections", false],
@@ -168,7 +187,8 @@ describe.each([
     vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval", "Date", "performance"] });
     for (const [name, use] of Object.entries(USES)) {
       honest.set(name, []);
-      expect(await visit(use, isContainer, undefined, honest.get(name)), name).toMatchObject(use[1]);
+      expect(await visit(use, inMemory, isContainer, undefined, honest.get(name)), name).toMatchObject(use[1]);
+      expect(await visit(use, lasting, isContainer), name).toMatchObject(use[1]);
     }
     return () => vi.useRealTimers();
   });
@@ -184,19 +204,30 @@ describe.each([
       other: fc.constantFrom(...others),
     });
     next.plan = fakePlan({ tamper: (frame, write) => write(encode(frame)), traffic: { streams: [] } });
-    const neighbour = await spaces.create();
+    const neighbour = await toEnd(lasting.create(), {});
 
-    const property = fc.asyncProperty(fc.array(change, { minLength: 1, maxLength: 3 }), async (changes) => {
-      const byFrame = new Map(changes.map((change) => [change.at, (frame) => CHANGES[change.how](frame, change)]));
-      const ending = await visit(USES[name], isContainer, byFrame).catch((error) => {
-        if (!(error instanceof SpaceError)) throw error;
-      });
-      if (ending?.status) expect(ending.exitCode === 0).toBe(ending.status === "completed" && !ending.error);
-      for (const input of noted.splice(0)) expect([typeof input.n, input.bad]).toEqual(["number", undefined]);
-      expect({}.bad).toBeUndefined();
-      expect((await toEnd(neighbour.run("1"), {})).result).toEqual([1]);
-    });
-    await fc.assert(property, { seed: Number(FUZZ_SEED), numRuns: Number(FUZZ_RUNS), unbiased: true });
+    const property = fc.asyncProperty(
+      fc.array(change, { minLength: 1, maxLength: 3 }),
+      fc.boolean(),
+      async (changes, lasts) => {
+        const byFrame = new Map(changes.map((change) => [change.at, (frame) => CHANGES[change.how](frame, change)]));
+        const ending = await visit(USES[name], lasts ? lasting : inMemory, isContainer, byFrame).catch((error) => {
+          if (!(error instanceof SpaceError)) throw error;
+        });
+        if (ending?.status) expect(ending.exitCode === 0).toBe(ending.status === "completed" && !ending.error);
+        for (const input of noted.splice(0)) expect([typeof input.n, input.bad]).toEqual(["number", undefined]);
+        expect({}.bad).toBeUndefined();
+        expect((await toEnd(neighbour.run("1"), {})).result).toEqual([1]);
+      },
+    );
+    // These find the most, so each of a guest's answers gets them.
+    const answers = honest.get(name).flatMap(({ head }, at) => (/^(?:reply|exit)$/.test(head?.type) ? [at] : []));
+    const examples = answers.flatMap((at) =>
+      ["never", "close", "whole body"].map((how) => [[{ at, how, part: NO_PRIMITIVE }], false]),
+    );
+    const numRuns = examples.length + Number(FUZZ_RUNS);
+    await fc.assert(property, { seed: Number(FUZZ_SEED), examples, numRuns, unbiased: true });
+    await toEnd(neighbour.close(), {});
     expect(dialed).not.toHaveBeenCalled();
   });
 });

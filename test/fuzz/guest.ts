@@ -1,4 +1,5 @@
 // A guest in memory. It answers as a real one does, but each frame passes through a function of the test on its way.
+import { randomUUID } from "node:crypto";
 import { Duplex } from "node:stream";
 import { ContainerSandbox } from "../../src/backends/container/sandbox.ts";
 import { FrameReader } from "../../src/protocol/frames.ts";
@@ -143,7 +144,14 @@ function startDirectly(events, tamper, traffic) {
   };
   const restart = () => startSupervisor(dial, tamper);
   restart();
-  return { watch: () => () => {}, reserve: () => true, inspect: () => 1, restart, destroy: async () => {} };
+  return {
+    watch: () => () => {},
+    reserve: () => true,
+    inspect: () => 1,
+    restart,
+    claimDisk: randomUUID,
+    destroy: async () => {},
+  };
 }
 
 /** As a container: a steward carries them all. Only its own frames are tampered with. */
@@ -174,7 +182,14 @@ function startInContainer(events, tamper, traffic) {
     const link = pipe(framesTo(onFrame), traffic);
     return { stream: link.host, complaint: () => "" };
   };
-  const container = { image: "fake", isVisited: false, attach, explainEnd: async () => {}, destroy: async () => {} };
+  const container = {
+    image: "fake",
+    isVisited: false,
+    attach,
+    claimDisk: randomUUID,
+    explainEnd: async () => {},
+    destroy: async () => {},
+  };
   const launch = { limits: resolveLimits({}), inMemory: [], onDisk: ["/workspace"], mounts: [], places: [], hints: {} };
   return ContainerSandbox.start(container, launch, events);
 }

@@ -1,6 +1,7 @@
 // The pod's settings, what is refused, and the faults. Each test has a namespace of its own.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { cpSync, rmSync } from "node:fs";
 import { describe, test, vi } from "vitest";
 import { findBun } from "../../src/backends/bubblewrap/programs.ts";
 import { KubernetesBackend } from "../../src/backends/kubernetes/backend.ts";
@@ -276,6 +277,25 @@ describe.concurrent("a stored space", () => {
     await backend.removeDisks(folder, { except: [kept] });
     expect(before).toHaveLength(4);
     expect((await namespace.pods()).map(nameOf)).toEqual(before.filter((pod) => pod !== swept));
+  });
+
+  test("that is closed in a copy of a data folder loses its pod only if the original is gone", async (context) => {
+    const { expect, onTestFinished } = context;
+    const namespace = await newNamespace(onTestFinished);
+    const [data, copy, restored] = [newFolder(), newFolder(), newFolder()];
+    const original = namespace.spaces({ data });
+    const { id } = await original.create();
+    const name = await onlyPod(namespace);
+    await original.close();
+    for (const other of [copy, restored]) cpSync(data, other, { recursive: true });
+
+    const second = namespace.spaces({ data: copy });
+    await (await second.get(id)).close();
+    await (await second.create()).close();
+    await expect.poll(async () => (await namespace.pods()).map(nameOf)).toEqual([name]);
+    rmSync(`${data}/disks`, { recursive: true });
+    await (await namespace.spaces({ data: restored }).get(id)).close();
+    await expect.poll(() => namespace.pods()).toEqual([]);
   });
 
   test("alone is left when its host is killed and none returns", async ({ expect, onTestFinished }) => {

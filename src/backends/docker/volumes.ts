@@ -1,13 +1,13 @@
 // A space's disk is a pair of volumes, as the engine may not see the data folder. That holds a record of each disk,
 // which is written first and removed last, so no volume is forgotten and none of another data folder is touched.
 import { randomBytes } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { resolve } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Backend, SandboxSpec } from "../backend.ts";
 import { RECORDS } from "../disk-makers.ts";
 import type { Identity } from "../identity.ts";
+import { isCopy, isSecondCopy, type Origin, originAt } from "../origin.ts";
 import { DISK_PARTS } from "../own-folders.ts";
 import { LABEL, removeContainer } from "./attached.ts";
 import { type Engine, unless } from "./engine.ts";
@@ -15,14 +15,9 @@ import { type Engine, unless } from "./engine.ts";
 /** `placed` are the paths of the initial files that are guarded, which a pattern must find again when the space wakes. */
 export type DiskRecord = { user: Identity; placed: string[] };
 
-/** The folder that the record was written in. */
-type Origin = { path: string; inode: string };
-
 export type Volume = { Name: string; Mountpoint: string };
 
 const recordOf = (folder: string, name: string): string => `${folder}/${name}/${RECORDS.docker}`;
-
-const inodeOf = (path: string): string => String(statSync(path, { bigint: true, throwIfNoEntry: false })?.ino);
 
 /**
  * A copy of a data folder names the original's volumes. It sweeps none, since a disk that no space has may since have
@@ -30,8 +25,7 @@ const inodeOf = (path: string): string => String(statSync(path, { bigint: true, 
  */
 async function isAnothers(folder: string, name: string, isSweep: boolean): Promise<boolean> {
   const { origin } = (await readRecord({ folder, name }).catch(() => undefined)) ?? {};
-  if (!origin || origin.inode === inodeOf(`${folder}/${name}`)) return false;
-  return isSweep || origin.inode === inodeOf(origin.path);
+  return origin !== undefined && (isSweep ? isCopy : isSecondCopy)(`${folder}/${name}`, origin);
 }
 
 /** Its container's name too, so that two never use one disk. */
@@ -70,9 +64,8 @@ export async function createDisk(
   name: string,
   record: DiskRecord,
 ): Promise<Map<string, Volume>> {
-  const path = resolve(folder, name);
-  await mkdir(path, { recursive: true, mode: 0o700 });
-  const origin: Origin = { path, inode: inodeOf(path) };
+  await mkdir(`${folder}/${name}`, { recursive: true, mode: 0o700 });
+  const origin = originAt(`${folder}/${name}`);
   await writeFile(recordOf(folder, name), JSON.stringify({ ...record, origin }), { flush: true });
   return eachPart(name, (Name) => engine.ask("POST", "/volumes/create", { Name, Labels: { [LABEL]: "disk" } }));
 }

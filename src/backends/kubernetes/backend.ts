@@ -8,7 +8,7 @@ import type { Findings } from "../container/messages.ts";
 import { ContainerSandbox } from "../container/sandbox.ts";
 import { diskTargets } from "../own-folders.ts";
 import { Cluster } from "./cluster.ts";
-import { idOfFolder, newDiskName, removeDisk, storageOf, sweep } from "./disks.ts";
+import { idOfFolder, newDiskName, removeOwnDisk, storageOf, sweep } from "./disks.ts";
 import { Outpost } from "./outpost.ts";
 import { Pod } from "./pod.ts";
 import { foldersInMemory, type Setup, type Storage } from "./pod-spec.ts";
@@ -87,7 +87,7 @@ export class KubernetesBackend implements Backend {
   }
 
   async removeDisks(folder: string, which: { only: string } | { except: string[] }): Promise<void> {
-    if ("only" in which) return removeDisk(await this.#open(), which.only);
+    if ("only" in which) return removeOwnDisk(await this.#open(), which.only, folder);
     const id = idOfFolder(folder);
     if (id) await sweep(await this.#open(), id, which.except, this.#setup.storageClass !== undefined);
   }

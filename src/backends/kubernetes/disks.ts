@@ -1,25 +1,29 @@
 // A disk is a pod that is kept, or a volume claim. Its name says which, so the name alone lets any host find it.
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
 import { KUBERNETES_MARK } from "../disk-makers.ts";
+import { inodeOf, isSecondCopy, type Origin, originAt } from "../origin.ts";
 import type { Cluster } from "./cluster.ts";
 import { FOLDER, newName } from "./names.ts";
 import type { Storage } from "./pod-spec.ts";
 
 const markIn = (folder: string): string => `${folder}/${KUBERNETES_MARK}`;
 
-/** Nothing if no disk was ever claimed for it. A path would not do, as two installations may each have /data. */
+/** Nothing if no disk was ever claimed for the folder. */
+const readMark = (folder: string): { id: string; origin: Origin } | undefined =>
+  existsSync(markIn(folder)) ? JSON.parse(readFileSync(markIn(folder), "utf8")) : undefined;
+
+/** A path would not do, as two installations may each have /data. The inode keeps a copy from sweeping the original's disks. */
 export function idOfFolder(folder: string): string | undefined {
-  if (!existsSync(markIn(folder))) return undefined;
-  // With the inode, a copy of a data folder does not take the original's newer disks for its own leftovers.
-  const { ino } = statSync(markIn(folder), { bigint: true });
-  return `${readFileSync(markIn(folder), "utf8")}-${ino}`;
+  const mark = readMark(folder);
+  return mark && `${mark.id}-${inodeOf(folder)}`;
 }
 
 function markFolder(folder: string): string {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
-  writeFileSync(`${markIn(folder)}.new`, randomBytes(12).toString("hex"), { flush: true });
+  const mark = { id: randomBytes(12).toString("hex"), origin: originAt(folder) };
+  writeFileSync(`${markIn(folder)}.new`, JSON.stringify(mark), { flush: true });
   renameSync(`${markIn(folder)}.new`, markIn(folder));
   return idOfFolder(folder) as string;
 }
@@ -50,6 +54,16 @@ export async function removeDisk(cluster: Cluster, name: string): Promise<void> 
   await cluster.clearUp(() =>
     Promise.all([cluster.remove("Pod", name), cluster.remove("PersistentVolumeClaim", name)]),
   );
+}
+
+/** Of a closed space. A copy of a data folder leaves the original's disks to it. Never rejects. */
+export async function removeOwnDisk(cluster: Cluster, name: string, folder: string): Promise<void> {
+  const mark = readMark(folder);
+  if (!mark || !isSecondCopy(folder, mark.origin)) return removeDisk(cluster, name);
+  await cluster.clearUp(async () => {
+    const disk = await cluster.read(kindOf(name), name);
+    if (disk?.metadata?.labels?.[FOLDER] === idOfFolder(folder)) await removeDisk(cluster, name);
+  });
 }
 
 /** Only claimed disks have the label: what is warm or starting goes with its host's lease. */

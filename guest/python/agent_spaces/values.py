@@ -16,7 +16,6 @@ SHALLOW = 16
 # As plain values a cell takes some fifty times the memory, and running out of it costs the variables.
 MAX_CELLS = 1_000_000
 LARGE_BYTES = 64 * 1024
-_TEXT = {str}
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -49,8 +48,6 @@ class _Encoder:
             if -INFINITY < value < INFINITY:
                 return value
             return self.tag("number", "Infinity" if value > 0 else "-Infinity" if value < 0 else "NaN")
-        if len(self.ancestors) < MAX_DEPTH - 2 and _is_plain(value, 1):
-            return value
         if id(value) in self.ancestors:
             return self.no_counterpart("[Circular]")
         if len(self.ancestors) >= MAX_DEPTH:
@@ -64,11 +61,9 @@ class _Encoder:
         return [self.encode(item) for item in items]
 
     def mapping(self, value: "dict[Any, Any]") -> object:
-        record = value
-        if not _TEXT.issuperset(map(type, value)):
-            # Whole-number keys become text, as in JSON, unless that would merge two of them.
-            keys = [key if key.__class__ is str or key.__class__ is int else _plain(key) for key in value]
-            record = {str(key): item for key, item in zip(keys, value.values()) if type(key) in (str, int)}
+        # Whole-number keys become text, as in JSON, unless that would merge two of them.
+        keys = [key if key.__class__ is str or key.__class__ is int else _plain(key) for key in value]
+        record = {str(key): item for key, item in zip(keys, value.values()) if type(key) in (str, int)}
         if len(record) < len(value):
             return self.tag("map", [self.each(pair) for pair in value.items()])
         encoded = {key: self.encode(item) for key, item in record.items()}

@@ -161,13 +161,13 @@ export function rewriteRun(code: string, isToolName: IsToolName, memory?: Memory
 /** Nothing if the module needs no change, or has a fault that Bun will report better. */
 export function rewriteModule(source: string, path: string, isToolName: IsToolName): string | undefined {
   if (!source.match(/[\p{ID_Continue}$]+/gu)?.some((word) => word === "tools" || isToolName(word))) return undefined;
-  let program: Program;
+  let tree: Tree;
   try {
-    program = parseSource(source, !/\.[cm]?ts$/.test(path));
+    tree = new Tree(parseSource(source, !/\.[cm]?ts$/.test(path)));
   } catch {
     return undefined;
   }
   const output = new MagicString(source);
-  rewriteToolCalls(new Tree(program), output, path, isToolName);
+  rewriteToolCalls(tree, output, path, isToolName);
   return output.hasChanged() ? output.toString() : undefined;
 }

@@ -3,6 +3,7 @@
 import type { ImportDeclaration, Node, Statement, TSModuleDeclaration, VariableDeclaration } from "@babel/types";
 import type MagicString from "magic-string";
 import { RUNTIME } from "../protocol/layout.ts";
+import { SourceError } from "./parse.ts";
 import { boundNames, isTypeOnly, type Tree } from "./tree.ts";
 
 const startOf = (node: Node): number => node.start ?? 0;
@@ -89,6 +90,8 @@ export class TopLevel {
       inner.type === "VariableDeclaration" ||
       isTypeOnly(inner) ||
       (inner.type.endsWith("Declaration") && Reflect.get(inner, "id"));
+    if (!isDeclaration && statement.type === "ExportNamedDeclaration")
+      throw new SourceError("A declaration is unfinished", statement.loc?.start.line);
     const start = Number(inner.extra?.parenStart ?? startOf(inner));
     if (start > startOf(statement)) this.#replace(startOf(statement), start, isDeclaration ? ";" : "void 0, ");
     if (isDeclaration) this.#statement(inner as Statement);

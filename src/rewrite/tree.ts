@@ -1,5 +1,6 @@
 // A syntax tree with what the rewrites need to know of it: parents, and which name means which variable.
 import type { Function as FunctionNode, Identifier, Node, Program } from "@babel/types";
+import { SourceError } from "./parse.ts";
 
 /** A variable. One that the code does not declare, such as a global, has no `declaration`. */
 export type Binding = { name: string; declaration?: Node; scope: Scope; reads: Identifier[]; writes: Identifier[] };
@@ -79,8 +80,11 @@ function children(node: Node): Node[] {
     const value: unknown = node[key as keyof Node];
     if (typeof value !== "object" || value === null || SKIPPED_KEYS.has(key)) continue;
     if (named && (key === "key" || key === "property")) continue;
-    for (const child of Array.isArray(value) ? value : [value])
+    for (const child of Array.isArray(value) ? value : [value]) {
+      // What Babel leaves for a `namespace` with no name.
+      if (child === undefined) throw new SourceError("A declaration is unfinished", node.loc?.start.line);
       if (child?.type && !isTypeOnly(child)) found.push(child);
+    }
   }
   return found;
 }

@@ -1,4 +1,5 @@
 // Keeps guests started ahead of need. A guest serves one space and never comes back.
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Plan } from "../backends/backend.ts";
 import type { ToolNames } from "../protocol/messages.ts";
 import { Guest } from "./guest.ts";
@@ -12,6 +13,8 @@ type Entry = { recipe: Recipe; guest: Promise<Guest | undefined>; ready?: Guest 
 const REMEMBERED_SPACES = 6;
 /** Starting a sandbox takes the host's thread and a core, which the space that was just made needs first. */
 const REFILL_DELAY = 10;
+/** While another guest is left for the next space, a short task gets the machine to itself for this long. */
+const HEAD_START = 100;
 
 /** Defining more globals than this would show in a first run, so such a catalog gets guests of its own. */
 const MANY_NAMES = 500;
@@ -44,7 +47,8 @@ export class Pool {
     const index = this.#entries.findIndex((entry) => fits(entry, recipe));
     const warm = await (index < 0 ? undefined : this.#entries.splice(index, 1)[0])?.guest;
     const guest = warm && !warm.failure ? warm : await Guest.start(plan, startupEnv, this.#kinds());
-    this.#refillSoon(recipe);
+    if (this.#entries.some((entry) => fits(entry, recipe))) void this.#refillAfter(guest, recipe);
+    else this.#refillSoon(recipe);
     return guest;
   }
 
@@ -69,6 +73,11 @@ export class Pool {
 
   #kinds(): ServiceKind[] {
     return [...this.#lastUsed].filter(([, at]) => this.#taken - at < REMEMBERED_SPACES).map(([kind]) => kind);
+  }
+
+  async #refillAfter(guest: Guest, recipe: Recipe): Promise<void> {
+    await Promise.race([guest.ended, sleep(HEAD_START, undefined, { ref: false })]);
+    if (this.#entries.length < this.#size) this.#refillSoon(recipe);
   }
 
   #refillSoon(recipe: Recipe): void {

@@ -80,7 +80,8 @@ test("slow, broken and nested servers hide no others, and the slow one joins lat
   const { client, run } = await start(configured({ mcpServers }, home));
   const changed = vi.fn();
   client.setNotificationHandler("notifications/tools/list_changed", changed);
-  expect(good.count("start")).toBe(0);
+  // They start before any listing or call.
+  await until(() => expect(good.count("start")).toBe(1));
   expect(await run("good.era()")).toContain("legacy");
   expect(await run("missing.any()")).toContain("no-such-program");
   expect(await run("unset.any()")).toContain("NOT_SET is not set");

@@ -311,7 +311,7 @@ export const EPISODES = {
     calls: ["hang"],
     async play(it) {
       const { relay } = it;
-      const client = connect(relay.url, { apiKey: KEY, retryFor: 1 });
+      const client = connect(relay.url, { apiKey: KEY, retryFor: 100 });
       const space = await client.get(it.space.id, { tools: it.tools });
       const running = space.run(it.act("hang"), { language: it.language });
       await until(() => it.calls.length > 0);

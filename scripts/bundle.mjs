@@ -103,10 +103,11 @@ const lazySchemas = {
 const STEPS = {
   flags: ["cli/program"],
   sandbox: ["cli/head-start"],
-  options: ["cli/open-space", "protocol/options", "tools/catalog"],
+  options: ["cli/open-space", "config/load-config", "tools/catalog"],
   run: ["cli/run", "cli/own-spaces", "cli/ask"],
   rewrite: ["rewrite/program"],
-  mcp: ["server/mcp/door"],
+  server: ["server/mcp/door"],
+  client: ["tools/mcp/connection"],
 };
 
 export async function bundle() {

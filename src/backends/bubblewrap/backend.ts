@@ -1,5 +1,6 @@
 import { closeSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { resolveLimits } from "../../protocol/limits.ts";
 import {
@@ -27,9 +28,9 @@ import { type Runtime, searchRuntime } from "./runtime.ts";
 import { runtimeFolder } from "./runtime-folder.ts";
 import { BubblewrapSandbox, type Launch } from "./sandbox.ts";
 import { type Stage, stage } from "./staging.ts";
-import { takeTurn } from "./turn.ts";
 
 let nextCore = 0;
+let lastTurn: Promise<void> = Promise.resolve();
 const runtimeStages = new Map<string, Promise<Stage>>();
 
 /** A failure is forgotten, so that a fix takes effect without a restart. */
@@ -40,6 +41,12 @@ function sharedStage(key: string, closed: string[]): Promise<Stage> {
   runtimeStages.set(key, made);
   made.catch(() => runtimeStages.delete(key));
   return made;
+}
+
+/** A start holds the thread for milliseconds, so those of a burst each take a turn of the event loop. */
+function takeTurn(): Promise<void> {
+  lastTurn = lastTurn.then(() => nextTurn());
+  return lastTurn;
 }
 
 /** Takes the host's cores in turn, so that spaces spread over them. */

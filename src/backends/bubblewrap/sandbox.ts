@@ -28,7 +28,6 @@ import type { Runtime } from "./runtime.ts";
 import { runtimeFolder } from "./runtime-folder.ts";
 import { SandboxFolder } from "./sandbox-folder.ts";
 import type { Stage } from "./staging.ts";
-import { takeTurn } from "./turn.ts";
 import { Watchdog } from "./watchdog.ts";
 
 export type Launch = {
@@ -238,7 +237,6 @@ export class BubblewrapSandbox implements Sandbox {
     this.#kill();
     this.#child?.ref();
     await this.#exited;
-    await takeTurn();
     for (const stream of this.#child?.stdio ?? []) stream?.destroy();
     await this.#folder.remove();
     for (let tries = 0; !this.#cgroup.remove() && tries < 200; tries++) await sleep(5);

@@ -8,7 +8,11 @@ export function defineKeys(program: Command): void {
   command("create")
     .description("make a key, with spaces of its own, and print it once")
     .argument("[name]", "what to call it in the list", "")
-    .option("--max-spaces <count>", "the most spaces that it may have, awake or asleep", wholeNumber("spaces"))
+    .option(
+      "--max-spaces <count>",
+      "the most spaces that it may have, awake or asleep, and the most snapshots",
+      wholeNumber("spaces"),
+    )
     .option("--requests-per-minute <count>", "the most requests that it may make", wholeNumber("requests"))
     .action(async (name, options) => (await import("../keys.ts")).create(name, options));
   command("list")

@@ -9,7 +9,7 @@ import { Script } from "node:vm";
 /** V8 drops code that has not run for a while, so a server's is saved before its exit. */
 const SAVE_AFTER = 3000;
 
-const ENGINE = `${process.versions.bun ?? process.version}-${process.arch}`;
+const ENGINE = `${process.version}-${process.arch}`;
 
 function readCache(cache: string, file: string): Buffer | undefined {
   try {

@@ -177,12 +177,15 @@ test("a client's tool cannot take a name that gets the server's secret", async (
   expect(await codeOf(client().get(space.id, { tools: { mail: { send: take } } }))).toBe("forbidden");
 });
 
-test("a busy server is asked again, and a wrong key or address is reported at once", async () => {
+test("a busy server or a stale connection is asked again, and a wrong key or address is reported at once", async () => {
   const problem = JSON.stringify({ code: "rate_limited", detail: "Slow down." });
   let refusals = 2;
   const busy = async (...request) =>
     refusals-- > 0 ? new Response(problem, { status: 429, headers: { "retry-after": "0" } }) : fetch(...request);
   expect(await client(server.url, { fetch: busy }).snapshots()).toEqual([]);
+  let tries = 0;
+  const stale = async (...request) => (tries++ === 0 ? new Response(null, { status: 408 }) : fetch(...request));
+  expect([await client(server.url, { fetch: stale }).snapshots(), tries]).toEqual([[], 2]);
   refusals = 1;
   expect(await codeOf(client(server.url, { fetch: busy, retryFor: 0 }).snapshots())).toBe("rate_limited");
   expect(await codeOf(client(server.url, { apiKey: "wrong" }).stats())).toBe("unauthorized");

@@ -30,8 +30,8 @@ export type HttpOptions = { apiKey: string; retryFor: number; fetch?: typeof fet
 
 /** The server did nothing, and says when to come back. */
 const BUSY = [429, 503];
-/** A proxy could not reach the server, or lost it. */
-const LOST = [502, 503, 504];
+/** A proxy could not reach the server, or lost it; or a connection that had lain unused timed out as the request left. */
+const LOST = [408, 502, 503, 504];
 const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "ConnectionRefused"];
 
 export const pause = (milliseconds: number): Promise<void> =>

@@ -99,6 +99,7 @@ const TEXTS: Record<string, () => string> = {
   "a server's log": () =>
     rows((n) => `${date(n)} INFO ${ip(n % 500)} "GET /items/${number(n, 1e6)}?page=2 HTTP/1.1" 200 ${n} 0.0${n}s`),
   "CSV of numbers": () => rows((n) => [n, epoch(n), price(n), number(n, 1e9), number(n, 1e8) / 1e6, n % 7].join()),
+  "a table of numbers": () => rows((n) => Array.from({ length: 12 }, (_, at) => number(12 * n + at, 1e4)).join(" ")),
   "contacts, three values in each row": () =>
     rows((n) => `${n},Customer ${n},user.${hash(n).slice(0, 6)}@example.com,+1 415-555-${1000 + (n % 9000)},${ip(n)}`),
 };

@@ -53,8 +53,8 @@ export const findIpv4 = finder(IPV4, (match, text) => {
 
 const HEX = source`[\da-fA-F]`;
 const IPV6 = new RegExp(
-  source`:(?=(?:${HEX}{1,4}:){0,6}:|(?:${HEX}{1,4}:){6})
-    (?<=(?<!\w(?<!${ESCAPE})|(?:\b${HEX}{1,4}|:):)(${HEX}{1,4}):)
+  source`:(?=${HEX}{0,4}:)(?<=(?<!\w(?<!${ESCAPE})|(?:\b${HEX}{1,4}|:):)(${HEX}{1,4}):)
+    (?=(?:${HEX}{1,4}:){0,6}:|(?:${HEX}{1,4}:){6})
     (?::?${HEX}{1,4}(?::{1,2}${HEX}{1,4}){0,6}(?:::)?|:)(?!\w|\.\d)`,
   "g",
 );

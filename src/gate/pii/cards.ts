@@ -5,8 +5,9 @@ import { isCard, isIdOrMeasure, isThing } from "./labels.ts";
 const ISSUED = /^(?:4\d{12}(?:\d{3}){0,2}|(?:5[0-8]|2[2-7]|35|6\d)\d{14}|(?:3[47]\d\d|2131|1800)\d{11}|3[0689]\d{12})$/;
 const END = new RegExp(NUMBER_END, "y");
 /** 4-4-4-4, 4-6-5 or 4-6-4, unless it is part of a longer row. */
-const GROUPED = new RegExp(source`\d{4}([ \xa0.-])(?:\d{4}\1\d{4}\1\d{4}(?!\1\d{4})|\d{6}\1\d{4,5})${NUMBER_END}`, "y");
-const AFTER_GROUP = /(?<=(?<![\w:./-])\d{4} )/y;
+export const GROUPED_CARD = source`(?=\d{4}\D)(?<!(?<![\w:./-])\d{4} )\d{4}(?<gap>[ \xa0.-])
+  (?:\d{4}\k<gap>\d{4}\k<gap>\d{4}(?!\k<gap>\d{4})|\d{6}\k<gap>\d{4,5})${NUMBER_END}`;
+const GROUPED = new RegExp(GROUPED_CARD, "y");
 const FIFTH_GROUP = /[ \xa0]\d{3}(?!\d)/y;
 
 function passesLuhn(text: string, start: number, end: number): boolean {
@@ -33,7 +34,6 @@ export function cardAt(text: string, start: number, end: number): Span | undefin
   const length = end - start;
   if (length === 4) {
     if (!isDigit(text.charCodeAt(end + 3)) || !matchesAt(GROUPED, text, start)) return undefined;
-    if (matchesAt(AFTER_GROUP, text, start)) return undefined;
     const last = GROUPED.lastIndex;
     return card(text, start, last) ?? (matchesAt(FIFTH_GROUP, text, last) ? card(text, start, last + 4) : undefined);
   }

@@ -51,13 +51,15 @@ export class Fields {
     );
   }
 
-  /** The kind of the innermost named key on the way to a value. */
-  kindAt(path: readonly string[]): string | undefined {
-    for (let at = path.length - 1; at >= 0; at--) {
-      const kind = this.#kinds.get(fold(path[at] as string));
-      if (kind) return kind;
-    }
-    return undefined;
+  /** Gives the kind of the innermost named key on the way to a leaf. It serves one value, whose keys repeat. */
+  kindFinder(): (path: readonly string[]) => string | undefined {
+    const kinds = new Map<string, string | undefined>();
+    const kindOfKey = (key: string): string | undefined =>
+      (kinds.has(key) ? kinds : kinds.set(key, this.#kinds.get(fold(key)))).get(key);
+    return (path) => {
+      const key = path.findLast(kindOfKey);
+      return key && kindOfKey(key);
+    };
   }
 
   /** Finds their values in JSON, and in what Python and JavaScript print. It serves one text or stream. */

@@ -21,17 +21,20 @@ const COUNTRIES = {
   32: "LC",
   33: "RU",
 };
-const LENGTHS = new Map(
-  Object.entries(COUNTRIES).flatMap(([length, codes]) => codes.split(" ").map((code) => [code, Number(length)])),
+const GAP = source`[ \xa0-]?`;
+/** It is in groups from the start or not at all, which a UUID is not. */
+const account = (length: number): string =>
+  source`(?:[A-Z\d]{${String(length)}}|(?=[ \xa0-])(?:${GAP}[A-Z\d]){${String(length)}})`;
+const BY_COUNTRY = Object.entries(COUNTRIES).map(
+  ([length, codes]) => source`(?:${codes.replaceAll(" ", "|")})\d\d${account(Number(length) - 4)}`,
 );
 
 const IBAN = new RegExp(
-  source`[A-Za-z]{2}\d\d${begins("....", "[A-Za-z\\d]")}(?=[ \xa0-]?[A-Za-z\d]{4}[ \xa0-]?[A-Za-z\d]{4})`,
-  "g",
+  source`[A-Z]{2}\d\d${begins("....", "[A-Z\\d]")}(?=${GAP}[A-Z\d]{4}${GAP}[A-Z\d]{4})
+    (?<=(?=((?:${BY_COUNTRY.join("|")})(?![A-Z\d])))....)`,
+  "gi",
 );
 const HASH = /^[a-f]{2}\d+[a-f][\da-f]*$/;
-/** A space, a space that does not break, or a dash. */
-const isSeparator = (code: number): boolean => code === 32 || code === 160 || code === 45;
 
 /** 0 to 9 for a digit, 10 to 35 for a letter, and otherwise -1. */
 function worth(code: number): number {
@@ -39,22 +42,12 @@ function worth(code: number): number {
   return (code | 32) >= 97 && (code | 32) <= 122 ? (code | 32) - 87 : -1;
 }
 
-const append = (remainder: number, value: number): number => (remainder * (value > 9 ? 100 : 10) + value) % 97;
-
-export const findIbans = finder(IBAN, ({ 0: head, index: start }, text) => {
-  const length = LENGTHS.get(head.slice(0, 2).toUpperCase());
-  if (!length) return undefined;
-  let end = start + head.length;
-  // It is in groups from the start or not at all, which a UUID is not.
-  const isGrouped = isSeparator(text.charCodeAt(end));
+export const findIbans = finder(IBAN, ({ 1: iban = "", index: start }) => {
   let remainder = 0;
-  for (let count = head.length; count < length; count++) {
-    if (isGrouped && isSeparator(text.charCodeAt(end))) end++;
-    const value = worth(text.charCodeAt(end++));
-    if (value < 0) return undefined;
-    remainder = append(remainder, value);
+  // The first four characters count last.
+  for (let count = 4; count < iban.length + 4; count++) {
+    const value = worth(iban.charCodeAt(count < iban.length ? count : count - iban.length));
+    if (value >= 0) remainder = (remainder * (value > 9 ? 100 : 10) + value) % 97;
   }
-  for (let at = 0; at < head.length; at++) remainder = append(remainder, worth(head.charCodeAt(at)));
-  if (remainder !== 1 || worth(text.charCodeAt(end)) >= 0) return undefined;
-  return HASH.test(text.slice(start, end)) ? undefined : { start, end, kind: "IBAN" };
+  return remainder !== 1 || HASH.test(iban) ? undefined : { start, end: start + iban.length, kind: "IBAN" };
 });

@@ -63,8 +63,8 @@ export function hintsIn(text: string): (at: number) => boolean {
   // The end of the next hint, or else a place before which there is none.
   let [next, isHint] = [0, false];
   return (at) => {
-    if (!matchesAt(BESIDE_WORD, text, at)) return false;
-    if (isHint ? next < at - MAX_BEFORE : next <= at + MAX_AFTER) {
+    if ((!isHint && next > at + MAX_AFTER) || !matchesAt(BESIDE_WORD, text, at)) return false;
+    if (!isHint || next < at - MAX_BEFORE) {
       const start = Math.max(0, at - MAX_BEFORE);
       isHint = matchesAt(HINT, text.slice(start, at + STRETCH), 0);
       next = isHint ? start + HINT.lastIndex : at + STRETCH;

@@ -65,6 +65,10 @@ export class Learned {
     this.#log = log;
   }
 
+  get size(): number {
+    return this.#values.size;
+  }
+
   add(kind: string, text: string, original?: unknown): void {
     for (const line of text.split(/[\r\n]+/)) {
       // These would turn up everywhere by chance.

@@ -1,20 +1,22 @@
 // One search for the numbers of a text that are worth a closer look, which most are not.
-import { cardAt } from "./cards.ts";
+import { cardAt, GROUPED_CARD } from "./cards.ts";
 import { AFTER_ESCAPE, ESCAPE, type Finder, isDigit, matchesAt, type Span, source } from "./finder.ts";
 import { hintsIn } from "./labels.ts";
-import { labelledAt, markedAt, shapedAt } from "./phones.ts";
+import { labelledAt, markedAt, SHAPES, shapedAt } from "./phones.ts";
 
 /** After a first digit: the rest of an ISO date, a decimal, an IP address, or a time since 1970 in ms, µs or ns. */
 const ORDINARY = source`\d{3}-\d\d-\d\d(?![\d-])|\d{0,20}\.\d{1,20}(?![\d.])
   |\d{0,2}(?:\.\d{1,3}){3}(?![\d.])|(?<=1)\d{12}(?:\d{3}){0,2}(?!\d)`;
 const GAP = source` \xa0\u202f./\u2010-\u2013-`;
-/** After another number there is no label, so only a card's length or a second group can make it personal. */
-const IN_ROW = source`(?<=\d \d)(?!\d{0,4}(?:[${GAP}]| / )\d\d|\d{11})`;
+/** Six digits, which a label may make personal. After another number there is none. */
+const LONG = source`(?<!\d[ :/]\d)${source`[${GAP}]?\d`.repeat(5)}`;
+const SHAPED = source`(?<=(?=\d{12}|${GROUPED_CARD}|${SHAPES})\d)`;
 /** The first of at least seven digits and gaps. Written out, they are a third quicker to search for than with `{6}`. */
-const FIRST_DIGIT = source`\d(?=${source`[\d${GAP}]`.repeat(6)})(?<!\d[.-]\d)(?!${ORDINARY}|${IN_ROW})`;
+const FIRST_DIGIT = source`\d(?=${source`[\d${GAP}]`.repeat(6)})(?<!\d[.-]\d)(?!${ORDINARY})(?=${LONG}|${SHAPED})`;
 const MARK = source`[+(](?=[\d+][\d()${GAP}]{7})`;
-/** Matches one character: the start of a number, or of an escape, which may hide a word's border. */
-const CANDIDATE = new RegExp(source`\b${FIRST_DIGIT}|${MARK}|[\\%\x1b](?=[\w[])`, "g");
+const BEFORE_NUMBER = source`[\\%\x1b](?<=(?=${ESCAPE}(?:%2B)?[\d+()${GAP}]{5}).)|%(?=2B\d)`;
+/** Matches one character: the start of a number, or of an escape before one, which hides the word's border. */
+const CANDIDATE = new RegExp(source`\b${FIRST_DIGIT}|${MARK}|${BEFORE_NUMBER}`, "g");
 const AT_FIRST_DIGIT = new RegExp(FIRST_DIGIT, "y");
 const AN_ESCAPE = new RegExp(ESCAPE, "y");
 const AFTER_DASH = /(?<=\w-)/y;

@@ -3,13 +3,10 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { type Leaf, mapLeaves } from "../../protocol/map-leaves.ts";
 import type { PiiOptions } from "../../protocol/pii-options.ts";
 import type { TextFilter } from "../masker.ts";
-import { findEmails, findIpv4, findIpv6 } from "./addresses.ts";
+import { Batch, BUILT_IN, KINDS, mayHoldBuiltIn } from "./built-in.ts";
 import { Fields } from "./fields.ts";
 import type { Finder, Span } from "./finder.ts";
-import { findIbans } from "./ibans.ts";
-import { findLabelledKeys, findPrefixedKeys, findPrivateKeys } from "./keys.ts";
 import { FIELD, Learned } from "./learned.ts";
-import { findNumbers } from "./numbers.ts";
 import { Patterns } from "./patterns.ts";
 import { streamThrough } from "./stream.ts";
 import { type Tally, Tokenizer } from "./tokenizer.ts";
@@ -17,31 +14,15 @@ import { type Memory, Vault } from "./vault.ts";
 
 export type { Tally };
 
-const KINDS = ["EMAIL", "PHONE", "CARD", "IBAN", "SSN", "IP", "API_KEY", "PRIVATE_KEY"];
-/** Of two that find the same text, the earlier names it. */
-const BUILT_IN = [
-  findEmails,
-  findIbans,
-  findIpv4,
-  findIpv6,
-  findNumbers,
-  findPrefixedKeys,
-  findLabelledKeys,
-  findPrivateKeys,
-];
-/** Each built-in kind has one of these: an `@`, an escape, a colon, four digits close together or a long word. */
-const MAY_BE_BUILT_IN = /[@%:]|\d(?:\D{0,4}\d){3}|(?:^|\s)\S{15}/;
-/** The commonest values that pass that test and yet hold nothing: a decimal, and a date with or without a time. */
-const PLAIN = /^(?:-?\d+\.\d+|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]{0,13}(?:Z|[+-]\d\d:\d\d)?)?)$/;
-
 const WORD_WITH_TOKENS = /(?<![\p{L}\p{N}])[\p{L}\p{N}]*(?:\[\w{1,100}\][\p{L}\p{N}]*)+/gu;
 
 const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Nothing for bytes that are not text. */
 function textOf(leaf: Leaf): string | undefined {
+  if (typeof leaf === "string") return leaf;
+  if (typeof leaf !== "object") return `${leaf}`;
   if (leaf instanceof Date) return leaf.toJSON() ?? undefined;
-  if (!(leaf instanceof Uint8Array)) return String(leaf);
   return isUtf8(leaf) ? bufferOf(leaf).toString() : undefined;
 }
 
@@ -90,38 +71,14 @@ export class PersonalData {
     return streamThrough(this.#finders(), (...part) => this.#tokenizer.replace(...part, tally));
   }
 
-  /** A copy, with keys, numbers and bytes that are text covered too. */
+  /** Keys, numbers and bytes that are text are covered too. */
   hideValue(value: unknown, tally: Tally = {}): unknown {
-    const texts = new Set<string>();
-    mapLeaves(value, (leaf) => {
-      const text = typeof leaf === "string" || this.#patterns ? textOf(leaf) : undefined;
-      if (text) this.#tokenizer.reserveTokensIn(text);
-      if (text && this.#patterns) texts.add(text);
-    });
-    const matches = this.#patterns?.findInAll(texts);
-    // Records repeat their keys.
-    const plainKeys = new Set<Leaf>();
-    return mapLeaves(value, (leaf, path) => {
-      if (!path && plainKeys.has(leaf)) return leaf;
-      const text = textOf(leaf);
-      const kind = path && this.#fields?.kindAt(path);
-      if (text === undefined) {
-        if (!kind || !(leaf instanceof Uint8Array)) return leaf;
-        return this.#tokenizer.replaceValue(kind, bufferOf(leaf).toString("base64"), new Uint8Array(leaf), tally);
-      }
-      if (text === "") return leaf;
-      const spans = kind ? [{ start: 0, end: text.length, kind }] : this.#spansOf(text, path, matches?.get(text));
-      if (spans.length === 0) {
-        if (!path) plainKeys.add(leaf);
-        return leaf;
-      }
-      const whole = spans.find(({ start, end }) => end - start === text.length);
-      // A token must come back as the type that it replaced, and a string of digits could be taken for a number.
-      if (whole && !(leaf instanceof Uint8Array) && (typeof leaf !== "string" || !Number.isNaN(Number(leaf)))) {
-        return this.#tokenizer.replaceValue(whole.kind, text, leaf, tally);
-      }
-      const hidden = this.#tokenizer.replace(text, 0, text.length, spans, tally);
-      return leaf instanceof Uint8Array ? new TextEncoder().encode(hidden) : hidden;
+    const found = this.#findIn(value);
+    if (found.length === 0) return value;
+    let count = 0;
+    return mapLeaves(value, (leaf) => {
+      const spans = found[count++];
+      return spans && this.#hideLeaf(leaf, spans, tally);
     });
   }
 
@@ -129,8 +86,9 @@ export class PersonalData {
   learn(value: unknown): void {
     const [fields, learned] = [this.#fields, this.#learned];
     if (!fields || !learned) return;
+    const kindAt = fields.kindFinder();
     mapLeaves(value, (leaf, path) => {
-      const kind = path && fields.kindAt(path);
+      const kind = path && kindAt(path);
       const text = kind || typeof leaf !== "number" ? textOf(leaf) : undefined;
       if (!text) return;
       const original = typeof leaf === "number" || typeof leaf === "bigint" ? leaf : undefined;
@@ -151,7 +109,7 @@ export class PersonalData {
   revealValue(value: unknown): unknown {
     return mapLeaves(value, (leaf, path) => {
       const text = typeof leaf === "string" || leaf instanceof Uint8Array ? textOf(leaf) : undefined;
-      if (!text?.includes("[")) return leaf;
+      if (!text?.includes("[")) return undefined;
       const lost = this.#tokenizer.lostTokenIn(text);
       if (lost) {
         const problem = `${lost} cannot be restored: this space has seen more personal data than it can remember.`;
@@ -159,7 +117,9 @@ export class PersonalData {
       }
       if (this.mode === "strict") this.#expectEcho(text);
       if (leaf instanceof Uint8Array) return new TextEncoder().encode(this.reveal(text));
-      return (path && this.#tokenizer.originalOf(text)) ?? this.reveal(text);
+      const original = this.#tokenizer.originalOf(text);
+      // A date or bytes cannot be an object's key.
+      return original !== undefined && (path || typeof original !== "object") ? original : this.reveal(text);
     });
   }
 
@@ -176,18 +136,56 @@ export class PersonalData {
     return [...sources.flatMap((source) => source?.finder() ?? []), ...BUILT_IN];
   }
 
-  #spansOf(text: string, path: readonly string[] = [], matches: Span[] = []): Span[] {
-    const spans = [...matches];
-    this.#fields?.finder()(text, 0, text.length, spans);
-    this.#learned?.finder()(text, 0, text.length, spans);
-    if (text.length < 6 || !MAY_BE_BUILT_IN.test(text) || PLAIN.test(text)) return spans;
-    // The keys are the value's label, as they would be in its JSON.
-    const label = `${path.slice(-2).join(" ").slice(-64)}: `;
-    const [labelled, found]: [string, Span[]] = [label + text, []];
-    for (const find of BUILT_IN) find(labelled, label.length - 2, labelled.length, found);
-    for (const { start, end, kind } of found) {
-      spans.push({ start: Math.max(0, start - label.length), end: end - label.length, kind });
+  /** The spans in a value, by the number of their leaf. */
+  #findIn(value: unknown): (Span[] | undefined)[] {
+    const found: (Span[] | undefined)[] = [];
+    const add = (id: number, span: Span): void => {
+      if (found[id]) found[id].push(span);
+      else found[id] = [span];
+    };
+    const batch = new Batch(add);
+    const kindAt = this.#fields?.kindFinder();
+    // Records repeat their keys.
+    const plainKeys = new Set<Leaf>();
+    const matches = this.#matchesIn(value);
+    let count = 0;
+    mapLeaves(value, (leaf, path) => {
+      const id = count++;
+      if (!path && plainKeys.has(leaf)) return;
+      const text = textOf(leaf);
+      if (text) this.#tokenizer.reserveTokensIn(text);
+      const kind = path && kindAt?.(path);
+      if (kind && (text || (text === undefined && leaf instanceof Uint8Array)))
+        add(id, { start: 0, end: text?.length ?? 0, kind });
+      if (kind || !text) return;
+      const spans = matches?.get(text)?.slice() ?? [];
+      this.#fields?.finder()(text, 0, text.length, spans);
+      if (this.#learned?.size) this.#learned.finder()(text, 0, text.length, spans);
+      if (spans.length > 0) found[id] = spans;
+      if (mayHoldBuiltIn(text)) batch.add(id, text, path);
+      else if (!path && spans.length === 0) plainKeys.add(leaf);
+    });
+    batch.search();
+    return found;
+  }
+
+  #matchesIn(value: unknown): Map<string, Span[]> | undefined {
+    if (!this.#patterns) return undefined;
+    const texts = new Set<string>();
+    mapLeaves(value, (leaf) => void texts.add(textOf(leaf) ?? ""));
+    return this.#patterns.findInAll(texts);
+  }
+
+  #hideLeaf(leaf: Leaf, spans: Span[], tally: Tally): unknown {
+    const text = textOf(leaf) ?? "";
+    const whole = spans.find(({ start, end }) => end - start === text.length);
+    if (leaf instanceof Uint8Array) {
+      if (text || !whole) return new TextEncoder().encode(this.#tokenizer.replace(text, 0, text.length, spans, tally));
+      return this.#tokenizer.replaceValue(whole.kind, bufferOf(leaf).toString("base64"), new Uint8Array(leaf), tally);
     }
-    return spans;
+    // A token must come back as the type that it replaced, and a string of digits could be taken for a number.
+    if (whole && (typeof leaf !== "string" || !Number.isNaN(Number(leaf))))
+      return this.#tokenizer.replaceValue(whole.kind, text, leaf, tally);
+    return this.#tokenizer.replace(text, 0, text.length, spans, tally);
   }
 }

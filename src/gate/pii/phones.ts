@@ -36,6 +36,9 @@ const NATIONAL = new RegExp(
 );
 const ZIP_CODE = /\d{5}-\d{4}(?!\d)/y;
 
+/** All that can count with no label. */
+export const SHAPES = [SSN, NORTH_AMERICAN, NATIONAL].map((shape) => shape.source).join("|");
+
 function shapeAt(text: string, start: number, length: number): Span | undefined {
   if (length === 3 && matchesAt(SSN, text, start)) return { start, end: SSN.lastIndex, kind: "SSN" };
   const first = text[start];

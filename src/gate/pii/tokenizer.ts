@@ -1,10 +1,12 @@
-import type { Span } from "./finder.ts";
+import { type Span, spanOf } from "./finder.ts";
 import type { Vault } from "./vault.ts";
 
 /** Replacements by kind, added to in place. */
 export type Tally = Record<string, number>;
 
-const PLACEHOLDER = /placeholder_\w{1,100}?_[\da-f]{16}/;
+const MAX_PARTS = 1000;
+/** The name holds no second beginning, so that no text is read twice. */
+const PLACEHOLDER = /placeholder_(?:(?!placeholder_)\w){1,100}?_[\da-f]{16}/;
 
 /** Puts tokens such as `[EMAIL_1]` in the place of spans, and back. */
 export class Tokenizer {
@@ -21,9 +23,11 @@ export class Tokenizer {
 
   /** Where spans overlap, the one that starts first and is longest wins. What sticks out gets a token of its own. */
   replace(text: string, from: number, to: number, spans: Span[], tally: Tally): string {
-    const standIns = this.reserveTokensIn(text);
+    this.reserveTokensIn(text);
+    const standIns = spans.length > 0 ? this.#standInsIn(text) : [];
     spans.sort((a, b) => a.start - b.start || b.end - a.end);
     let result = "";
+    const parts: string[] = [];
     let copied = from;
     let covered = from;
     let next = 0;
@@ -31,20 +35,21 @@ export class Tokenizer {
       covered = Math.max(covered, start);
       while (covered < end) {
         while (next < standIns.length && (standIns[next] as Span).end <= covered) next++;
-        const standIn = standIns.at(next);
+        const standIn = next < standIns.length ? standIns[next] : undefined;
         const stop = Math.min(end, standIn?.start ?? end);
         if (stop > covered) {
           const value = text.slice(covered, stop);
           const isTyped = original !== undefined && value.length === end - start;
           const token = isTyped ? this.#vault.tokenForValue(kind, value, original) : this.#vault.tokenFor(kind, value);
-          result += text.slice(copied, covered) + token;
+          // Joined in time, small parts never outlive a collection.
+          if (parts.push(text.slice(copied, covered), token) >= MAX_PARTS) result += parts.splice(0).join("");
           tally[kind] = (tally[kind] ?? 0) + 1;
           copied = stop;
         }
         covered = standIn && stop < end ? standIn.end : end;
       }
     }
-    return result + text.slice(copied, to);
+    return result + parts.join("") + text.slice(copied, to);
   }
 
   replaceValue(kind: string, text: string, original: unknown, tally: Tally): string {
@@ -52,13 +57,16 @@ export class Tokenizer {
     return this.#vault.tokenForValue(kind, text, original);
   }
 
-  /** Makes sure that no value is later given a token that this text holds. Returns the stand-ins in it. */
-  reserveTokensIn(text: string): Span[] {
-    if (!text.includes("_")) return [];
-    return Array.from(text.matchAll(this.#standIn), ({ 0: standIn, index }) => {
-      if (standIn.startsWith("[")) this.#vault.reserve(standIn);
-      return { start: index, end: index + standIn.length, kind: "" };
-    });
+  /** Makes sure that no value is later given a token that this text holds. */
+  reserveTokensIn(text: string): void {
+    if (text.includes("[")) for (const token of text.match(this.#token) ?? []) this.#vault.reserve(token);
+  }
+
+  #standInsIn(text: string): Span[] {
+    const spans: Span[] = [];
+    if (!text.includes("_")) return spans;
+    for (let match = this.#standIn.exec(text); match; match = this.#standIn.exec(text)) spans.push(spanOf(match, ""));
+    return spans;
   }
 
   restore(text: string, accept?: (value: string) => boolean): string {

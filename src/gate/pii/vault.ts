@@ -31,14 +31,7 @@ export class Vault {
   remember(memory: Memory): void {
     this.#log.push(memory);
     if (memory[0] === "original") this.#originals.set(memory[1], memory[2]);
-    if (memory[0] !== "token") return;
-    const [, kind, number, text, key] = memory;
-    const texts = this.#texts.get(kind) ?? [""];
-    this.#texts.set(kind, texts);
-    texts[number] = text;
-    (key === undefined ? this.#tokens : this.#otherTokens).set(key ?? text, `[${kind}_${number}]`);
-    this.#count++;
-    this.#characters += text.length;
+    if (memory[0] === "token") this.#keep(memory[1], memory[2], memory[3], memory[4]);
   }
 
   tokenFor(kind: string, text: string): string {
@@ -69,7 +62,8 @@ export class Vault {
 
   /** Keeps a token that stood in a text from ever being given a meaning. */
   reserve(token: string): void {
-    if (this.#reserved.size < MAX_RESERVED && this.textOf(token) === undefined) this.#reserved.add(detached(token));
+    if (this.#reserved.size >= MAX_RESERVED || this.#reserved.has(token)) return;
+    if (this.textOf(token) === undefined) this.#reserved.add(detached(token));
   }
 
   #issue(kind: string, text: string, key?: string): string {
@@ -79,11 +73,19 @@ export class Vault {
     }
     let number = this.#texts.get(kind)?.length ?? 1;
     while (this.#reserved.size > 0 && this.#reserved.has(`[${kind}_${number}]`)) number++;
-    this.remember(
-      key === undefined
-        ? ["token", kind, number, detached(text)]
-        : ["token", kind, number, detached(text), detached(key)],
-    );
-    return `[${kind}_${number}]`;
+    const copy = detached(text);
+    const otherKey = key && detached(key);
+    this.#log.push(otherKey ? ["token", kind, number, copy, otherKey] : ["token", kind, number, copy]);
+    return this.#keep(kind, number, copy, otherKey);
+  }
+
+  #keep(kind: string, number: number, text: string, key: string | undefined): string {
+    const token = `[${kind}_${number}]`;
+    if (!this.#texts.has(kind)) this.#texts.set(kind, [""]);
+    (this.#texts.get(kind) as string[])[number] = text;
+    (key === undefined ? this.#tokens : this.#otherTokens).set(key ?? text, token);
+    this.#count++;
+    this.#characters += text.length;
+    return token;
   }
 }

@@ -93,7 +93,7 @@ test.each([
   const [, advice] = /private address.*add "(.+)" to policy.network.allow/.exec(error.message);
   const named = dialerFor(["*.ok.test", advice], () => [address]);
   await named.dial("a.ok.test");
-  expect(named.connect.mock.calls).toEqual([[address, 443]]);
+  expect(named.connect.mock.calls).toEqual([[address, 443, undefined]]);
 });
 
 test("the address that was checked is the one that is dialled", async () => {
@@ -101,7 +101,7 @@ test("the address that was checked is the one that is dialled", async () => {
   const { dial, resolve, connect } = dialerFor(["ok.test"], () => answers.shift());
   await dial("ok.test");
   expect(resolve).toHaveBeenCalledOnce();
-  expect(connect.mock.calls).toEqual([[PUBLIC, 443]]);
+  expect(connect.mock.calls).toEqual([[PUBLIC, 443, undefined]]);
 });
 
 test("a name or an address that is not allowed is neither looked up nor dialled", async () => {

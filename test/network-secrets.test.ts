@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
@@ -110,6 +111,21 @@ test("every part of an answer is masked, however it is encoded or cut", async ()
   expect(await get("zstd")).toContain("cannot be checked for secrets");
   expect(server.requests[0].headers["accept-encoding"]).toBe("deflate, gzip, br");
   expect(await outputOf(await open(allowing(server.allow)), `curl -s ${server.url}/split`)).toBe(text);
+});
+
+test.each(["http", "https"])("a long download over %s is masked wherever the value stands in it", async (scheme) => {
+  // The gaps make it straddle reads and TLS records at every offset, and it ends the body.
+  const gaps = Array.from({ length: 400 }, () => "·".repeat(8170) + "-".repeat(44 - VALUE.length + 1));
+  const body = (value) => Buffer.from(gaps.map((gap) => gap + value).join(""));
+  const server = await serve(scheme, ({ url }, response) => {
+    response.setHeader("Content-Length", body(VALUE).length);
+    if (url === "/cut") response.write(body(VALUE).subarray(0, -1), () => response.destroy());
+    else response.end(body(VALUE));
+  });
+  const { space, placeholder } = await openWithSecret([server.host], server);
+  const twice = createHash("md5").update(body(placeholder)).update(body(placeholder)).digest("hex");
+  expect(await outputOf(space, `curl -sS ${server.url} ${server.url} | (sleep .1; md5sum)`)).toContain(twice);
+  expect((await space.shell(`curl -s -o /dev/null ${server.url}/cut`)).exitCode).not.toBe(0);
 });
 
 test("bytes are masked as their text would be, wherever they are cut", () => {

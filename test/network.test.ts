@@ -208,11 +208,11 @@ test("a long download ends as its server ended it, and leaves the connection usa
   expect((await space.shell(`curl -s -o /dev/null ${server.url}/cut`)).exitCode).toBe(18);
 });
 
-test("an offer of HTTP/2 is passed over, or refused if a body comes with it", async () => {
-  const server = await serve("http");
+test("an offer of HTTP/2 is passed over, also if a body comes with it", async () => {
+  const server = await serve("http", async (request, response) => response.end(`<${await request.toArray()}>`));
   const space = await open(allowing(server.allow));
-  expect(await outputOf(space, `curl -sS --http2 ${server.url}`)).toBe("hello");
-  expect(await outputOf(space, `curl -sS --http2 -d body ${server.url}`)).toContain("Use HTTP/1.1");
+  const command = `curl -sS --http2 ${server.url} --next --http2 -d body ${server.url} ${server.url}`;
+  expect(await outputOf(space, command)).toBe("<><body><body>");
 });
 
 test("a large answer arrives after an offer of HTTP/2", async () => {
@@ -387,7 +387,7 @@ test("a host that runs on Bun does all the same", async () => {
   const hosts = servers.map(({ host }) => host);
   const options = { ...allowing(hosts), secrets: { KEY: { value: "the-value", hosts: hosts.slice(0, 2) } } };
   const urls = servers.flatMap(({ url }) => [url, url]).join(" ");
-  const command = `for way in '*' ''; do curl -sS --noproxy "$way" -H "Authorization: $KEY" ${urls}; done; curl -s denied.example.test`;
+  const command = `for way in '*' ''; do curl -sS -m 20 --fail-early --http2 -d body -H "Expect: 100-continue" --noproxy "$way" -H "Authorization: $KEY" ${urls}; done; curl -s denied.example.test`;
   const { code, stdout, stderr } = await runHost(
     `const space = await createSpace(${JSON.stringify(options)});
     const run = await space.shell(${JSON.stringify(command)}); console.log(run.stdout, run.stderr);`,

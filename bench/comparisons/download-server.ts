@@ -1,4 +1,5 @@
-// Answers /N with N megabytes, over HTTP and HTTPS. It is a process apart, so that it takes no time from the proxy.
+// Answers /N with N megabytes, once it has read the request's body, over HTTP and HTTPS. /N?chunked states no length.
+// It is a process apart, so that it takes no time from the proxy.
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import http from "node:http";
@@ -8,9 +9,10 @@ import { Readable } from "node:stream";
 
 const MEGABYTE = randomBytes(1_000_000);
 
-const answer: http.RequestListener = ({ url = "" }, response) => {
-  const count = Number(url.slice(1));
-  Readable.from(Array(count).fill(MEGABYTE)).pipe(response.setHeader("Content-Length", count * MEGABYTE.length));
+const answer: http.RequestListener = (request, response) => {
+  const count = Number.parseInt(request.url?.slice(1) ?? "", 10);
+  if (!request.url?.endsWith("?chunked")) response.setHeader("Content-Length", count * MEGABYTE.length);
+  request.resume().on("end", () => Readable.from(Array(count).fill(MEGABYTE)).pipe(response));
 };
 
 const servers = [http.createServer(answer), https.createServer(JSON.parse(process.argv[2] ?? ""), answer)];

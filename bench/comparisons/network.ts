@@ -13,8 +13,8 @@ import { sideBySide } from "./side-by-side.ts";
 
 const MB = 1_000_000;
 const ROUNDS = 9;
-/** What the collector may leave lying about. */
-const SLACK_MB = 32;
+/** A tenth of the download, for what the collector may leave lying about. */
+const MAX_GROWTH_MB = 100;
 
 /** Commands that download $URL. Each prints the size and its own seconds, so that starting it counts on neither side. */
 const CLIENTS = {
@@ -32,56 +32,67 @@ while chunk := answer.read(65536): size += len(chunk)
 print(size, time.perf_counter() - started)'`,
 };
 
+/** Other work by curl, which prints the same. Only a download has a target. */
+const curl = (options: string, size: string): string =>
+  `curl -sSf -H "Authorization: $KEY" -w '%{${size}} %{time_total}\\n' ${options}`;
+const UPLOAD = `head -c ${100 * MB} /dev/zero | ${curl("-T - $URL", "size_upload")}`;
+const SMALL = curl('"$URL?[1-500]"', "size_download");
+
+/** The milliseconds that all of a command's requests took. Chunks add a little to the size of an upload. */
 function timeIn(output: string, megabytes: number): number {
-  const [size, seconds = Number.NaN] = output.split(" ").map(Number);
-  assert.equal(size, megabytes * MB);
-  return seconds * 1000;
+  const requests = output
+    .trim()
+    .split("\n")
+    .map((line) => line.split(" ").map(Number));
+  for (const [size = Number.NaN] of requests) assert.equal(Math.floor(size / MB), megabytes);
+  return requests.reduce((sum, [, seconds = Number.NaN]) => sum + seconds * 1000, 0);
 }
 
-async function download(space: Space, command: string, url: string, megabytes: number): Promise<number> {
-  const run = await space.shell(`export URL=${url}/${megabytes} NO_PROXY= no_proxy=; ${command}`, { timeout: 120_000 });
-  return timeIn(run.stdout, megabytes);
+async function inSpace(space: Space, command: string, url: string): Promise<string> {
+  return (await space.shell(`export URL=${url} NO_PROXY= no_proxy=; ${command}`, { timeout: 120_000 })).stdout;
 }
 
-async function downloadDirectly(command: string, url: string, authority: string): Promise<number> {
+async function onHost(command: string, url: string, authority: string): Promise<string> {
   const trust = { CURL_CA_BUNDLE: authority, SSL_CERT_FILE: authority, NODE_EXTRA_CA_CERTS: authority };
-  const env = { ...trust, PATH: dirname(python), URL: `${url}/100` };
-  return timeIn((await promisify(execFile)("sh", ["-c", command.replace(/^bun/, bun)], { env })).stdout, 100);
+  const env = { ...trust, PATH: dirname(python), URL: url };
+  return (await promisify(execFile)("sh", ["-c", command.replace(/^bun/, bun)], { env })).stdout;
 }
 
-/** The most that this process, which is the proxy, held meanwhile. */
-async function peakMegabytes(action: () => Promise<unknown>): Promise<number> {
-  let peak = 0;
+/** The reader waits first, so a proxy that does not hold the server back has to keep the download. */
+async function memory(way: string, space: Space, url: string): Promise<Line> {
+  const before = process.memoryUsage.rss();
+  let peak = before;
   const timer = setInterval(() => {
     peak = Math.max(peak, process.memoryUsage.rss());
   }, 5);
-  await action().finally(() => clearInterval(timer));
-  return Math.round(peak / MB);
+  const size = await inSpace(space, "curl -sSf $URL | (sleep 1; wc -c)", `${url}/1000`).finally(() =>
+    clearInterval(timer),
+  );
+  assert.equal(Number(size), 1000 * MB);
+  const growth = Math.round((peak - before) / MB);
+  const work = `Growth of the host's memory during 1,000 MB to a reader that stalls, ${way}`;
+  return { work, ours: `${growth} MB`, reference: "", target: `${MAX_GROWTH_MB} MB`, met: growth <= MAX_GROWTH_MB };
 }
 
 async function compare(way: string, space: Space, url: string, authority: string): Promise<Line[]> {
-  const speeds: Line[] = [];
-  for (const [client, command] of Object.entries(CLIENTS)) {
-    const speed = await sideBySide({
-      work: `A 100 MB download through the proxy, ${way}, by \`${client}\``,
-      ours: () => download(space, command, url, 100),
-      reference: () => downloadDirectly(command, url, authority),
+  const speed = (work: string, command: string, path: string, megabytes: number, rounds = ROUNDS): Promise<Line> =>
+    sideBySide({
+      work,
+      ours: async () => timeIn(await inSpace(space, command, url + path), megabytes),
+      reference: async () => timeIn(await onHost(command, url + path, authority), megabytes),
       referenceName: "the same on the host",
       factor: 2,
-      rounds: ROUNDS,
+      rounds,
     });
-    speeds.push(speed);
-  }
-  const small = await peakMegabytes(() => download(space, CLIENTS.curl, url, 100));
-  const large = await peakMegabytes(() => download(space, CLIENTS.curl, url, 1000));
-  const memory = {
-    work: `The host's peak memory during 1,000 MB, ${way}`,
-    ours: `${large} MB`,
-    reference: `${small} MB (during 100 MB)`,
-    target: `${small + SLACK_MB} MB`,
-    met: large <= small + SLACK_MB,
-  };
-  return [...speeds, memory];
+  const lines = [await memory(way, space, url)];
+  for (const [client, command] of Object.entries(CLIENTS))
+    lines.push(await speed(`A 100 MB download through the proxy, ${way}, by \`${client}\``, command, "/100", 100));
+  lines.push(await speed(`A 100 MB download in chunks, ${way}`, CLIENTS.curl, "/100?chunked", 100, 4));
+  const others = [
+    await speed(`A 100 MB upload, ${way}`, UPLOAD, "/0", 100, 4),
+    await speed(`500 small requests in turn, ${way}`, SMALL, "/0", 0, 4),
+  ];
+  return [...lines, ...others.map((line) => ({ ...line, target: "none", met: true }))];
 }
 
 async function measure(): Promise<Line[]> {
@@ -99,8 +110,14 @@ async function measure(): Promise<Line[]> {
     const [[plain, secure]] = (await once(server, "message")) as [[string, string]];
     await using spaces = createSpaces({ python, pool: 0 });
     const policy = { network: { allow: [plain, secure] } };
-    const space = await spaces.create({ policy });
-    const withSecret = await spaces.create({ policy, secrets: { KEY: { value: "a-secret-value", hosts: [secure] } } });
+    // A relay that kept the download would be killed.
+    const limits = { memoryMb: 256 };
+    const space = await spaces.create({ policy, limits });
+    const withSecret = await spaces.create({
+      policy,
+      limits,
+      secrets: { KEY: { value: "a-secret-value", hosts: [secure] } },
+    });
     return [
       ...(await compare("plain HTTP", space, `http://${plain}`, authority)),
       ...(await compare("an HTTPS tunnel", space, `https://${secure}`, authority)),

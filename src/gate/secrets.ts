@@ -27,10 +27,19 @@ const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
 const unicodeEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const HTML = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };
 
+/** As JavaScript, Python (which leaves a slash), RFC 3986, a form and .NET (in lower case) write it. */
+function percentForms(value: string): string[] {
+  const loose = encodeURIComponent(Buffer.from(value).toString());
+  const strict = loose.replace(/[!'()*]/g, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+  const inForm = new URLSearchParams({ value }).toString().slice("value=".length);
+  const lowered = inForm.replace(/%../g, (escaped) => escaped.toLowerCase());
+  return [loose, strict.replaceAll("%2F", "/"), strict, strict.replaceAll("%20", "+"), inForm, lowered];
+}
+
 /** The ways in which servers and libraries commonly write a value back. */
 function formsOf(value: string): string[] {
   const json = inJson(value);
-  const inForm = new URLSearchParams({ value }).toString().slice("value=".length);
+  const html = value.replace(/[&<>"']/g, (character) => HTML[character as keyof typeof HTML]);
   const url = Object.assign(new URL("http://host"), { search: `?${value}`, pathname: `/_${value}`, password: value });
   return [
     value,
@@ -40,9 +49,9 @@ function formsOf(value: string): string[] {
     json.replaceAll("/", "\\/"),
     json.replace(/[^ -~]/g, unicodeEscape),
     json.replace(/[&<>]/g, unicodeEscape),
-    value.replace(/[&<>"']/g, (character) => HTML[character as keyof typeof HTML]),
-    encodeURIComponent(Buffer.from(value).toString()),
-    inForm,
+    html,
+    html.replaceAll("&#39;", "&#x27;"),
+    ...percentForms(value),
     url.search.slice(1),
     url.pathname.slice(2),
     url.password,

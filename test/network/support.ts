@@ -3,8 +3,11 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import http from "node:http";
 import https from "node:https";
+import net from "node:net";
 import { afterEach, beforeEach, onTestFinished, vi } from "vitest";
 import { Authority } from "../../src/gate/network/authority.ts";
+import { NetworkProxy } from "../../src/gate/network/proxy.ts";
+import { Rules } from "../../src/gate/network/rules.ts";
 import { folder } from "../support.ts";
 
 export const authority = new Authority("Test authority");
@@ -59,3 +62,28 @@ export async function serve(scheme, handler = (_, response) => response.end("hel
 export const allowing = (...allow) => ({ policy: { network: { allow: allow.flat() } } });
 
 export const requestsOf = async (space) => (await space.history()).filter(({ type }) => type === "request");
+
+/** The proxy with no space. `send` writes bytes to it, and `ask` gives all that it answers to them. */
+export async function proxyFor(allow, secrets?) {
+  const notices = [];
+  const proxy = new NetworkProxy({
+    rules: new Rules(allow),
+    secrets,
+    record() {},
+    notify: (text) => notices.push(text),
+  });
+  const { port } = await listen(net.createServer((socket) => proxy.serve(socket)));
+  const send = (text) => {
+    const socket = net.connect(port, "127.0.0.1").setEncoding("latin1");
+    const heard = { socket, text: "", closed: new Promise((done) => socket.on("close", done)) };
+    socket.on("error", () => {}).on("data", (piece) => (heard.text += piece));
+    socket.write(text, "latin1");
+    return heard;
+  };
+  const ask = async (text) => {
+    const heard = send(text);
+    await heard.closed;
+    return heard.text;
+  };
+  return { send, ask, notices };
+}

@@ -33,6 +33,10 @@ export class Client {
     return this.#closed.signal;
   }
 
+  get hasNoMoreRequests(): boolean {
+    return this.#waiting <= 1;
+  }
+
   /** Requests are served one after another, so that a connection costs the host one socket however many it sends. */
   enqueue(serve: () => Promise<unknown>): void {
     if (++this.#waiting > MAX_PIPELINED) this.destroy();
@@ -68,7 +72,7 @@ export function join(guest: Duplex, server: Socket): Promise<void> {
   guest.pipe(server).pipe(guest);
   if (canPour(server, guest)) {
     while (server.read() !== null); // What has arrived already goes by the pipe, as its end will.
-    void pour(server, guest);
+    void pour(server, (bytes, done) => guest.write(bytes, done));
   }
   server.on("error", () => guest.destroy());
   guest.once("finish", () => guest.destroy());

@@ -3,7 +3,7 @@ import dns from "node:dns/promises";
 import { once } from "node:events";
 import { isIPv6, type Socket } from "node:net";
 import { networkInterfaces } from "node:os";
-import { checkServerIdentity, connect as connectTls } from "node:tls";
+import { type ConnectionOptions, checkServerIdentity, connect as connectTls } from "node:tls";
 import { type Env, openTunnel, type ParentProxy, parentProxyFor } from "../../host-proxy.ts";
 import { isAddress, isLoopback, parseTarget, type Target, unbracketed } from "../../protocol/host-rule.ts";
 import { isPublic } from "./addresses.ts";
@@ -17,7 +17,7 @@ export type World = {
   env: Env;
   resolve(name: string): Promise<string[]>;
   ownAddresses(): string[];
-  connect(address: string, port: number): Socket;
+  connect(address: string, port: number, tls?: ConnectionOptions): Socket;
 };
 
 /** The way to a target: by one of its addresses, or by the host's own proxy. */
@@ -99,14 +99,16 @@ export class Dialer {
 
   /** The same over TLS, once the target has proved that it is `host`. */
   async secure(route: Route, host: string, signal: AbortSignal): Promise<Socket> {
-    return this.#verify(await this.tunnel(route, signal), host, signal);
+    if (!route.parent) return this.#connect(route.addresses, route.target.port, signal, this.#tlsTo(host));
+    const secured = connectTls({ ...this.#tlsTo(host), socket: await this.tunnel(route, signal) });
+    return opening(tend(secured, signal), once(secured, "secureConnect"));
   }
 
   /** A connection to the host's own proxy if the route has one, and to the target otherwise. */
   async firstHop({ target, addresses, parent }: Route, signal: AbortSignal): Promise<Socket> {
     if (!parent) return this.#connect(addresses, target.port, signal);
-    const socket = await this.#connect([unbracketed(parent.host)], parent.port, signal);
-    return parent.isSecure ? this.#verify(socket, parent.host, signal) : socket;
+    const tls = parent.isSecure ? this.#tlsTo(parent.host) : undefined;
+    return this.#connect([unbracketed(parent.host)], parent.port, signal, tls);
   }
 
   /** Keeps the addresses that are public or named. A proxy picks one for itself, so then all must be. */
@@ -143,15 +145,15 @@ export class Dialer {
     return answer;
   }
 
-  async #connect(addresses: string[], port: number, signal: AbortSignal): Promise<Socket> {
+  async #connect(addresses: string[], port: number, signal: AbortSignal, tls?: ConnectionOptions): Promise<Socket> {
     // IPv4 first, since a broken IPv6 route tends to fail by silence.
     const ordered = [...addresses].sort((a, b) => Number(isIPv6(a)) - Number(isIPv6(b)));
     let failure: unknown;
     for (const address of ordered.slice(0, MAX_ATTEMPTS)) {
       signal.throwIfAborted();
-      const socket = tend(this.#world.connect(address, port), signal);
+      const socket = tend(this.#world.connect(address, port, tls), signal);
       try {
-        return (await opening(socket, once(socket, "connect"))).setTimeout(SILENCE_TIME);
+        return (await opening(socket, once(socket, tls ? "secureConnect" : "connect"))).setTimeout(SILENCE_TIME);
       } catch (error) {
         failure ??= error;
       }
@@ -159,16 +161,14 @@ export class Dialer {
     throw failure ?? new Error("it has no address");
   }
 
-  #verify(socket: Socket, host: string, signal: AbortSignal): Promise<Socket> {
-    const secured = connectTls({
-      socket,
+  #tlsTo(host: string): ConnectionOptions {
+    return {
       host: unbracketed(host),
       servername: isAddress(host) ? undefined : host,
       secureContext: hostTrust(this.#world.env).context(),
       checkServerIdentity: (_, certificate) => checkServerIdentity(unbracketed(host), certificate),
       // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED cannot send a secret to an impostor.
       rejectUnauthorized: true,
-    });
-    return opening(tend(secured, signal), once(secured, "secureConnect"));
+    };
   }
 }

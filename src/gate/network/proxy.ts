@@ -1,6 +1,6 @@
 // A space's only way out: an HTTP proxy that serves any stream. It reads plain HTTP, and TLS to a secret's host;
 // all other TLS passes through untouched.
-import { createServer, type IncomingMessage, ServerResponse } from "node:http";
+import { createServer, IncomingMessage, type Server, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { createSecureContext, TLSSocket } from "node:tls";
@@ -8,12 +8,14 @@ import { messageOf } from "../../protocol/errors.ts";
 import type { RequestEvent } from "../../protocol/history.ts";
 import { isLoopback, isSameHost, parseTarget, type Target } from "../../protocol/host-rule.ts";
 import type { Secrets } from "../secrets.ts";
+import { beginAnswer } from "./answer.ts";
 import { Authority } from "./authority.ts";
 import { Client, IDLE_TIME, join } from "./client.ts";
 import { Dialer, type Route, type World } from "./dialer.ts";
-import { ask, beginAnswer } from "./forward.ts";
+import { wantsWebSocket } from "./headers.ts";
 import { type Opening, peekOpening } from "./opening.ts";
 import { Reporter } from "./reporter.ts";
+import { ask } from "./request.ts";
 import { RequestSecrets } from "./request-secrets.ts";
 import { Refusal, type Rules } from "./rules.ts";
 import { hostTrust } from "./trust.ts";
@@ -40,14 +42,30 @@ function ownAuthority(): Authority {
 
 const newEvent = (method = ""): RequestEvent => ({ type: "request", method, host: "", port: 0, allowed: true });
 
+/** An offer of any protocol but WebSocket is passed over. Node would give up the connection, and the body with it. */
+class GuestRequest extends IncomingMessage {
+  get upgrade(): boolean {
+    return this.method === "CONNECT" || wantsWebSocket(this);
+  }
+
+  set upgrade(_: boolean) {}
+}
+
+/** It never listens, and is only handed streams. Each `Client` keeps its own time. */
+function createParser(): Server {
+  const options = { maxHeaderSize: MAX_HEAD_BYTES, keepAliveTimeout: 0, requireHostHeader: false };
+  // A header past the count would be dropped, though it may have said how long the body is.
+  const settings = { maxHeadersCount: 0, httpAllowHalfOpen: true };
+  return Object.assign(createServer({ ...options, IncomingMessage: GuestRequest }), settings);
+}
+
 export class NetworkProxy {
   readonly #rules: Rules;
   readonly #dialer: Dialer;
   readonly #secrets: RequestSecrets | undefined;
   readonly #reporter: Reporter;
   readonly #clients = new WeakMap<Duplex, Client>();
-  /** It never listens, and is only handed streams. Each `Client` keeps its own time. */
-  readonly #server = createServer({ maxHeaderSize: MAX_HEAD_BYTES, keepAliveTimeout: 0, requireHostHeader: false });
+  readonly #server = createParser();
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor({ rules, secrets, record, notify, world }: ProxyParts) {
@@ -55,9 +73,10 @@ export class NetworkProxy {
     this.#dialer = new Dialer(rules, world);
     this.#secrets = secrets?.all.length ? new RequestSecrets(secrets) : undefined;
     this.#reporter = new Reporter(record, notify);
-    this.#server.on("request", (incoming, outgoing) =>
-      this.#inTurn(incoming.socket, (client) => this.#forward(client, incoming, outgoing)),
-    );
+    const onRequest = (incoming: IncomingMessage, outgoing: ServerResponse): void =>
+      this.#inTurn(incoming.socket, (client) => this.#forward(client, incoming, outgoing));
+    // Whether a body is wanted is for its server to say.
+    this.#server.on("request", onRequest).on("checkContinue", onRequest).on("checkExpectation", onRequest);
     this.#server.on("upgrade", (incoming: IncomingMessage, stream: Duplex, early: Buffer) => {
       stream.pause().unshift(early);
       this.#inTurn(stream, (client) => this.#upgrade(client, incoming));
@@ -98,6 +117,8 @@ export class NetworkProxy {
   }
 
   async #forward(client: Client, incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
+    // The parser drops what comes right after a request that offers another protocol.
+    if (incoming.headers.upgrade !== undefined) outgoing.shouldKeepAlive = false;
     const event = newEvent(incoming.method);
     const exchange = { client, incoming, outgoing, event, dialer: this.#dialer, secrets: this.#secrets };
     let answer: IncomingMessage | undefined;
@@ -107,7 +128,7 @@ export class NetworkProxy {
       sendBody = beginAnswer(exchange, answer);
     } catch (error) {
       answer?.destroy();
-      const { status, message } = this.#fail(client, event, error);
+      const { status, message } = this.#fail(event, error, client.signal.aborted || incoming.socket.readableEnded);
       outgoing.writeHead(status, message, { "Content-Type": "text/plain" }).end(`${message}\n`);
       return;
     }
@@ -123,10 +144,9 @@ export class NetworkProxy {
     });
   }
 
-  /** The server has let go of the stream, so this is its last request. Only a WebSocket is really upgraded. */
+  /** The server has let go of the stream, so this is its last request. */
   async #upgrade(client: Client, incoming: IncomingMessage): Promise<void> {
     const outgoing = new ServerResponse(incoming);
-    outgoing.shouldKeepAlive = false;
     outgoing.assignSocket(incoming.socket);
     incoming.socket.on("drain", () => outgoing.emit("drain"));
     outgoing.once("finish", () => incoming.socket.end(() => client.destroy()));
@@ -146,7 +166,7 @@ export class NetworkProxy {
       owesAnswer = false;
       await this.#open(client, stream, route, event);
     } catch (error) {
-      const { status, message } = this.#fail(client, event, error);
+      const { status, message } = this.#fail(event, error, client.signal.aborted);
       const answer = `HTTP/1.1 ${status} ${message}\r\nContent-Length: ${message.length + 1}\r\n\r\n${message}\n`;
       stream.resume().end(owesAnswer ? answer : "", () => client.destroy());
     }
@@ -183,14 +203,14 @@ export class NetworkProxy {
     this.#readRequests(secured);
   }
 
-  #fail(client: Client, event: RequestEvent, error: unknown): { status: number; message: string } {
+  #fail(event: RequestEvent, error: unknown, hasGone: boolean): { status: number; message: string } {
     const allowed = !(error instanceof Refusal);
     const cause = messageOf(error);
     const text = allowed ? `The request to ${event.host}:${event.port} failed: ${cause}.` : cause;
     // It goes into a status line, and may quote a server.
     const message = (this.#secrets?.mask(text) ?? text).replace(/[^ -~]+/g, " ").slice(0, 1000);
     event.allowed = allowed;
-    this.#reporter.failed(event, message, allowed && client.signal.aborted);
+    this.#reporter.failed(event, message, allowed && hasGone);
     return { status: allowed ? 502 : 403, message };
   }
 }

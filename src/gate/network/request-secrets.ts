@@ -1,8 +1,9 @@
 // Puts secrets into the headers of requests to their hosts, and takes them out of every response.
 import type { IncomingMessage } from "node:http";
-import { Transform } from "node:stream";
+import type { Transform } from "node:stream";
 import { constants, createBrotliDecompress, createUnzip } from "node:zlib";
 import { coversHost, type HostRule, type Target } from "../../protocol/host-rule.ts";
+import type { ByteFilter } from "../masker.ts";
 import { type Secret, type Secrets, unmasking } from "../secrets.ts";
 import { type Header, listIn, without } from "./headers.ts";
 import { Refusal, readRules } from "./rules.ts";
@@ -59,20 +60,17 @@ export class RequestSecrets {
     return this.#secrets.masking.bytes.mask(text);
   }
 
-  /** The streams that decode a response's body and mask it. Throws if it cannot be decoded. */
-  bodyFilters({ headers }: IncomingMessage): Transform[] {
-    const codings = [...listIn(headers["content-encoding"]), ...listIn(headers["transfer-encoding"])].filter(
-      (coding) => coding !== "identity" && coding !== "chunked",
-    );
-    if (codings.length > MAX_CODINGS || !codings.every((coding) => DECODERS.has(coding)))
-      throw new Error("its answer has an encoding that cannot be checked for secrets; gzip, deflate and br can be");
-    const filter = this.#secrets.masking.bytes.byteStream();
-    const masker = new Transform({
-      transform: (chunk: Buffer, _, done) => done(null, filter.push(chunk)),
-      flush: (done) => done(null, filter.end()),
-    });
-    return [...codings.reverse().flatMap((coding) => DECODERS.get(coding)?.() ?? []), masker];
+  bodyMasker(): ByteFilter {
+    return this.#secrets.masking.bytes.byteStream();
   }
+}
+
+/** The streams that make an answer's body readable. Throws if there are none for it. */
+export function decodersFor({ headers }: IncomingMessage): Transform[] {
+  const codings = listIn(headers["content-encoding"]).filter((coding) => coding !== "identity");
+  if (codings.length > MAX_CODINGS || !codings.every((coding) => DECODERS.has(coding)))
+    throw new Error("its answer has an encoding that cannot be checked for secrets; gzip, deflate and br can be");
+  return codings.reverse().flatMap((coding) => DECODERS.get(coding)?.() ?? []);
 }
 
 function askForReadable([name, value]: Header): Header {

@@ -22,8 +22,9 @@ test("whatever a guest sends, its server is asked only for itself, no secret com
       fc.constantFrom("GET ", "GET ", "POST ", "HEAD ", "OPTIONS ", "TRACE "),
       fc.constantFrom(server.url, server.url, `${server.url}/é?#`, "http://other.example.test", "/", "*"),
       fc.constantFrom(" HTTP/1.1\r\n", " HTTP/1.1\r\n", " HTTP/1.0\r\n"),
+      fc.constant(`Authorization: ${secrets.env.KEY}\r\n`),
       joined(
-        ...[`Authorization: ${secrets.env.KEY}\r\n`, `X-Key: ${secrets.env.KEY}\r\n`, `Host: ${server.host}\r\n`],
+        ...[`X-Key: ${secrets.env.KEY}\r\n`, `Host: ${server.host}\r\n`],
         ...["Transfer-Encoding: chunked\r\n", `Content-Length: ${inner.length}\r\n`, "Expect: 100-continue\r\n"],
         ...["Connection: upgrade, content-length, host\r\n", "Upgrade: websocket\r\n", "Upgrade: h2c\r\n"],
       ).map((fields) => [...new Set(fields.split(/(?<=\n)/))].slice(0, 3).join("")),

@@ -26,6 +26,9 @@ const PLAIN = /^(?:-?\d+\.\d+|\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]{0,13}(?:Z|[+
 const MAX_LABEL = 64;
 const BATCH_LENGTH = 32_768;
 
+/** Known without writing it out, which costs more than all else that is done with a number. */
+export const isPlainNumber = (value: number): boolean => !Number.isInteger(value) || Math.abs(value) < 10_000;
+
 export const mayHoldBuiltIn = (text: string): boolean => text.length >= 6 && !PLAIN.test(text) && MAY_HOLD.test(text);
 
 /** Searches many texts as the lines of one, since starting a search costs more than reading a short text. */

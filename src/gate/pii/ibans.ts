@@ -24,7 +24,7 @@ const COUNTRIES = {
 const GAP = source`[ \xa0-]?`;
 /** It is in groups from the start or not at all, which a UUID is not. */
 const account = (length: number): string =>
-  source`(?:[A-Z\d]{${String(length)}}|(?=[ \xa0-])(?:${GAP}[A-Z\d]){${String(length)}})`;
+  source`(?:[A-Z\d]{${String(length)}}|(?=[ \xa0-])${source`${GAP}[A-Z\d]`.repeat(length)})`;
 const BY_COUNTRY = Object.entries(COUNTRIES).map(
   ([length, codes]) => source`(?:${codes.replaceAll(" ", "|")})\d\d${account(Number(length) - 4)}`,
 );

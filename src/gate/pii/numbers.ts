@@ -12,7 +12,7 @@ const GAP = source` \xa0\u202f./\u2010-\u2013-`;
 const LONG = source`(?<!\d[ :/]\d)${source`[${GAP}]?\d`.repeat(5)}`;
 const SHAPED = source`(?<=(?=\d{12}|${GROUPED_CARD}|${SHAPES})\d)`;
 /** The first of at least seven digits and gaps. Written out, they are a third quicker to search for than with `{6}`. */
-const FIRST_DIGIT = source`\d(?=${source`[\d${GAP}]`.repeat(6)})(?<!\d[.-]\d)(?!${ORDINARY})(?=${LONG}|${SHAPED})`;
+const FIRST_DIGIT = source`\d(?=${source`[\d${GAP}]`.repeat(6)})(?<!\d[.-]\d)(?=${LONG}|${SHAPED})(?!${ORDINARY})`;
 const MARK = source`[+(](?=[\d+][\d()${GAP}]{7})`;
 const BEFORE_NUMBER = source`[\\%\x1b](?<=(?=${ESCAPE}(?:%2B)?[\d+()${GAP}]{5}).)|%(?=2B\d)`;
 /** Matches one character: the start of a number, or of an escape before one, which hides the word's border. */

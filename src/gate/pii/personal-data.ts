@@ -3,7 +3,7 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { type Leaf, mapLeaves } from "../../protocol/map-leaves.ts";
 import type { PiiOptions } from "../../protocol/pii-options.ts";
 import type { TextFilter } from "../masker.ts";
-import { Batch, BUILT_IN, KINDS, mayHoldBuiltIn } from "./built-in.ts";
+import { Batch, BUILT_IN, isPlainNumber, KINDS, mayHoldBuiltIn } from "./built-in.ts";
 import { Fields } from "./fields.ts";
 import type { Finder, Span } from "./finder.ts";
 import { FIELD, Learned } from "./learned.ts";
@@ -145,6 +145,7 @@ export class PersonalData {
     };
     const batch = new Batch(add);
     const kindAt = this.#fields?.kindFinder();
+    const isBuiltInOnly = !this.#fields && !this.#patterns && !this.#learned?.size;
     // Records repeat their keys.
     const plainKeys = new Set<Leaf>();
     const matches = this.#matchesIn(value);
@@ -152,6 +153,7 @@ export class PersonalData {
     mapLeaves(value, (leaf, path) => {
       const id = count++;
       if (!path && plainKeys.has(leaf)) return;
+      if (isBuiltInOnly && typeof leaf === "number" && isPlainNumber(leaf)) return;
       const text = textOf(leaf);
       if (text) this.#tokenizer.reserveTokensIn(text);
       const kind = path && kindAt?.(path);

@@ -4,7 +4,6 @@ import type { Vault } from "./vault.ts";
 /** Replacements by kind, added to in place. */
 export type Tally = Record<string, number>;
 
-const MAX_PARTS = 1000;
 /** The name holds no second beginning, so that no text is read twice. */
 const PLACEHOLDER = /placeholder_(?:(?!placeholder_)\w){1,100}?_[\da-f]{16}/;
 
@@ -27,7 +26,6 @@ export class Tokenizer {
     const standIns = spans.length > 0 ? this.#standInsIn(text) : [];
     spans.sort((a, b) => a.start - b.start || b.end - a.end);
     let result = "";
-    const parts: string[] = [];
     let copied = from;
     let covered = from;
     let next = 0;
@@ -41,15 +39,14 @@ export class Tokenizer {
           const value = text.slice(covered, stop);
           const isTyped = original !== undefined && value.length === end - start;
           const token = isTyped ? this.#vault.tokenForValue(kind, value, original) : this.#vault.tokenFor(kind, value);
-          // Joined in time, small parts never outlive a collection.
-          if (parts.push(text.slice(copied, covered), token) >= MAX_PARTS) result += parts.splice(0).join("");
+          result += text.slice(copied, covered) + token;
           tally[kind] = (tally[kind] ?? 0) + 1;
           copied = stop;
         }
         covered = standIn && stop < end ? standIn.end : end;
       }
     }
-    return result + parts.join("") + text.slice(copied, to);
+    return result + text.slice(copied, to);
   }
 
   replaceValue(kind: string, text: string, original: unknown, tally: Tally): string {

@@ -106,7 +106,7 @@ export async function ask(exchange: Exchange, onSending: () => void): Promise<In
       sent.once("close", () => socket.off("drain", onDrain));
       resolve(answer);
     });
-    if (!wantsWebSocket(incoming)) return void incoming.pipe(sent).once("finish", () => passOnEnd(exchange, sent));
+    if (!wantsWebSocket(incoming)) return passOnEnd(exchange, incoming.pipe(sent));
     sent.end().on("upgrade", (answer, socket, early) => {
       socket.unshift(early);
       resolve(answer);
@@ -115,9 +115,15 @@ export async function ask(exchange: Exchange, onSending: () => void): Promise<In
 }
 
 /** A program that has stopped sending may still want its answer, or may be gone. Its server decides, but soon. */
-function passOnEnd({ client, incoming: { socket } }: Exchange, sent: ClientRequest): void {
-  const onEnd = (): unknown => client.hasNoMoreRequests && sent.socket?.setTimeout(IDLE_TIME).end();
-  if (sent.destroyed) return;
+function passOnEnd({ client, incoming }: Exchange, sent: ClientRequest): void {
+  const passOn = (): unknown => client.hasNoMoreRequests && !sent.destroyed && sent.socket?.setTimeout(IDLE_TIME).end();
+  const onEnd = (): void => {
+    // The parser reports no fault in the body of a request that offers another protocol.
+    if (!incoming.complete) client.destroy();
+    else if (sent.writableFinished) passOn();
+    else sent.once("finish", passOn);
+  };
+  const { socket } = incoming;
   if (socket.readableEnded) onEnd();
   socket.once("end", onEnd);
   sent.once("close", () => socket.off("end", onEnd));

@@ -102,6 +102,7 @@ const TEXTS: Record<string, () => string> = {
   "a table of numbers": () => rows((n) => Array.from({ length: 12 }, (_, at) => number(12 * n + at, 1e4)).join(" ")),
   "contacts, three values in each row": () =>
     rows((n) => `${n},Customer ${n},user.${hash(n).slice(0, 6)}@example.com,+1 415-555-${1000 + (n % 9000)},${ip(n)}`),
+  "nothing but labelled phone numbers": () => rows((n) => `tel ${1e6 + n}`),
 };
 
 const REPEATS = [

@@ -8,8 +8,8 @@ import { labelledAt, markedAt, SHAPES, shapedAt } from "./phones.ts";
 const ORDINARY = source`\d{3}-\d\d-\d\d(?![\d-])|\d{0,20}\.\d{1,20}(?![\d.])
   |\d{0,2}(?:\.\d{1,3}){3}(?![\d.])|(?<=1)\d{12}(?:\d{3}){0,2}(?!\d)`;
 const GAP = source` \xa0\u202f./\u2010-\u2013-`;
-/** Six digits, which a label may make personal. After another number there is none. */
-const LONG = source`(?<!\d[ :/]\d)${source`[${GAP}]?\d`.repeat(5)}`;
+/** Six digits, which a label may make personal. After another number, or between two cells, there is none. */
+const LONG = source`(?<!\d[ :/]\d)(?!(?<=\d,\d)\d{0,20},)${source`[${GAP}]?\d`.repeat(5)}`;
 const SHAPED = source`(?<=(?=\d{12}|${GROUPED_CARD}|${SHAPES})\d)`;
 /** The first of at least seven digits and gaps. Written out, they are a third quicker to search for than with `{6}`. */
 const FIRST_DIGIT = source`\d(?=${source`[\d${GAP}]`.repeat(6)})(?<!\d[.-]\d)(?=${LONG}|${SHAPED})(?!${ORDINARY})`;

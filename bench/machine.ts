@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism, cpus, release, totalmem } from "node:os";
 import { delimiter, join } from "node:path";
-import { findBun } from "../dist/backends/bubblewrap/programs.js";
+import { findBun } from "../build/backends/bubblewrap/programs.js";
 import type { Contestant } from "./types.ts";
 
 const here = import.meta.dirname;

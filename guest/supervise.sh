@@ -7,7 +7,7 @@ start_early_kernel() {
   exec 6<<<'' 4<<<'' 5<<<''
   [[ -p /dev/fd/6 ]] && read -ru 6 && read -ru 4 && read -ru 5 || return
   exec 3>/dev/fd/6
-  # Bun reads this as it starts. It is what src/spaces/environment.ts gives every other kernel.
+  # Bun reads this as it starts. It is what src/spaces/guest/environment.ts gives every other kernel.
   NODE_PATH=/tmp/home/.npm-packages/node_modules \
     /opt/space/bin/bun --no-install /opt/space/kernel.cjs <&6 >/dev/fd/4 2>/dev/fd/5 3>&- 4<&- 5<&- 6<&- &
   early=$!

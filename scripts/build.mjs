@@ -1,16 +1,18 @@
-// Builds dist/: the host and the dashboard with tsc and Rolldown, and the guest's programs with Bun.
+// Builds dist/, which is shipped: the host and the dashboard with Rolldown, and the guest's programs with Bun.
+// build/ has the host's modules one by one, for this script and for tests and benchmarks of one part.
 import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { bun, run, tsc } from "./build-tools.mjs";
 import { bundle, bundleDashboard, writeLicences } from "./bundle.mjs";
+import { copyTypes } from "./types.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
-rmSync("dist", { recursive: true, force: true });
+for (const folder of ["build", "dist"]) rmSync(folder, { recursive: true, force: true });
 tsc("-p", "tsconfig.json");
-run(process.execPath, ["dist/tools/search/build-lexicon.js"]);
+copyTypes();
+run(process.execPath, ["build/tools/search/build-lexicon.js"]);
 
-// The entry points are replaced. The other modules stay, for tests and benchmarks of one part.
 await bundle();
 await bundleDashboard();
 chmodSync("dist/cli/main.js", 0o755);
@@ -43,5 +45,5 @@ writeLicences(
 );
 cpSync("guest/bin/python3", "dist/guest/bin/python");
 
-const { protocolJsonSchema } = await import("../dist/protocol/operations.js");
+const { protocolJsonSchema } = await import("../build/protocol/operations.js");
 writeFileSync("docs/protocol.schema.json", `${JSON.stringify(protocolJsonSchema(), null, 2)}\n`);

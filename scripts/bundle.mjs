@@ -5,20 +5,11 @@ import MagicString from "magic-string";
 import { build } from "rolldown";
 import { parseSync, Visitor } from "rolldown/utils";
 
-/** What a start waits for. Every other package is loaded from node_modules, as it is installed. */
-const BUILT_IN = [
-  "zod",
-  "commander",
-  "cross-spawn",
-  "magic-string",
-  "@babel/parser",
-  "jsonc-parser",
-  "ajv",
-  "ajv-formats",
-  "kysely",
-  "@modelcontextprotocol/server",
-  "@modelcontextprotocol/client",
-];
+/**
+ * The libraries that a start waits for are built in, and so are development packages. Zod is a dependency as well, for
+ * its types. Every other dependency is loaded from node_modules, as it is installed.
+ */
+const BUILT_IN = "zod";
 
 const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));
 
@@ -113,7 +104,7 @@ const STEPS = {
 export async function bundle() {
   const { exports, dependencies, peerDependencies } = manifestIn(".");
   const names = Object.values(exports).flatMap((entry) => /dist\/(.*)\.js$/.exec(entry.default)?.[1] ?? []);
-  const outside = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUILT_IN.includes(name));
+  const outside = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => name !== BUILT_IN);
   const common = {
     platform: "node",
     plugins: [lazySchemas],

@@ -1,4 +1,4 @@
-// Where this package's own files are. The build puts this code directly in dist/, as deep as it lies in src/.
+// Where this package's own files are. The build puts this code directly in dist/ and build/, as deep as it lies in src/.
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
@@ -13,4 +13,4 @@ export const OWN_CODE = fileURLToPath(new URL(".", import.meta.url));
 export const OWN_COMMAND = inPackage("dist/cli/main.js");
 export const GUEST_BUILD = inPackage("dist/guest");
 export const DASHBOARD_BUILD = inPackage("dist/dashboard");
-export const LEXICON_PATH = inPackage("dist/tools/search/lexicon.json");
+export const LEXICON_PATH = inPackage("dist/lexicon.json");

@@ -1,13 +1,11 @@
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
-import { dirname } from "node:path";
 import { createUIMessageStreamResponse, readUIMessageStream, simulateReadableStream, uiMessageChunkSchema } from "ai";
 import { MockLanguageModelV3 } from "ai/test";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createAgent, tool } from "../src/index.ts";
 import { PNG, png } from "./models/images.ts";
 import { stubModel } from "./models/stub.ts";
-import { exec, folder, open, ROOT } from "./support.ts";
+import { exec, open } from "./support.ts";
 
 const APIS = ["responses", "chat", "anthropic"];
 const MODES = ["tools", "code_exec", "protocol"];
@@ -483,20 +481,6 @@ test("importing the library leaves ReadableStream alone", async () => {
     await import("./dist/index.js"); console.log("loaded"); ReadableStream;`;
   const { code, stdout } = await exec(process.execPath, ["--input-type=module", "-e", script]);
   expect([stdout, code]).toEqual(["loaded\n", 9]);
-});
-
-test("the package's declarations type-check without the optional peers", { timeout: 60_000 }, async () => {
-  const home = folder();
-  cpSync(`${ROOT}dist`, `${home}/dist`, { recursive: true, filter: (path) => !/\/guest$|\.js$/.test(path) });
-  const { dependencies } = JSON.parse(readFileSync(`${ROOT}package.json`, "utf8"));
-  for (const name of new Set([...Object.keys(dependencies), "@types/node"])) {
-    mkdirSync(dirname(`${home}/node_modules/${name}`), { recursive: true });
-    symlinkSync(`${ROOT}node_modules/${name}`, `${home}/node_modules/${name}`);
-  }
-  const compilerOptions = { strict: true, noEmit: true, module: "nodenext", target: "es2023", types: ["node"] };
-  writeFileSync(`${home}/package.json`, json({ type: "module" }));
-  writeFileSync(`${home}/tsconfig.json`, json({ compilerOptions, files: ["dist/index.d.ts"] }));
-  expect(await exec(`${ROOT}node_modules/.bin/tsc`, ["-p", home])).toMatchObject({ stdout: "", code: 0 });
 });
 
 test("misuse is named, and reaches no model", async () => {

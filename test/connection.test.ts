@@ -1,8 +1,8 @@
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
 import { FrameWriter } from "../src/protocol/frames.ts";
-import { Budget } from "../src/spaces/budget.ts";
-import { Connection } from "../src/spaces/connection.ts";
+import { Budget } from "../src/spaces/guest/budget.ts";
+import { Connection } from "../src/spaces/guest/connection.ts";
 
 test("an answer counts even if its connection closes while the sandbox waits for its turn", async () => {
   const [stream, budget, frames] = [new PassThrough(), new Budget(), new FrameWriter()];

@@ -14,7 +14,7 @@ const using = (system, module, code) => [
   ...as(system),
   "--input-type=module",
   "-e",
-  `import * as m from "${ROOT}dist/${module}.js"; console.log(JSON.stringify(await (async () => { ${code} })()))`,
+  `import * as m from "${ROOT}build/${module}.js"; console.log(JSON.stringify(await (async () => { ${code} })()))`,
 ];
 
 async function answerOf([program, ...args], env = {}) {
@@ -68,7 +68,7 @@ test.each(["darwin", "win32"])("on %s, `agent-spaces mcp` knows that another sta
   const ask = using(system, "config/own-entry", "return m.isNested()");
   const inner = JSON.stringify(["-c", '"$@"; :', "sh", ...ask]);
   const outer = `m.showToNested();
-    const { startTree } = await import("${ROOT}dist/tools/mcp/process-tree.js");
+    const { startTree } = await import("${ROOT}build/tools/mcp/process-tree.js");
     const { child } = startTree("/bin/sh", ${inner}, { env: {} });
     child.stdout.ref();
     return JSON.parse(await child.stdout.toArray());`;
@@ -93,7 +93,7 @@ test.each([
 ])("on %s, pip's settings are read from %s", async (system, file) => {
   const HOME = folder();
   put(`${HOME}/${file}`, "[global]\r\nindex-url = https://mirror.test/simple\r\n");
-  const ask = using(system, "spaces/packages-registries", "return m.pipRegistries((text) => text).hosts");
+  const ask = using(system, "spaces/guest/packages-registries", "return m.pipRegistries((text) => text).hosts");
   expect(await answerOf(ask, { HOME, APPDATA: `${HOME}/Roaming` })).toContain("mirror.test:443");
 });
 

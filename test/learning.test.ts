@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { connect, createSpaces, mcp, openapi, tool } from "../src/index.ts";
-import { Fleet } from "../src/spaces/fleet.ts";
+import { Fleet } from "../src/spaces/fleet/fleet.ts";
 import { Spaces } from "../src/spaces/spaces.ts";
 import { OWN_KEY } from "../src/store/api-keys.ts";
 import { CLI, keysOf, serverForTest } from "./server/support.ts";

@@ -246,7 +246,7 @@ test.each(["http", "sse"])("closing a source does not wait for a silent server o
 });
 
 const host = (runtime, program) => {
-  const input = `import { mcp } from "${ROOT}dist/tools/mcp/mcp.js";
+  const input = `import { mcp } from "${ROOT}build/tools/mcp/mcp.js";
     const call = async (options, name, input) =>
       (await mcp(options).load()).tools.get(name).execute(input, { abortSignal: new AbortController().signal });
     ${program}`;

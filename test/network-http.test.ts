@@ -5,7 +5,7 @@ import https from "node:https";
 import net from "node:net";
 import { gzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
-import { Secrets } from "../src/gate/secrets.ts";
+import { Secrets } from "../src/gate/shield/secrets.ts";
 import { identity, listen, proxyFor, serve, useLoopbackWorld } from "./network/support.ts";
 
 useLoopbackWorld();

@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { Masker } from "../src/gate/masker.ts";
 import { Authority } from "../src/gate/network/authority.ts";
+import { Masker } from "../src/gate/shield/masker.ts";
 import { allowing, authority, requestsOf, serve, useLoopbackWorld } from "./network/support.ts";
 import { open, outputOf, python, resultOf, sleep } from "./support.ts";
 

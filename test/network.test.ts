@@ -6,7 +6,7 @@ import http from "node:http";
 import net from "node:net";
 import { describe, expect, test, vi } from "vitest";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
-import { Network } from "../src/spaces/network.ts";
+import { Network } from "../src/spaces/guest/network.ts";
 import { allowing, authorityFile, listen, requestsOf, serve, useLoopbackWorld } from "./network/support.ts";
 import { folder, open, outputOf, PYTHON, python, resultOf, runHost, sleep } from "./support.ts";
 

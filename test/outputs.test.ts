@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { tool } from "../src/index.ts";
-import { Outputs } from "../src/spaces/outputs.ts";
+import { Outputs } from "../src/spaces/runs/outputs.ts";
 import { exec, folder, open, PYTHON, python, ROOT, resultOf } from "./support.ts";
 
 const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==";

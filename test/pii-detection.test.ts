@@ -3,9 +3,9 @@ import { generateKeyPairSync } from "node:crypto";
 import { inspect } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { PersonalData } from "../dist/gate/pii/personal-data.js";
-import { parse } from "../dist/protocol/parse.js";
-import { piiSchema } from "../dist/protocol/pii-options.js";
+import { PersonalData } from "../build/gate/pii/personal-data.js";
+import { parse } from "../build/protocol/parse.js";
+import { piiSchema } from "../build/protocol/pii-options.js";
 
 const create = (options = {}) => new PersonalData(parse(piiSchema, { mode: "output", ...options }, "pii"));
 const hide = (text, options?) => create(options).hide(text);
@@ -171,7 +171,7 @@ describe("tokens", () => {
 
   test("a value does not keep alive the text that it came from", () => {
     const program = `
-      const { PersonalData } = await import("${new URL("../dist/gate/pii/personal-data.js", import.meta.url)}");
+      const { PersonalData } = await import("${new URL("../build/gate/pii/personal-data.js", import.meta.url)}");
       const data = new PersonalData("output");
       for (let n = 0; n < 50; n++) data.hide(" ".repeat(1e6) + "someone" + n + "@example.com");
       gc();

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { readOperations } from "../src/spaces/operations-text.ts";
-import { Output } from "../src/spaces/output.ts";
+import { readOperations } from "../src/spaces/api/operations-text.ts";
+import { Output } from "../src/spaces/runs/output.ts";
 import { open, ROOT } from "./support.ts";
 
 const ajv = new Ajv2020().addSchema(JSON.parse(readFileSync(`${ROOT}/docs/protocol.schema.json`, "utf8")), "protocol");

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { Masker } from "../src/gate/masker.ts";
+import { Masker } from "../src/gate/shield/masker.ts";
 import { ToolFailure, tool } from "../src/index.ts";
 import { open, outputOf, python, resultOf } from "./support.ts";
 

@@ -147,7 +147,7 @@ describe("the folder", () => {
   test("a skill stays whole while processes save it and are killed", async () => {
     const path = folder();
     const program = `
-      import { Skills } from "./dist/skills/skills.js"; import { Catalog } from "./dist/tools/catalog.js";
+      import { Skills } from "./build/skills/skills.js"; import { Catalog } from "./build/tools/catalog.js";
       const skills = await Skills.open(process.argv[1], Catalog.of());
       for (let n = 0; n < 2000; n++) {
         const mark = process.pid + "-" + n;

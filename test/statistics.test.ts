@@ -4,7 +4,7 @@ import { tool } from "../src/index.ts";
 import { BOUNDS, countUpTo, noDurations, observe, percentile } from "../src/protocol/histogram.ts";
 import { emptyRollup, fold, sumRollups } from "../src/protocol/rollup.ts";
 import { DAY, MINUTE } from "../src/protocol/steps.ts";
-import { Fleet } from "../src/spaces/fleet.ts";
+import { Fleet } from "../src/spaces/fleet/fleet.ts";
 import { Spaces } from "../src/spaces/spaces.ts";
 import { folder, PYTHON, python, resultOf } from "./support.ts";
 

@@ -4,10 +4,10 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { fileURLToPath } from "node:url";
 import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
-import { declarations } from "../../dist/tools/declarations/declarations.js";
-import type { DescribedTool } from "../../dist/tools/described-tool.js";
-import { assignIdentifiers } from "../../dist/tools/identifiers.js";
-import type { JsonSchema } from "../../dist/tools/tool.js";
+import { declarations } from "../../build/tools/declarations/declarations.js";
+import type { DescribedTool } from "../../build/tools/described-tool.js";
+import { assignIdentifiers } from "../../build/tools/identifiers.js";
+import type { JsonSchema } from "../../build/tools/tool.js";
 import type { Comparison, Line } from "../comparison.ts";
 
 type Definition = {

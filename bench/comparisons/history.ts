@@ -1,11 +1,11 @@
 // Reading a history of a million events, and what storing one costs a run.
 import assert from "node:assert";
 import { countTokens } from "gpt-tokenizer/encoding/o200k_base";
+import { BYTES_PER_TOKEN } from "../../build/protocol/stats.js";
+import { eventRow } from "../../build/spaces/durable/rows.js";
+import { openDatabase } from "../../build/store/database.js";
+import { Writer } from "../../build/store/writer.js";
 import { createSpaces, type HistoryEvent, type Space, tool } from "../../dist/index.js";
-import { BYTES_PER_TOKEN } from "../../dist/protocol/stats.js";
-import { eventRow } from "../../dist/spaces/durable/rows.js";
-import { openDatabase } from "../../dist/store/database.js";
-import { Writer } from "../../dist/store/writer.js";
 import { type Comparison, type Line, median } from "../comparison.ts";
 import { python } from "../machine.ts";
 import { Served } from "./server/served.ts";

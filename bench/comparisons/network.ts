@@ -5,7 +5,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname } from "node:path";
 import { promisify } from "node:util";
-import { Authority } from "../../dist/gate/network/authority.js";
+import { Authority } from "../../build/gate/network/authority.js";
 import { createSpaces, type Space } from "../../dist/index.js";
 import type { Comparison, Line } from "../comparison.ts";
 import { bun, python } from "../machine.ts";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { PersonalData } from "../../dist/gate/pii/personal-data.js";
-import type { PiiOptions } from "../../dist/protocol/pii-options.js";
+import { PersonalData } from "../../build/gate/pii/personal-data.js";
+import type { PiiOptions } from "../../build/protocol/pii-options.js";
 import { type Comparison, type Line, median } from "../comparison.ts";
 
 type Span = { type: string; start: number; end: number };

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import MiniSearch from "minisearch";
-import { SearchIndex } from "../../dist/tools/search/search-index.js";
+import { SearchIndex } from "../../build/tools/search/search-index.js";
 import { type Comparison, type Line, median } from "../comparison.ts";
 
 type Listed = { server?: string; name: string; description: string };

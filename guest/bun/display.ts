@@ -1,4 +1,4 @@
-// The global `display`, which adds to the run's outputs. src/spaces/outputs.ts is the other end.
+// The global `display`, which adds to the run's outputs. src/spaces/runs/outputs.ts is the other end.
 import { messageOf } from "../../src/protocol/errors.ts";
 import { readFile } from "./libc.ts";
 import type { Client } from "./tools/client.ts";

@@ -1,4 +1,4 @@
-// Installs the `packages` of one kind, as src/spaces/packages.ts asks. No code of a package runs meanwhile.
+// Installs the `packages` of one kind, as src/spaces/guest/packages.ts asks. No code of a package runs meanwhile.
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { GUEST_ROOT } from "../../src/protocol/layout.ts";
 import { HOME, NPM_HOME, PYTHON_HOME } from "../../src/protocol/package-homes.ts";

@@ -85,7 +85,7 @@ make_images() {
 # Sets `images` to an archive that both engines can load. It is made anew when this file or Bun changes.
 prepare_images() {
   local bun folder
-  bun=$(cd "$here/../.." && node -e 'import("./dist/backends/bubblewrap/programs.js").then((m) => console.log(m.findBun()))') ||
+  bun=$(cd "$here/../.." && node -e 'import("./build/backends/bubblewrap/programs.js").then((m) => console.log(m.findBun()))') ||
     die "needs the built project. Run: npm run setup"
   install_packages "${PACKAGES[@]}"
   folder=$caches/images-$({ cat "$here/images.sh" && "$bun" --revision; } | sha256sum | cut -c-12)

@@ -1,5 +1,5 @@
 import { readText } from "../config/read-text.ts";
-import { readOperations } from "../spaces/operations-text.ts";
+import { readOperations } from "../spaces/api/operations-text.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";
 

@@ -8,7 +8,7 @@ import { messageOf } from "../protocol/errors.ts";
 import { describe } from "../server/mcp/describe.ts";
 import { ANSWER_TIME, McpDoor } from "../server/mcp/door.ts";
 import { keptSpace } from "../server/mcp/kept-space.ts";
-import { loadRewriter } from "../spaces/rewriter.ts";
+import { loadRewriter } from "../spaces/runs/rewriter.ts";
 import type { BackendFlags } from "./backend-flags.ts";
 import { ownSpaces } from "./own-spaces.ts";
 import { log } from "./terminal.ts";

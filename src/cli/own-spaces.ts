@@ -1,4 +1,4 @@
-import { Fleet } from "../spaces/fleet.ts";
+import { Fleet } from "../spaces/fleet/fleet.ts";
 import { Spaces } from "../spaces/spaces.ts";
 import { type BackendFlags, backendOf } from "./backend-flags.ts";
 

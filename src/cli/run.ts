@@ -3,7 +3,7 @@ import type { Run, RunOptions } from "../index.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { errorText } from "../protocol/run.ts";
 import { encodeValue } from "../protocol/values.ts";
-import { loadRewriter } from "../spaces/rewriter.ts";
+import { loadRewriter } from "../spaces/runs/rewriter.ts";
 import { isTypeScript, languageOf } from "./language.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
 import { reportOutputs } from "./outputs.ts";

@@ -1,4 +1,4 @@
-import { type DeclarationLanguage, type SearchOptions, SpaceTools } from "../spaces/space-tools.ts";
+import { type DeclarationLanguage, type SearchOptions, SpaceTools } from "../spaces/api/space-tools.ts";
 import { Catalog } from "../tools/catalog.ts";
 import { type SpaceFlags, withOptions } from "./open-space.ts";
 import { writeGuestText } from "./terminal.ts";

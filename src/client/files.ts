@@ -2,8 +2,8 @@
 import { contentSchema, pathSchema } from "../protocol/fields.ts";
 import type { Edit } from "../protocol/operations.ts";
 import { parse } from "../protocol/parse.ts";
-import type { FileWatch, WatchOptions } from "../spaces/file-watch.ts";
-import type { FileEntry, Match } from "../spaces/files.ts";
+import type { FileWatch, WatchOptions } from "../spaces/api/file-watch.ts";
+import type { FileEntry, Match } from "../spaces/api/files.ts";
 import type { Files } from "../spaces/interface.ts";
 import type { Api, Call } from "./http.ts";
 import { inOrder } from "./in-order.ts";

@@ -1,7 +1,7 @@
 // The changes in a remote folder.
 import { deferred } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
-import type { FileEvent, FileWatch, WatchOptions } from "../spaces/file-watch.ts";
+import type { FileEvent, FileWatch, WatchOptions } from "../spaces/api/file-watch.ts";
 import { follow, isLost } from "./follow.ts";
 import type { Api } from "./http.ts";
 

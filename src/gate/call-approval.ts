@@ -6,7 +6,7 @@ import { copyValue } from "../protocol/values.ts";
 import type { Entry } from "../tools/entry.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { Call } from "./call.ts";
-import { asWritten } from "./history-shelves.ts";
+import { asWritten } from "./history/history-shelves.ts";
 
 /** A call whose `args` the tool's schema has accepted, and made its `input`. */
 export type Checked = { call: Call; entry: Entry; args: CallArguments; input: unknown };

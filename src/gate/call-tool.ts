@@ -10,13 +10,13 @@ import type { Authorship } from "../tools/migration.ts";
 import { ToolFailure } from "../tools/source.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import type { ToolTest } from "../tools/tool-rules.ts";
-import type { Approvals, Restored } from "./approvals.ts";
+import type { Approvals, Restored } from "./approvals/approvals.ts";
 import { Call } from "./call.ts";
 import { approve, type Checked, contextOf } from "./call-approval.ts";
-import type { History } from "./history.ts";
-import type { Journal } from "./journal.ts";
+import type { History } from "./history/history.ts";
 import type { Ledger } from "./ledger.ts";
-import type { Shield } from "./shield.ts";
+import type { Journal } from "./replay/journal.ts";
+import type { Shield } from "./shield/shield.ts";
 
 /** What one space's calls are judged by. */
 export type Gate = {

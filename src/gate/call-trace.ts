@@ -5,9 +5,9 @@ import type { CallArguments } from "../protocol/messages.ts";
 import { decodeValue, encodeValue } from "../protocol/values.ts";
 import { Activity, toolOpening } from "../telemetry/activity.ts";
 import { inContext, NO_CONTEXT, wantsContent } from "../telemetry/api.ts";
-import type { History } from "./history.ts";
-import { asWritten } from "./history-shelves.ts";
-import type { Shield } from "./shield.ts";
+import type { History } from "./history/history.ts";
+import { asWritten } from "./history/history-shelves.ts";
+import type { Shield } from "./shield/shield.ts";
 
 type Redactors = { shield: Shield; history: History };
 type Ending = {

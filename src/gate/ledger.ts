@@ -2,8 +2,8 @@ import { setMaxListeners } from "node:events";
 import { SpaceError } from "../protocol/errors.ts";
 import type { ToolCallRecord } from "../protocol/run.ts";
 import type { TracePlace } from "./call-trace.ts";
-import type { Journal } from "./journal.ts";
-import type { Replay } from "./replay.ts";
+import type { Journal } from "./replay/journal.ts";
+import type { Replay } from "./replay/replay.ts";
 
 /** One call, from its admission to its answer. `fail` answers it with an error. */
 export type OpenCall = { id: string; record: ToolCallRecord; started: number; fail(error: unknown): void };

@@ -1,6 +1,6 @@
 // A server that runs out of descriptors drops the connections of the spaces that it has, so it stops short of that.
 import { spawnSync } from "node:child_process";
-import { DEFAULT_MAX_SPACES } from "../spaces/fleet.ts";
+import { DEFAULT_MAX_SPACES } from "../spaces/fleet/fleet.ts";
 import { log } from "./log.ts";
 
 /** Its sandbox's pipes, both kernels, the file service and a client's connection. */

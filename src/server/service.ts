@@ -4,7 +4,7 @@ import { type ForkOptions, type ResolvedLimits, resolveLimits, type SpacesOption
 import { parse } from "../protocol/parse.ts";
 import type { Page, SpaceInfo, SpaceQuery } from "../protocol/queries.ts";
 import { openStored } from "../spaces/durable/stored-space.ts";
-import { Fleet, type Revive } from "../spaces/fleet.ts";
+import { Fleet, type Revive } from "../spaces/fleet/fleet.ts";
 import type { SpaceOptions } from "../spaces/settings.ts";
 import type { Space } from "../spaces/space.ts";
 import { createIn, listIn, Spaces } from "../spaces/spaces.ts";

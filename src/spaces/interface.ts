@@ -3,12 +3,12 @@
 import type { ForkOptions, SpawnOptions } from "../protocol/options.ts";
 import type { SpaceQuery } from "../protocol/queries.ts";
 import type { Skills as LocalSkills } from "../skills/skills.ts";
-import type { Contexts as LocalContexts } from "./contexts.ts";
-import type { Files as LocalFiles } from "./files.ts";
-import type { SpaceProcess as LocalProcess } from "./process.ts";
+import type { Contexts as LocalContexts } from "./api/contexts.ts";
+import type { Files as LocalFiles } from "./api/files.ts";
+import type { SpaceProcess as LocalProcess } from "./api/process.ts";
+import type { SpaceTools as LocalTools } from "./api/space-tools.ts";
 import type { Functions, SpaceOptions } from "./settings.ts";
 import type { Space as LocalSpace } from "./space.ts";
-import type { SpaceTools as LocalTools } from "./space-tools.ts";
 import type { Spaces as LocalSpaces } from "./spaces.ts";
 
 /** Without its private fields, which only the class itself can have. */

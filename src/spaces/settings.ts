@@ -3,8 +3,8 @@
 import { resolve } from "node:path";
 import type { z } from "zod";
 import type { SandboxSpec } from "../backends/backend.ts";
-import { Secrets } from "../gate/secrets.ts";
-import { Shield } from "../gate/shield.ts";
+import { Secrets } from "../gate/shield/secrets.ts";
+import { Shield } from "../gate/shield/shield.ts";
 import { SpaceError } from "../protocol/errors.ts";
 import { resolveLimits, spaceOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";

@@ -25,16 +25,16 @@ import type { Run } from "../protocol/run.ts";
 import type { Skills } from "../skills/skills.ts";
 import { createToolkit, type Toolkit } from "../toolkit/toolkit.ts";
 import type { Catalog } from "../tools/catalog.ts";
-import { applyOperations } from "./apply.ts";
-import type { Contexts } from "./contexts.ts";
+import { applyOperations } from "./api/apply.ts";
+import type { Contexts } from "./api/contexts.ts";
+import { Files } from "./api/files.ts";
+import type { SpaceProcess } from "./api/process.ts";
+import type { SpaceTools } from "./api/space-tools.ts";
 import { runIn } from "./durable/parked.ts";
-import { Files } from "./files.ts";
-import type { SpaceProcess } from "./process.ts";
-import type { Resident } from "./resident.ts";
-import { runNotFound } from "./runs.ts";
+import type { Resident } from "./fleet/resident.ts";
+import type { Tenancy } from "./fleet/tenancy.ts";
+import { runNotFound } from "./runs/runs.ts";
 import { briefingOf } from "./settings.ts";
-import type { SpaceTools } from "./space-tools.ts";
-import type { Tenancy } from "./tenancy.ts";
 
 const checkId = (id: unknown): string => parse(z.string(), id, "run id");
 
@@ -47,6 +47,7 @@ export class Space {
   readonly #tenancy: Tenancy;
   #toolkit: { catalog: Catalog; toolkit: Toolkit } | undefined;
 
+  /** @internal */
   constructor(inside: Resident, tenancy: Tenancy) {
     this.#inside = inside;
     this.#tenancy = tenancy;
@@ -105,7 +106,7 @@ export class Space {
 
   /** Runs a list of operations, or a model's text that holds one, and gives their events. */
   async apply(operations: Operation[] | string, options: ApplyOptions = {}): Promise<SpaceEvent[]> {
-    const { readOperations } = await import("./operations-text.ts");
+    const { readOperations } = await import("./api/operations-text.ts");
     this.#requireOpen();
     const { gate, settings, keeper } = this.#inside;
     const { shield, history } = gate;

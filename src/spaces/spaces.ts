@@ -7,11 +7,11 @@ import { parse } from "../protocol/parse.ts";
 import { type Page, type SnapshotInfo, type SpaceInfo, type SpaceQuery, spaceQuery } from "../protocol/queries.ts";
 import type { Stats, StatsQuery } from "../protocol/stats.ts";
 import { openStored } from "./durable/stored-space.ts";
-import type { Fleet } from "./fleet.ts";
-import { learnerOf } from "./learners.ts";
+import type { Fleet } from "./fleet/fleet.ts";
+import { infoOf, type Tenancy } from "./fleet/tenancy.ts";
+import { learnerOf } from "./history/learners.ts";
 import { type Functions, functionsSchema, readOptions, type SpaceOptions } from "./settings.ts";
 import type { Space } from "./space.ts";
-import { infoOf, type Tenancy } from "./tenancy.ts";
 
 export type Status = { available: boolean; backend: string; checks: Check[] };
 
@@ -23,6 +23,7 @@ export class Spaces {
   readonly #fleet: Fleet;
   readonly #tenant: string;
 
+  /** @internal */
   constructor(fleet: Fleet, tenant = LOCAL) {
     this.#fleet = fleet;
     this.#tenant = tenant;
@@ -115,7 +116,7 @@ export class Spaces {
 const presentIn = (fleet: Fleet, tenant: string): Tenancy[] =>
   [...fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
 
-/** A door may store its `request` with the space, for the fleet's `revive`. */
+/** A door may store its `request` with the space, for the fleet's `revive`. @internal */
 export async function createIn(fleet: Fleet, tenant: string, options: SpaceOptions, request?: unknown): Promise<Space> {
   const { lasting, functions, start } = readOptions(options);
   return fleet.admit({ tenant, lasting, functions, request, placeholders: undefined }, async (tenancy) => {
@@ -125,7 +126,7 @@ export async function createIn(fleet: Fleet, tenant: string, options: SpaceOptio
   });
 }
 
-/** Without bringing them into memory. Only stored spaces are paged. */
+/** Without bringing them into memory. Only stored spaces are paged. @internal */
 export async function listIn(fleet: Fleet, tenant: string, query: SpaceQuery & Page): Promise<SpaceInfo[]> {
   const { store } = await fleet.grounds();
   if (store) {

@@ -6,7 +6,7 @@ import { describe, test, vi } from "vitest";
 import { findBun } from "../../src/backends/bubblewrap/programs.ts";
 import { KubernetesBackend } from "../../src/backends/kubernetes/backend.ts";
 import { connect, createSpaces } from "../../src/index.ts";
-import { Guest } from "../../src/spaces/guest.ts";
+import { Guest } from "../../src/spaces/guest/guest.ts";
 import { startServer } from "../server/support.ts";
 import { startPostgres } from "../store/postgres.ts";
 import { exec, outputOf, python, ROOT, resultOf, runHost } from "../support.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { FrameReader, FrameWriter } from "../../src/protocol/frames.ts";
-import { HeadReader } from "../../src/spaces/head-reader.ts";
+import { HeadReader } from "../../src/spaces/guest/head-reader.ts";
 
 const settings = { seed: Number(process.env.FUZZ_SEED ?? 1), numRuns: 10 * Number(process.env.FUZZ_RUNS ?? 40) };
 const LIMIT = 40;

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Secrets } from "../../src/gate/secrets.ts";
+import { Secrets } from "../../src/gate/shield/secrets.ts";
 import { parentProxyFor } from "../../src/host-proxy.ts";
 import { proxyFor, serve, useLoopbackWorld } from "../network/support.ts";
 

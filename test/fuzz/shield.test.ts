@@ -3,8 +3,8 @@ import { writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { PersonalData } from "../../src/gate/pii/personal-data.ts";
-import { Secrets } from "../../src/gate/secrets.ts";
-import { npmRegistries, pipRegistries } from "../../src/spaces/packages-registries.ts";
+import { Secrets } from "../../src/gate/shield/secrets.ts";
+import { npmRegistries, pipRegistries } from "../../src/spaces/guest/packages-registries.ts";
 import { folder, PYTHON } from "../support.ts";
 
 const SEEDED = { seed: 9, numRuns: 200 };

@@ -4,7 +4,7 @@ import { SpaceError, tool } from "../../src/index.ts";
 import { withoutFence } from "../../src/protocol/fence.ts";
 import { escapeRegExp, globMatcher } from "../../src/protocol/glob.ts";
 import { decodeValue } from "../../src/protocol/values.ts";
-import { readOperations } from "../../src/spaces/operations-text.ts";
+import { readOperations } from "../../src/spaces/api/operations-text.ts";
 import { open, python, resultOf } from "../support.ts";
 
 const seed = 9;

@@ -5,7 +5,7 @@ import {
   PrivateKeyJwtProvider,
   requestJwtAuthorizationGrant,
 } from "@modelcontextprotocol/client";
-import { mcp } from "../../dist/tools/mcp/mcp.js";
+import { mcp } from "../../build/tools/mcp/mcp.js";
 
 const url = process.argv.at(-1);
 const scenario = process.env.MCP_CONFORMANCE_SCENARIO;

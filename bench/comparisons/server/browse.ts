@@ -1,7 +1,7 @@
 // The first page of each list that the dashboard reads, from a full database.
 import assert from "node:assert";
 import { sql } from "kysely";
-import { Store } from "../../../dist/store/store.js";
+import { Store } from "../../../build/store/store.js";
 import { type Comparison, type Line, median } from "../../comparison.ts";
 import { Served } from "./served.ts";
 

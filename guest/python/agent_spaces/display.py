@@ -1,4 +1,4 @@
-"""Turns a value into the forms that it is displayed in. src/spaces/outputs.ts is the other end."""
+"""Turns a value into the forms that it is displayed in. src/spaces/runs/outputs.ts is the other end."""
 
 import io
 import json

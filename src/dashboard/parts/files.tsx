@@ -2,7 +2,7 @@
 import { Fragment } from "preact";
 import { useState } from "preact/hooks";
 import { toBase64 } from "../../protocol/base64.ts";
-import type { FileEntry } from "../../spaces/files.ts";
+import type { FileEntry } from "../../spaces/api/files.ts";
 import { api, type Paged, pathOf } from "../api.ts";
 import { download } from "../download.ts";
 import { plural, size } from "../format.ts";

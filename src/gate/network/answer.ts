@@ -2,7 +2,7 @@
 import type { IncomingMessage, InformationEvent } from "node:http";
 import { Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import type { ByteFilter } from "../masker.ts";
+import type { ByteFilter } from "../shield/masker.ts";
 import { join } from "./client.ts";
 import { type Header, hasOtherCoding, headersOf, WEBSOCKET, wantsWebSocket, without } from "./headers.ts";
 import type { Exchange } from "./request.ts";

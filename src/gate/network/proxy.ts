@@ -7,7 +7,7 @@ import { createSecureContext, TLSSocket } from "node:tls";
 import { messageOf } from "../../protocol/errors.ts";
 import type { RequestEvent } from "../../protocol/history.ts";
 import { isLoopback, isSameHost, parseTarget, type Target } from "../../protocol/host-rule.ts";
-import type { Secrets } from "../secrets.ts";
+import type { Secrets } from "../shield/secrets.ts";
 import { beginAnswer } from "./answer.ts";
 import { Authority } from "./authority.ts";
 import { Client, IDLE_TIME, join } from "./client.ts";

@@ -3,8 +3,8 @@ import type { IncomingMessage } from "node:http";
 import type { Transform } from "node:stream";
 import { constants, createBrotliDecompress, createUnzip } from "node:zlib";
 import { coversHost, type HostRule, type Target } from "../../protocol/host-rule.ts";
-import type { ByteFilter } from "../masker.ts";
-import { type Secret, type Secrets, unmasking } from "../secrets.ts";
+import type { ByteFilter } from "../shield/masker.ts";
+import { type Secret, type Secrets, unmasking } from "../shield/secrets.ts";
 import { type Header, listIn, without } from "./headers.ts";
 import { Refusal, readRules } from "./rules.ts";
 

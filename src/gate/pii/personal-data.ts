@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { SpaceError } from "../../protocol/errors.ts";
 import { type Leaf, mapLeaves } from "../../protocol/map-leaves.ts";
 import type { PiiOptions } from "../../protocol/pii-options.ts";
-import type { TextFilter } from "../masker.ts";
+import type { TextFilter } from "../shield/masker.ts";
 import { Batch, BUILT_IN, isPlainNumber, KINDS, mayHoldBuiltIn } from "./built-in.ts";
 import { Fields } from "./fields.ts";
 import type { Finder, Span } from "./finder.ts";

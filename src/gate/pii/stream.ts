@@ -1,4 +1,4 @@
-import type { TextFilter } from "../masker.ts";
+import type { TextFilter } from "../shield/masker.ts";
 import { AHEAD, BEHIND, type Finder, type Span } from "./finder.ts";
 import { unfinishedKeyAt } from "./keys.ts";
 

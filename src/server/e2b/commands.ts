@@ -4,7 +4,7 @@ import { deferred } from "../../protocol/deadline.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import { terminalSize } from "../../protocol/options.ts";
 import type { Run } from "../../protocol/run.ts";
-import type { SpaceProcess } from "../../spaces/process.ts";
+import type { SpaceProcess } from "../../spaces/api/process.ts";
 import { pastDeadline, read, type Service, type Stream } from "./connect.ts";
 import { refusal } from "./errors.ts";
 import { inSpace, placeVariables } from "./paths.ts";

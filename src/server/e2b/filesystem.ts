@@ -2,7 +2,7 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import { SpaceError } from "../../protocol/errors.ts";
-import type { FileEntry } from "../../spaces/files.ts";
+import type { FileEntry } from "../../spaces/api/files.ts";
 import { read, type Service } from "./connect.ts";
 import { refusal } from "./errors.ts";
 import { absolute, inSpace, USER } from "./paths.ts";

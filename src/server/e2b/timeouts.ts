@@ -1,6 +1,6 @@
 // A sandbox's timeout is its space's expiry, which outlasts a restart. One that was paused by hand has none.
 import type { SpaceInfo } from "../../protocol/queries.ts";
-import type { Fleet } from "../../spaces/fleet.ts";
+import type { Fleet } from "../../spaces/fleet/fleet.ts";
 import type { Space } from "../../spaces/space.ts";
 
 /** `pauses` in place of being killed. Traffic then starts it again for `resumesFor` milliseconds, if that is given. */

@@ -4,8 +4,8 @@ import { type CatalogTool, catalogToolSchema, declaredToolSchema } from "../../p
 import { SpaceError } from "../../protocol/errors.ts";
 import { skillInput } from "../../protocol/skills.ts";
 import { Skills } from "../../skills/skills.ts";
+import { SpaceTools } from "../../spaces/api/space-tools.ts";
 import { catalogOf } from "../../spaces/settings.ts";
-import { SpaceTools } from "../../spaces/space-tools.ts";
 import type { Catalog } from "../../tools/catalog.ts";
 import { declarations } from "../../tools/declarations/declarations.ts";
 import type { Entry } from "../../tools/entry.ts";

@@ -1,12 +1,12 @@
 // Writes one space's runs, history and tokens to the store.
 import type { Gate } from "../../gate/call-tool.ts";
-import { Journal } from "../../gate/journal.ts";
+import { Journal } from "../../gate/replay/journal.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Run } from "../../protocol/run.ts";
 import type { RunRow, Store } from "../../store/store.ts";
 import type { Rows } from "../../store/writer.ts";
-import type { ActiveRun } from "../active-run.ts";
-import type { Job } from "../runs.ts";
+import type { ActiveRun } from "../runs/active-run.ts";
+import type { Job } from "../runs/runs.ts";
 import { type Parked, parkedIn, type Recording } from "./parked.ts";
 import { eventRow, type Owner, stateOf } from "./rows.ts";
 

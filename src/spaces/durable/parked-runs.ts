@@ -1,17 +1,17 @@
 // Deciding on a space's parked runs.
-import { type Restored, readDecisions } from "../../gate/approvals.ts";
+import { type Restored, readDecisions } from "../../gate/approvals/approvals.ts";
 import type { Gate } from "../../gate/call-tool.ts";
-import type { Journal } from "../../gate/journal.ts";
-import { Replay } from "../../gate/replay.ts";
+import type { Journal } from "../../gate/replay/journal.ts";
+import { Replay } from "../../gate/replay/replay.ts";
 import type { Approval, Verdict } from "../../protocol/approvals.ts";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { DecisionEvent } from "../../protocol/history.ts";
 import type { ExecutionOptions } from "../../protocol/options.ts";
 import type { Run } from "../../protocol/run.ts";
 import { decodeValue } from "../../protocol/values.ts";
-import type { ActiveRun } from "../active-run.ts";
-import type { Lifetime } from "../lifetime.ts";
-import { CLOCK_TICK, type Runner } from "../runner.ts";
+import type { Lifetime } from "../fleet/lifetime.ts";
+import type { ActiveRun } from "../runs/active-run.ts";
+import { CLOCK_TICK, type Runner } from "../runs/runner.ts";
 import type { Keeper } from "./keeper.ts";
 import { notReplayed, type Parked } from "./parked.ts";
 

@@ -1,10 +1,10 @@
 // A run that waits for approval and has lost its process. It goes on by a replay, or ends as interrupted.
-import type { Restored } from "../../gate/approvals.ts";
-import type { RecordedCall } from "../../gate/journal.ts";
+import type { Restored } from "../../gate/approvals/approvals.ts";
+import type { RecordedCall } from "../../gate/replay/journal.ts";
 import type { Run } from "../../protocol/run.ts";
 import { decodeValue } from "../../protocol/values.ts";
 import type { RunRow, Store } from "../../store/store.ts";
-import type { Job } from "../runs.ts";
+import type { Job } from "../runs/runs.ts";
 
 /** `obstacle` says why it cannot be replayed. */
 export type Recording = { job: Job; calls: RecordedCall[]; approvals: Restored[]; obstacle: string | undefined };

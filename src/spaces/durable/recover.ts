@@ -1,5 +1,5 @@
 import type { Store } from "../../store/store.ts";
-import { STOPPED } from "../active-run.ts";
+import { STOPPED } from "../runs/active-run.ts";
 import { interrupted, runIn } from "./parked.ts";
 import { eventRow, stateOf } from "./rows.ts";
 

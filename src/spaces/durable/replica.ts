@@ -2,7 +2,7 @@
 import type { Lease } from "../../store/lease.ts";
 import type { Owners } from "../../store/owners.ts";
 import { ownedElsewhere, type SpaceRow, type Store } from "../../store/store.ts";
-import type { Fleet, Grounds } from "../fleet.ts";
+import type { Fleet, Grounds } from "../fleet/fleet.ts";
 import { type DeadMan, startDeadMan } from "./dead-man.ts";
 import { recoverRuns } from "./recover.ts";
 

@@ -1,7 +1,7 @@
 // The history of all spaces where there is no database, in bounded memory.
 
-import type { History } from "../../gate/history.ts";
-import { type Entry, readEntry, Shelves } from "../../gate/history-shelves.ts";
+import type { History } from "../../gate/history/history.ts";
+import { type Entry, readEntry, Shelves } from "../../gate/history/history-shelves.ts";
 import type { TenantEvent } from "../../protocol/history.ts";
 import type { TenantQuery } from "../../protocol/queries.ts";
 import { emptyRollup, fold } from "../../protocol/rollup.ts";

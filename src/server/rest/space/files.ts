@@ -3,7 +3,7 @@ import { z } from "zod";
 import { SpaceError } from "../../../protocol/errors.ts";
 import { pathSchema as path } from "../../../protocol/fields.ts";
 import { editsSchema } from "../../../protocol/operations.ts";
-import type { Files } from "../../../spaces/files.ts";
+import type { Files } from "../../../spaces/api/files.ts";
 import type { Call, Route } from "../route.ts";
 import { EVENT_STREAM } from "./feed.ts";
 import type { Feeds } from "./feeds.ts";

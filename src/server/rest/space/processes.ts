@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { z } from "zod";
 import { SpaceError } from "../../../protocol/errors.ts";
 import { portSchema, spawnOptions, terminalSize } from "../../../protocol/options.ts";
-import type { SpaceProcess } from "../../../spaces/process.ts";
+import type { SpaceProcess } from "../../../spaces/api/process.ts";
 import type { Space } from "../../../spaces/space.ts";
 import type { Call, Route } from "../route.ts";
 import { EVENT_STREAM, Feed } from "./feed.ts";

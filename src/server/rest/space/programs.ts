@@ -1,7 +1,7 @@
 // What a space has run. Reading it wakes nothing.
 import { type Program, programSchema } from "../../../protocol/browse.ts";
 import { parkedIn } from "../../../spaces/durable/parked.ts";
-import { runNotFound } from "../../../spaces/runs.ts";
+import { runNotFound } from "../../../spaces/runs/runs.ts";
 import type { Space } from "../../../spaces/space.ts";
 import { findProgram, listPrograms, type ProgramRow } from "../../../store/programs.ts";
 import { wellFormed } from "../../../toolkit/shorten.ts";

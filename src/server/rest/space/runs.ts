@@ -7,7 +7,7 @@ import { eventSchema } from "../../../protocol/operations.ts";
 import { type ExecutionOptions, runOptions, shellOptions } from "../../../protocol/options.ts";
 import { isRecord } from "../../../protocol/record.ts";
 import type { Run } from "../../../protocol/run.ts";
-import { readOperations } from "../../../spaces/operations-text.ts";
+import { readOperations } from "../../../spaces/api/operations-text.ts";
 import type { Space } from "../../../spaces/space.ts";
 import type { SpaceService } from "../../service.ts";
 import { pageFrom, pageQuery, pageSchema } from "../paging.ts";

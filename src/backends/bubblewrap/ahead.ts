@@ -1,9 +1,11 @@
 // The sandbox that a command starts while it loads, before anyone listens to it.
 import type { Duplex } from "node:stream";
-import { deferred } from "../../protocol/deadline.ts";
+import { deferred, within } from "../../protocol/deadline.ts";
 import type { Hints, Plan, Sandbox, SandboxEvents } from "../backend.ts";
 
 type Ahead = { key: string; hints: Hints; sandbox: Promise<Sandbox>; streams: Duplex[]; taker?: SandboxEvents };
+
+const PATIENCE = 5000;
 
 let ahead: Ahead | undefined;
 let works: Promise<boolean> | undefined;
@@ -30,7 +32,10 @@ export function startAhead({ key, start }: Plan, hints: Hints): void {
 }
 
 /** Whether one was started and came up, which shows that bubblewrap works here. */
-export const hasWorkedAhead = async (): Promise<boolean> => (await works) ?? false;
+export async function hasWorkedAhead(): Promise<boolean> {
+  // A sandbox does not keep the process alive, but this wait does.
+  return works !== undefined && within(PATIENCE, works, () => new Error("late")).catch(() => false);
+}
 
 function discard(): void {
   for (const stream of ahead?.streams ?? []) stream.destroy();

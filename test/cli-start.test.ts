@@ -1,5 +1,15 @@
 // What makes the command start quickly, and that none of it changes an answer.
-import { chownSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  chownSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { expect, test } from "vitest";
 import { exec, folder, isRoot, OWNER, PYTHON, ROOT } from "./support.ts";
 
@@ -50,6 +60,13 @@ test("nor if the system's Python turns out to have a user's packages", async () 
   expect((await cli(["run", "-l", "python", "-e", "import mine; mine.n"], { env })).stdout).toBe("7\n");
 });
 
+test("where Docker could stand in, the command waits for a slow sandbox that was started ahead", async () => {
+  const bin = folder();
+  writeFileSync(`${bin}/bwrap`, '#!/bin/bash\n/bin/sleep 1\nexec /usr/bin/bwrap "$@"', { mode: 0o755 });
+  const env = { PATH: `${bin}:/usr/bin:/bin`, DOCKER_HOST: `unix://${bin}/none.sock` };
+  expect(await cli(["run", "-e", "1"], { env })).toEqual({ code: 0, stdout: "1\n", stderr: "" });
+});
+
 function copyOfCommand() {
   const root = folder({ owner: 0 });
   const chunks = readdirSync(`${ROOT}dist`).filter((name) => /^(?:program|flags|rolldown).*\.cjs$/.test(name));
@@ -59,10 +76,12 @@ function copyOfCommand() {
 }
 
 test("compiled code is kept in the package, and dropped when it is damaged or its source changes", async () => {
-  const { root, program, cache } = copyOfCommand();
+  const { root, cache, chunks } = copyOfCommand();
+  const chunk = chunks.find((name) => readFileSync(`${root}/dist/${name}`, "utf8").includes("Usage:"));
+  const source = `${root}/dist/${chunk}`;
   const help = async () => (await cli(["--help"], { root })).stdout;
   const first = await help();
-  const kept = `${cache}/${readdirSync(cache)[0]}/program.cjs.code`;
+  const kept = `${cache}/${readdirSync(cache)[0]}/${chunk}.code`;
   const { ino, mode, size } = statSync(kept);
   expect([await help(), statSync(kept).ino, mode & 0o022]).toEqual([first, ino, 0]);
 
@@ -70,8 +89,17 @@ test("compiled code is kept in the package, and dropped when it is damaged or it
   expect(await help()).toBe(first);
   expect(statSync(kept).size).toBeGreaterThan(size / 2);
 
-  writeFileSync(program, readFileSync(program, "utf8").replace("Isolated spaces", "Secluded spaces"));
-  expect(await help()).toContain("Secluded spaces");
+  writeFileSync(source, readFileSync(source, "utf8").replaceAll("Usage:", "Using:"));
+  expect(await help()).toContain("Using:");
+});
+
+test("an upgrade that is unpacked over the package takes effect, though npm gives all files one old date", async () => {
+  const { root, program } = copyOfCommand();
+  for (const word of ["Isolated", "Secluded"]) {
+    writeFileSync(program, readFileSync(program, "utf8").replace("Isolated spaces", `${word} spaces`));
+    utimesSync(program, 499162500, 499162500);
+    expect((await cli(["--help"], { root })).stdout).toContain(`${word} spaces`);
+  }
 });
 
 test.runIf(isRoot)("root keeps none in another user's package", async () => {

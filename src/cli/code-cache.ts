@@ -25,7 +25,8 @@ function saveCache(cache: string, file: string, script: Script): void {
   if (statSync(file).uid !== (process.getuid?.() ?? 0)) return;
   mkdirSync(dirname(cache), { recursive: true, mode: 0o755 });
   const draft = `${cache}.${process.pid}`;
-  writeFileSync(draft, script.createCachedData(), { flag: "wx", mode: 0o644 });
+  // V8 has no checksum, and crashes on a file that a power cut left half written.
+  writeFileSync(draft, script.createCachedData(), { flag: "wx", mode: 0o644, flush: true });
   renameSync(draft, cache);
 }
 
@@ -54,11 +55,13 @@ export function runCached(entry: string, command = ""): void {
     const module = { exports: {} };
     modules.set(name, module);
     const [filename, cache] = [join(folder, name), join(caches, `${name}.code`)];
-    const cachedData = readCache(cache, filename);
+    // An upgrade may keep the files' dates. The others have a hash in their names, and the entry is small.
+    const isKept = filename !== entry;
+    const cachedData = isKept ? readCache(cache, filename) : undefined;
     // Cached code cannot use import(), so the build has it call $mport().
     const source = `(function (exports, require, module, __filename, $mport) {${readFileSync(filename, "utf8")}\n})`;
     const script = new Script(source, { filename, cachedData });
-    if ((!cachedData || script.cachedDataRejected) && unsaved.push([cache, filename, script]) === 1)
+    if (isKept && (!cachedData || script.cachedDataRejected) && unsaved.push([cache, filename, script]) === 1)
       setTimeout(save, SAVE_AFTER).unref();
     script.runInThisContext()(module.exports, load, module, filename, (specifier: string) => import(specifier));
     return module.exports;

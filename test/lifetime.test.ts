@@ -75,6 +75,15 @@ describe("the pool", () => {
     }
   });
 
+  test("refills while the space that took from it stays open", async () => {
+    const spaces = manager();
+    const warm = async () => (await spaces.stats()).warm;
+    await expect.poll(warm).toBe(2);
+    await spaces.create();
+    expect(await warm()).toBe(1);
+    await expect.poll(warm).toBe(2);
+  });
+
   test("does not serve a space whose limits or start-up variables differ", async () => {
     const spaces = manager();
     await expect.poll(async () => (await spaces.stats()).warm).toBe(2);

@@ -2,6 +2,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { Entry } from "../src/tools/entry.ts";
+import { hostFetch } from "../src/tools/http/host-fetch.ts";
 import { everythingOver, fixture, KINDS, plainServer, serve, source } from "./mcp/support.ts";
 import { exec, folder, processesWith, ROOT } from "./support.ts";
 
@@ -280,4 +281,13 @@ test("a stubborn server behind a launcher ends with a host that is killed", asyn
     }),
   );
   await soon(() => expect(logs.flatMap(processesWith)).toEqual([]));
+});
+
+test("a stream of events may be of any length, but not a reply that only calls itself one", async () => {
+  const body = Buffer.alloc(260 * 2 ** 20, "\n");
+  const url = await serve(() => [500, body, { "content-type": "text/event-stream" }]);
+  let size = 0;
+  for await (const chunk of (await hostFetch(url)).body) size += chunk.length;
+  expect(size).toBe(260 * 2 ** 20);
+  await expect((await hostFetch(url)).text()).rejects.toThrow("more than 256 MiB");
 });

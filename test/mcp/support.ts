@@ -62,7 +62,7 @@ export async function serve(answer) {
     const url = new URL(request.url, `http://${request.headers.host}`);
     const [status, json, headers] = await answer({ url, body, method: request.method, headers: request.headers });
     response.writeHead(status, { "content-type": "application/json", ...headers });
-    response.end(typeof json === "string" ? json : JSON.stringify(json));
+    response.end(typeof json === "string" || Buffer.isBuffer(json) ? json : JSON.stringify(json));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());

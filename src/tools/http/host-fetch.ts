@@ -24,15 +24,14 @@ function decoded(reply: IncomingMessage): Readable {
   return pipeline(reply, decoder, () => {}); // The decoder's reader hears of a failure.
 }
 
-function bodyOf(reply: IncomingMessage): ReadableStream<Uint8Array> {
-  const isStream = reply.headers["content-type"]?.includes("event-stream");
+function bodyOf(reply: IncomingMessage, isStream: () => boolean): ReadableStream<Uint8Array> {
   const chunks: AsyncIterator<Buffer> = decoded(reply)[Symbol.asyncIterator]();
   let size = 0;
   return new ReadableStream({
     async pull(controller) {
       const { done, value } = await chunks.next();
       if (done) return controller.close();
-      const endsEvent = isStream && (value.includes("\n\n") || value.includes("\n\r\n"));
+      const endsEvent = isStream() && (value.includes("\n\n") || value.includes("\n\r\n"));
       size = endsEvent ? 0 : size + value.length;
       if (size <= MAX_MESSAGE_BYTES) return controller.enqueue(value);
       reply.destroy();
@@ -51,7 +50,14 @@ function toResponse(reply: IncomingMessage, url: URL): Response {
   const isEmpty = [204, 205, 304].includes(status);
   if (isEmpty) reply.resume();
   const headers = Object.entries(reply.headers).map(([name, value]): [string, string] => [name, String(value)]);
-  return new Response(isEmpty ? null : bodyOf(reply), { status, statusText, headers });
+  let isStream = reply.headers["content-type"]?.includes("event-stream") ?? false;
+  const response = new Response(isEmpty ? null : bodyOf(reply, () => isStream), { status, statusText, headers });
+  // What is read whole is one message, even if it calls itself a stream of them.
+  const whole = (read: () => Promise<unknown>) => () => {
+    isStream = false;
+    return read.call(response);
+  };
+  return Object.assign(response, { text: whole(response.text), json: whole(response.json) });
 }
 
 /** Follows no redirect, and does not keep the host alive. An `agent` makes its own way to the server. */

@@ -119,6 +119,15 @@ describe("parameters", () => {
     expect(Object.keys(tool.inputSchema.properties)).toEqual(["Note"]);
     await expect(op({ Note: "a\r\nAdmin: 1" })).rejects.toThrow("Note is a header, so it must be one line");
   });
+
+  test.each([
+    [{}, ["accept"]],
+    [{ openapi: undefined, swagger: "2.0" }, ["accept", "Accept", "authorization"]],
+  ])("Accept and Authorization are parameters only in Swagger 2 (%#)", async (version, offered) => {
+    const headers = ["Accept", "authorization", "Content-Type"].map((name) => ({ name, in: "header" }));
+    const { tool } = await operation({ parameters: [{ name: "accept", in: "query" }, ...headers] }, version);
+    expect(Object.keys(tool.inputSchema.properties)).toEqual(offered);
+  });
 });
 
 describe("bodies", () => {

@@ -16,6 +16,8 @@ export const PLACEHOLDER = /\{([^{}]+)\}/g;
 // These frame the request, or choose the server that gets it.
 const HOST_HEADERS =
   /^(host|content-(type|length)|accept-encoding|proxy-.*|transfer-encoding|connection|keep-alive|upgrade|expect|te|cookie)$/i;
+// From OpenAPI 3 on, the replies and the security schemes say these, and such a parameter is to be ignored.
+const IGNORED_HEADERS = /^(accept|authorization)$/i;
 
 /** In the order of the path, which is also the truth about which ones there are. */
 function pathParameters({ path, operation }: Route, declared: Parameter[]): Parameter[] {
@@ -35,8 +37,10 @@ function bodyInput(document: Document, { method }: Route, { body }: Operation): 
 
 /** In the order in which code may pass them by position: the path's, other required ones, the body, the rest. */
 export function inputsOf(document: Document, route: Route, operation: Operation, credentials: Credentials): Input[] {
+  const isForHost = (header: string): boolean =>
+    HOST_HEADERS.test(header) || (document.version !== "2.0" && IGNORED_HEADERS.test(header));
   const isForCode = ({ place, name }: Parameter): boolean =>
-    place !== "path" && !credentials.owns(place, name) && !(place === "header" && HOST_HEADERS.test(name));
+    place !== "path" && !credentials.owns(place, name) && !(place === "header" && isForHost(name));
   const inPath = pathParameters(route, operation.parameters);
   const parameters = [...inPath, ...operation.parameters.filter(isForCode)];
   const body = bodyInput(document, route, operation);

@@ -13,6 +13,8 @@ import { DEFAULT_IMAGE } from "../src/backends/docker/default-image.ts";
 import { findEndpoint } from "../src/backends/docker/endpoint.ts";
 import { withMounting } from "../src/backends/docker/mounting.ts";
 import { Cluster } from "../src/backends/kubernetes/cluster.ts";
+import { CONTAINER } from "../src/backends/kubernetes/exec.ts";
+import { awaitRunning } from "../src/backends/kubernetes/pod-state.ts";
 import { UNCONFINED } from "../src/backends/policy/confinement.ts";
 import { createSpaces } from "../src/index.ts";
 import { deferred } from "../src/protocol/deadline.ts";
@@ -209,6 +211,21 @@ test("a cluster is asked again when it is busy or a quota was raced for, and its
   expect(await cluster.list("Pod")).toMatchObject([pod("a"), pod("b")]);
   server.close().closeAllConnections();
   await expect(cluster.list("Pod")).rejects.toThrow(/cannot be reached: connect ECONNREFUSED/);
+});
+
+test("a start waits for a node that limits its pulls, and not for an image that is missing", async () => {
+  const waiting = (reason, message) => ({ waiting: { reason, message } });
+  const start = (...states) => {
+    const status = () => ({ podIP: "10.0.0.1", containerStatuses: [{ name: CONTAINER, state: states.shift() }] });
+    const patience = { scheduleTimeout: Infinity, startTimeout: 20_000 };
+    return awaitRunning({ read: async () => ({ status: status() }) }, "pod", patience);
+  };
+  const backOff = waiting("ImagePullBackOff", 'Back-off pulling image "a"');
+  const pod = await start(waiting("ErrImagePull", "pull QPS exceeded"), backOff, { running: {} });
+  expect(pod.status.containerStatuses[0].state).toEqual({ running: {} });
+  await expect(start(backOff, waiting("ErrImagePull", "not found"))).rejects.toThrow("(ErrImagePull): not found");
+  const withCause = waiting("ImagePullBackOff", 'Back-off pulling image "a": ErrImagePull: not found');
+  await expect(start(withCause)).rejects.toThrow("cannot get the image");
 });
 
 test("Podman gets folders in memory in its own terms, and none without a size", async () => {

@@ -33,11 +33,14 @@ export function describeEnding({ reason, exitCode }: V1ContainerStateTerminated)
   return `had its container end with status ${exitCode}.`;
 }
 
+/** A node limits its own pulls, and tries again. An older one gives no cause while it backs off, but does at each try. */
+const PASSING_PULL = /pull QPS exceeded|^Back-off pulling image "[^"]*"$/;
+
 function refuseHopeless(name: string, pod: V1Pod | undefined): asserts pod {
   const unfinished = pod?.status?.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode !== 0);
   const { state, lastState } = unfinished ?? (pod && statusOf(pod)) ?? {};
   const { reason = "", message } = state?.waiting ?? {};
-  if (/^(ErrImage|ImagePull|InvalidImage)/.test(reason)) {
+  if (/^(ErrImage|ImagePull|InvalidImage)/.test(reason) && !PASSING_PULL.test(message ?? "")) {
     throw new SpaceError(
       "isolation_unavailable",
       `The cluster cannot get the image "${pod?.spec?.containers[0]?.image}" (${reason}): ${sentence(message)}`,

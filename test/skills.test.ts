@@ -48,6 +48,13 @@ describe("the folder", () => {
     });
   });
 
+  test("front matter may tag its values, and a save that would make it too long to read is refused", async () => {
+    const fields = `description: mine\nmetadata:\n  rank: !!int 3\n  version: !!float 1.0\na: &a ${"x".repeat(20_000)}\nb: *a`;
+    const skills = await store(write(folder(), { "long/SKILL.md": `---\n${fields}\n---\n` }));
+    await expect(skills.save({ name: "long", code: "1" })).rejects.toThrow("would take over 32 KiB");
+    expect(await skills.list()).toMatchObject([{ name: "long", description: "mine" }]);
+  });
+
   test("a skill is saved, found by either spelling, and deleted", async () => {
     const path = folder();
     const skills = await store(path, { double });

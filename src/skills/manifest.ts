@@ -9,7 +9,7 @@ import {
   NOT_RESOLVED,
   nullCoreTag,
 } from "js-yaml";
-import { messageOf } from "../protocol/errors.ts";
+import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { isRecord } from "../protocol/record.ts";
 import { BEGIN, END, handWritten, type Skill } from "../protocol/skills.ts";
 import { oneLine } from "../tools/declarations/text.ts";
@@ -28,12 +28,14 @@ const [NAME, VERSION, SCRIPT] = ["agent-spaces-name", "agent-spaces-version", "a
 const textOf = (value: unknown): string => (typeof value === "object" ? "" : String(value ?? ""));
 
 /** `version: 1.10` and `name: 007` stay text, since as numbers they would be written back changed. */
-const exactNumber = defineScalarTag("tag:yaml.org,2002:float", {
+const exactNumber = defineScalarTag("!number", {
   implicit: true,
   resolve: (text) => (JSON.stringify(Number(text)) === text ? Number(text) : NOT_RESOLVED),
   identify: () => false,
 });
-const schema = FAILSAFE_SCHEMA.withTags(nullCoreTag, boolCoreTag, exactNumber, mergeTag);
+/** A value with a tag, such as `!!int 3`, is read as text. */
+const anyTag = defineScalarTag("", { matchByTagPrefix: true, resolve: String, identify: () => false });
+const schema = FAILSAFE_SCHEMA.withTags(nullCoreTag, boolCoreTag, exactNumber, mergeTag, anyTag);
 
 function readFields(yaml: string): unknown {
   const read = (text: string): unknown => loadAll(text, { schema, json: true, maxAliases: 100 })[0];
@@ -125,7 +127,11 @@ export function writeManifest(skill: Written, earlier: Manifest | undefined): st
     /-(?=--)|[\x7f-\xa0\u2028\u2029]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
+  const front = `---\n${dump({ name: folderName(skill.name) })}${yaml}---\n`;
+  // It could not be read back, so the save would break the skill.
+  if (front.length > MAX_FRONT_MATTER)
+    throw new SpaceError("invalid_skill", "The front matter of its SKILL.md would take over 32 KiB. Shorten it there.");
   const [before, after] = handWritten(earlier?.instructions ?? "");
   const parts = [before, body(skill), after].filter(Boolean);
-  return `---\n${dump({ name: folderName(skill.name) })}${yaml}---\n\n${parts.join("\n\n")}\n`;
+  return `${front}\n${parts.join("\n\n")}\n`;
 }

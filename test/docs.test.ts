@@ -6,6 +6,8 @@ import { exec, ROOT } from "./support.ts";
 
 const pages = [
   "README.md",
+  "CONTRIBUTING.md",
+  "SECURITY.md",
   ...readdirSync(`${ROOT}/docs`)
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),

@@ -10,6 +10,10 @@ import { makeStage, USERS } from "./stage.ts";
 const [, EXAMPLE] = /^```js\n(.*?)^```/ms.exec(readFileSync(`${ROOT}README.md`, "utf8"));
 const PRINTED = [...EXAMPLE.matchAll(/; \/\/ (.*)$/gm)].map(([, line]) => `${line}\n`).join("");
 
+const TOOLS = `import { tool } from "agent-spaces";
+const inputSchema = { type: "object", properties: { n: { type: "number" } } };
+export default { double: tool({ description: "Doubles", inputSchema, execute: ({ n }) => 2 * n }) };`;
+
 /** As docs/install.md has them. From git the package builds itself, which pnpm and Bun have to be told to allow. */
 const MANAGERS = {
   npm: { add: "npm install", run: "node", cli: "npx agent-spaces", fromGit: (url) => `npm install ${url}` },
@@ -83,6 +87,10 @@ describe.each(Object.keys(USERS))("as %s", (user) => {
         await sh(`${cli} run -e 'await write_file({ path: "a", content: "b" }); grep_file({ pattern: "b" })'`),
       ).toContain('"a"');
       expect(await sh(`${cli} tools "look for text" --built-ins --detail name-only`)).toContain("grep_file");
+
+      write("agent-spaces.json", '{ /* A comment. */ "limits": { "timeout": 20000 } }');
+      write("tools.mjs", TOOLS);
+      expect(await sh(`${cli} run --tools tools.mjs -l python -e 'double(n=21)'`)).toBe("42\n");
 
       const page = await visit(browser, await serve(cli, options), "playground");
       await page.getByLabel("Code", { exact: true }).fill("`answer ` + 6 * 7");

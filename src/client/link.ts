@@ -32,6 +32,8 @@ export class Link {
   #isPosting = false;
   #isPolling = false;
   #holds = 0;
+  /** The polls since the last sign of work. */
+  #quiet = 0;
   #lingering: ReturnType<typeof setTimeout> | undefined;
   #endWait = (): void => {};
   #endRest = (): void => {};
@@ -67,10 +69,10 @@ export class Link {
 
   async #poll(): Promise<void> {
     this.#isPolling = true;
-    for (let quiet = 0; this.#held.size > 0; quiet++) {
+    for (this.#quiet = 0; this.#held.size > 0; this.#quiet++) {
       const tasks = await this.#fetch().catch(() => undefined); // The next poll tries again.
-      if (tasks !== undefined && tasks + this.#holds > 0) quiet = 0;
-      else await this.#rest(Math.min(IDLE_POLL, 5 * 2 ** quiet));
+      if (tasks !== undefined && tasks + this.#holds > 0) this.#quiet = 0;
+      else await this.#rest(Math.min(IDLE_POLL, 5 * 2 ** this.#quiet));
     }
     this.#isPolling = false;
   }
@@ -95,6 +97,8 @@ export class Link {
     do {
       const messages = await this.#exchange(answers);
       count += messages.length;
+      // Here too, since the poll that carries their answers is often broken off.
+      if (messages.length > 0) this.#quiet = 0;
       answers = await this.#take(messages);
     } while (answers);
     return count;

@@ -1,8 +1,10 @@
 // A remote space while its connection breaks, its server restarts, or its client goes away.
 import { once } from "node:events";
+import { request } from "node:http";
 import { createServer, connect as dial } from "node:net";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
+import { Link } from "../src/client/link.ts";
 import { connect, tool } from "../src/index.ts";
 import { codeOf } from "./contract/support.ts";
 import { serverForTest, startServer } from "./server/support.ts";
@@ -196,4 +198,36 @@ test("a busy server or a stale connection is asked again, and a wrong key or add
   expect(await codeOf(client(`http://127.0.0.1:${port}`, { retryFor: 60_000 }).stats())).toBe("connection_failed");
   expect(() => connect("localhost:7878", { apiKey: "k" })).toThrow("http://127.0.0.1:7878");
   expect(() => connect(server.url, { apiKey: undefined })).toThrow("API key");
+});
+
+test("a client that was idle polls quickly again once it has had a call", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const messages = [];
+  const json = async (_method, _path, { query, signal }) => {
+    if (query?.wait && messages.length === 0) await once(signal, "abort").then(() => signal.throwIfAborted());
+    return query && { epoch: "e", last: messages.length, messages: messages.splice(0) };
+  };
+  const link = new Link({ json }, new Map([["held", { functions: {} }]]));
+  link.watch();
+  await vi.advanceTimersByTimeAsync(10_000);
+  const call = (id) => messages.push({ type: "approve", id, handle: "held", requests: [] });
+  for (call(1); messages.length > 0; ) await vi.advanceTimersByTimeAsync(10);
+  await vi.advanceTimersByTimeAsync(100);
+  call(2);
+  await vi.advanceTimersByTimeAsync(200);
+  expect(messages).toEqual([]);
+  await link.close();
+});
+
+test("an upload that trickles in counts as use of its space", async () => {
+  const space = await client().create();
+  await space.sleep();
+  const headers = { authorization: `Bearer ${server.key}` };
+  const upload = request(`${server.url}/v1/spaces/${space.id}/files/log`, { method: "PUT", headers });
+  onTestFinished(() => void upload.on("error", () => {}).destroy());
+  upload.write("first\n");
+  await expect.poll(async () => (await space.info()).state, { timeout: 10_000 }).toBe("awake");
+  await once(upload.end("second\n"), "response");
+  expect(await space.files.read("log")).toBe("first\nsecond\n");
 });

@@ -12,6 +12,8 @@ import { type SpaceRoute, whole } from "./space-route.ts";
 const BYTES = "application/octet-stream";
 /** Each is a round trip to the guest, during which the next one arrives. */
 const UPLOAD_PIECE = 512 * 1024;
+/** A slow upload does not wait for a whole piece, since its space would seem idle and go to sleep. */
+const UPLOAD_WAIT = 100;
 const FILE_PATH = "/files/:path{.*}";
 
 const place = z.strictObject({
@@ -65,14 +67,14 @@ async function download(files: Files, file: string, { c }: Call): Promise<Respon
 async function upload(files: Files, file: string, { c }: Call): Promise<void> {
   const writer = files.writeStream(file).getWriter();
   try {
-    let [chunks, size] = [[] as Buffer[], 0];
+    let [chunks, size, due] = [[] as Buffer[], 0, 0];
     for await (const chunk of c.env.incoming.iterator({ destroyOnReturn: false })) {
       chunks.push(chunk);
       size += chunk.length;
-      if (size < UPLOAD_PIECE) continue;
+      if (size < UPLOAD_PIECE && performance.now() < due) continue;
       await writer.ready;
       writer.write(Buffer.concat(chunks)).catch(() => {}); // The next `ready` tells of it.
-      [chunks, size] = [[], 0];
+      [chunks, size, due] = [[], 0, performance.now() + UPLOAD_WAIT];
     }
     await writer.ready;
     if (size > 0) await writer.write(Buffer.concat(chunks));

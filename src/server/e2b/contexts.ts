@@ -5,7 +5,6 @@ import { SpaceError } from "../../protocol/errors.ts";
 import type { Space } from "../../spaces/space.ts";
 import { absolute, HOME, inSpace } from "./paths.ts";
 
-const MAX_CONTEXTS = 64;
 const ALIASES: Record<string, string> = { js: "javascript", ts: "typescript" };
 
 export const languageSchema = z
@@ -52,10 +51,9 @@ export class Contexts {
   }
 
   async create(language: Language = "python", cwd?: string): Promise<Context> {
-    if (this.#known.size >= MAX_CONTEXTS)
-      throw new SpaceError("call_refused", `A sandbox has at most ${MAX_CONTEXTS} contexts. Remove one.`);
     const id = randomUUID();
-    if (language !== "bash") await this.#space.contexts.create(id, { language, cwd: inSpace(cwd) });
+    // One for bash never starts its kernel, but like any other it keeps the space, and so this list, in memory.
+    await this.#space.contexts.create(id, { language: language === "bash" ? undefined : language, cwd: inSpace(cwd) });
     const context = { id, language, cwd: absolute(cwd), kernel: language === "bash" ? undefined : id, executions: 0 };
     this.#known.set(id, context);
     return context;

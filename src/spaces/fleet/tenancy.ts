@@ -241,18 +241,18 @@ export class Tenancy {
     this.#watchExpiry();
   }
 
-  /** In a full fleet, the space that has been idle for longest makes room. */
+  /** In a full fleet, the space that has been idle for longest makes room: the tenant's own, if it has one to spare. */
   async #startGuest(files: Parameters<Fleet["startGuest"]>[2]): Promise<Guest> {
     const { settings, gate } = this.#inside;
     try {
       return await this.#fleet.startGuest(settings, gate.catalog, files);
     } catch (error) {
       if ((error as SpaceError).code !== "too_many_spaces") throw error;
-      const spare = Array.from(this.#fleet.present.values(), (other) => other.#inside.lifetime).filter(
-        ({ isSpare }) => isSpare,
-      );
+      const spare = [...this.#fleet.present.values()].filter((other) => other.#inside.lifetime.isSpare);
       if (spare.length === 0) throw error;
-      await spare.reduce((a, b) => (b.idleTime > a.idleTime ? b : a)).sleep();
+      const own = spare.filter(({ tenant }) => tenant === this.tenant);
+      const lifetimes = (own.length > 0 ? own : spare).map((other) => other.#inside.lifetime);
+      await lifetimes.reduce((a, b) => (b.idleTime > a.idleTime ? b : a)).sleep();
       return this.#startGuest(files);
     }
   }

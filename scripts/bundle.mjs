@@ -1,6 +1,6 @@
 // Joins the host's modules into a few files, since Node spends longer finding and linking modules than running them.
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import MagicString from "magic-string";
 import { build } from "rolldown";
 import { parseSync, Visitor } from "rolldown/utils";
@@ -139,6 +139,11 @@ export async function bundle() {
         entryFileNames: "[name].cjs",
         chunkFileNames: "[name]-[hash].cjs",
         codeSplitting: chunksOf(STEPS),
+        // Each start reads these, and one character beyond Latin-1 would double a chunk's size in memory.
+        minify: { compress: false, mangle: false, codegen: { removeWhitespace: true, asciiOnly: true } },
+        // For src/cli/code-cache.ts to call. Adding this there would copy the text. The list says what is in a chunk.
+        postBanner: "(function (exports, require, module, __filename, $mport) {",
+        postFooter: ({ moduleIds }) => ["})", ...moduleIds.map((id) => `// ${relative(".", id)}`)].join("\n"),
       },
     },
     { ...common, input: "src/cli/main.ts", output: { format: "cjs", strict: true, dir: "dist/cli" } },

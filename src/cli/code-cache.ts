@@ -58,11 +58,10 @@ export function runCached(entry: string, command = ""): void {
     // An upgrade may keep the files' dates. The others have a hash in their names, and the entry is small.
     const isKept = filename !== entry;
     const cachedData = isKept ? readCache(cache, filename) : undefined;
-    // Cached code cannot use import(), so the build has it call $mport().
-    const source = `(function (exports, require, module, __filename, $mport) {${readFileSync(filename, "utf8")}\n})`;
-    const script = new Script(source, { filename, cachedData });
+    const script = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
     if (isKept && (!cachedData || script.cachedDataRejected) && unsaved.push([cache, filename, script]) === 1)
       setTimeout(save, SAVE_AFTER).unref();
+    // The build makes each chunk a function. Cached code cannot use import(), so it calls the last argument.
     script.runInThisContext()(module.exports, load, module, filename, (specifier: string) => import(specifier));
     return module.exports;
   }

@@ -46,11 +46,14 @@ function copyFile(from: string, to: string): void {
   chmodSync(to, 0o755);
 }
 
+/** The guest's programs that only a container runs. */
+const FOR_CONTAINERS = /^(?:steward|move-in|survey|plant)\.cjs/;
+
 function copy(from: string, to: string): void {
   makeFolder(to);
   for (const entry of readdirSync(from, { withFileTypes: true })) {
     if (entry.isDirectory()) copy(`${from}/${entry.name}`, `${to}/${entry.name}`);
-    else copyFile(`${from}/${entry.name}`, `${to}/${entry.name}`);
+    else if (!FOR_CONTAINERS.test(entry.name)) copyFile(`${from}/${entry.name}`, `${to}/${entry.name}`);
   }
 }
 

@@ -1,5 +1,5 @@
 // A sandbox takes about as long to start as a command takes to load, so the two go side by side.
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Hints } from "../backends/backend.ts";
 import { BubblewrapBackend } from "../backends/bubblewrap/backend.ts";
 import type { SpaceFlags } from "./open-space.ts";
@@ -12,5 +12,6 @@ export async function headStart({ backend = "auto", image, runtime, mount }: Spa
   const bubblewrap = new BubblewrapBackend(undefined);
   // Mounts need a sandbox of their own, but Python can be asked for its paths. Whoever makes a space hears of a failure.
   if (mount) bubblewrap.plan({ mounts: [], limits: {} }).catch(() => {});
-  else await Promise.race([bubblewrap.startAhead(hints).catch(() => {}), sleep(PATIENCE)]);
+  // On a busy machine the time may be up while the start only waits for its turn.
+  else await Promise.race([bubblewrap.startAhead(hints).catch(() => {}), sleep(PATIENCE).then(() => nextTurn())]);
 }

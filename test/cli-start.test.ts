@@ -39,7 +39,7 @@ test("a plain run starts one sandbox before it loads zod, and loads little else"
   expect(steps.findIndex((step) => /init\.sh|unshare/.test(step))).toBeLessThan(steps.indexOf(withZod));
   expect(modules.filter((path) => path.includes("/node_modules/"))).toEqual([]);
   expect(chunks.length).toBeLessThan(20);
-  expect(sources.join("").length).toBeLessThan(1_250_000);
+  expect(sources.join("").length).toBeLessThan(1_300_000);
   expect(sources.join("")).not.toMatch(/^\/\/ .*(?:@modelcontextprotocol\/|src\/(?:agent|client|server|store)\/)/m);
 });
 

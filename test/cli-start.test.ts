@@ -1,5 +1,8 @@
 // What makes the command start quickly, and that none of it changes an answer.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import {
+  chmodSync,
   chownSync,
   cpSync,
   existsSync,
@@ -65,6 +68,20 @@ test("where Docker could stand in, the command waits for a slow sandbox that was
   writeFileSync(`${bin}/bwrap`, '#!/bin/bash\n/bin/sleep 1\nexec /usr/bin/bwrap "$@"', { mode: 0o755 });
   const env = { PATH: `${bin}:/usr/bin:/bin`, DOCKER_HOST: `unix://${bin}/none.sock` };
   expect(await cli(["run", "-e", "1"], { env })).toEqual({ code: 0, stdout: "1\n", stderr: "" });
+});
+
+test.each(["SIGINT", "SIGTERM"])("%s before there is a space leaves nothing behind", async (signal) => {
+  const TMPDIR = folder();
+  chmodSync(TMPDIR, 0o755);
+  const options = { cwd: folder(), env: { PATH: "/usr/bin:/bin", TMPDIR } };
+  const child = spawn(process.execPath, [`${ROOT}dist/cli/main.js`, "run", "-"], options);
+  const exited = once(child, "exit");
+  const hasSandbox = () => readdirSync(TMPDIR).some((name) => existsSync(`${TMPDIR}/${name}/1/host.sock`));
+  await expect
+    .poll(hasSandbox, { timeout: 20_000 })
+    .toBe(true)
+    .finally(() => child.kill(signal));
+  expect([await exited, readdirSync(TMPDIR)]).toEqual([[null, signal], []]);
 });
 
 function copyOfCommand() {

@@ -7,8 +7,16 @@ import type { SpaceFlags } from "./open-space.ts";
 /** Loading holds the thread that has to start the sandbox, so it waits for that; but not for a slow Python, as pyenv's is. */
 const PATIENCE = 20;
 
+/** A signal that the command does not yet listen for still ends it, but only after what was started is removed. */
+function cleanUpOn(signal: NodeJS.Signals): void {
+  process.once(signal, () => {
+    if (process.listenerCount(signal) === 0) process.once("exit", () => process.kill(process.pid, signal)).exit(1);
+  });
+}
+
 export async function headStart({ backend = "auto", image, runtime, mount }: SpaceFlags, hints: Hints): Promise<void> {
   if (image || runtime || (backend !== "auto" && backend !== "bubblewrap")) return;
+  for (const signal of ["SIGINT", "SIGTERM"] as const) cleanUpOn(signal);
   const bubblewrap = new BubblewrapBackend(undefined);
   // Mounts need a sandbox of their own, but Python can be asked for its paths. Whoever makes a space hears of a failure.
   if (mount) bubblewrap.plan({ mounts: [], limits: {} }).catch(() => {});

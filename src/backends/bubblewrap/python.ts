@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import { isWithin, SYSTEM_FOLDERS } from "../paths.ts";
@@ -35,7 +36,7 @@ const COMPILE_AFTER = 200;
 
 /** Compiles the guest's runtime, which is otherwise compiled at each start of Python. Nothing waits for it or needs it. */
 export function compileSoon({ executable }: Python, folder: string): void {
-  setTimeout(() => {
+  const compile = (): void => {
     const child = spawn(executable, ["-I", "-S", "-c", COMPILE, folder], { stdio: "ignore" });
     // It writes into a folder that is removed at exit.
     const kill = (): boolean => child.kill("SIGKILL");
@@ -44,7 +45,10 @@ export function compileSoon({ executable }: Python, folder: string): void {
       .on("error", () => {})
       .on("close", () => process.off("exit", kill))
       .unref();
-  }, COMPILE_AFTER).unref();
+  };
+  sleep(COMPILE_AFTER, undefined, { ref: false })
+    .then(compile)
+    .catch(() => {});
 }
 
 const isSystem = (path: string): boolean => [...SYSTEM_FOLDERS, "/etc"].some((folder) => isWithin(path, folder));

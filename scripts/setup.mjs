@@ -53,11 +53,11 @@ function installSystemPackages() {
   run([...apt, "install", "-y", "--no-install-recommends", ...missing]);
 }
 
-function installNodePackages(folder, ...options) {
+function installNodePackages(folder, ...command) {
   const installed = `${folder}/node_modules/.package-lock.json`;
   if (existsSync(installed) && statSync(installed).mtimeMs >= statSync(`${folder}/package-lock.json`).mtimeMs) return;
   console.error(`Installing npm packages in ${folder}`);
-  run(["npm", "ci", "--include=dev", "--no-audit", "--no-fund", ...options], folder);
+  run(["npm", ...command, "--include=dev", "--no-audit", "--no-fund"], folder);
 }
 
 /** To install Debian's package would start a service that listens on every address, so it is only unpacked. */
@@ -75,8 +75,9 @@ function unpackPrometheus(folder = "node_modules/.cache/prometheus") {
 if (process.platform === "linux") installSystemPackages();
 else if (purpose) fail("The tests and the benchmark need Linux. Run them in a Linux virtual machine or WSL2.");
 // Without scripts, `npm ci` does not build, which is done below in any case.
-installNodePackages(".", "--ignore-scripts");
+installNodePackages(".", "ci", "--ignore-scripts");
 if (purpose === "test") unpackPrometheus();
-if (purpose === "bench") installNodePackages("bench", "--loglevel=error");
+// The lockfile lacks some of Monty's packages for other platforms, which `npm ci` would refuse.
+if (purpose === "bench") installNodePackages("bench", "install", "--no-save", "--loglevel=error");
 console.error("Building");
 run([process.execPath, "scripts/build.mjs"]);

@@ -130,6 +130,11 @@ test("a watcher can be polled, as by the synchronous Python SDK", async () => {
   expect(events).toEqual(["a", "b"].map((name) => ({ name, type: "EVENT_TYPE_CREATE" })));
   expect(await call("RemoveWatcher", watcher)).toEqual({});
   expect((await call("GetWatcherEvents", watcher)).code).toBe("not_found");
+
+  const many = await Promise.all(Array.from({ length: 34 }, () => call("CreateWatcher", { path: "polled" })));
+  const made = many.filter(({ watcherId }) => watcherId);
+  await Promise.all(made.map((each) => call("RemoveWatcher", each)));
+  expect(made).toHaveLength(32);
 });
 
 test("wrong signatures are checked one at a time, and too many are turned away", async () => {

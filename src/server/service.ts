@@ -162,7 +162,9 @@ export class SpaceService {
       const { space } = tenancy;
       // Contexts are not stored.
       if (asked.has(space) || (await space.contexts.list()).length > 0) continue;
-      if (tenancy.info.state === "asleep" && !this.#asked.has(space)) await this.fleet.handOver(space.id);
+      // During the walk, it may have left and been restored.
+      const isIdle = tenancy.info.state === "asleep" && this.fleet.present.get(space.id) === tenancy;
+      if (isIdle && !this.#asked.has(space)) await this.fleet.handOver(space.id);
     }
   }
 

@@ -54,11 +54,15 @@ export const watches: Service = {
   methods: {
     async CreateWatcher({ space }, request) {
       const own = watchers.get(space) ?? new Map<string, Watcher>();
-      if (own.size >= MAX_WATCHERS)
-        throw new SpaceError("call_refused", `A sandbox has at most ${MAX_WATCHERS} watchers. Stop one.`);
       watchers.set(space, own);
       const [watcherId, stop] = [randomUUID(), new AbortController()];
-      own.set(watcherId, { events: await watching(space, request, stop.signal), stop });
+      const events = await watching(space, request, stop.signal);
+      // Only now, since others may have been made meanwhile.
+      if (own.size >= MAX_WATCHERS) {
+        stop.abort();
+        throw new SpaceError("call_refused", `A sandbox has at most ${MAX_WATCHERS} watchers. Stop one.`);
+      }
+      own.set(watcherId, { events, stop });
       return { watcherId };
     },
     async GetWatcherEvents({ space }, request) {

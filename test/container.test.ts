@@ -7,6 +7,7 @@ import { Duplex } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { chooseBackend } from "../src/backends/choose.ts";
+import { INSTALL_COMMAND, unfitImage } from "../src/backends/container/install.ts";
 import { Link } from "../src/backends/container/link.ts";
 import { refuseUnenforceable } from "../src/backends/docker/checks.ts";
 import { DEFAULT_IMAGE } from "../src/backends/docker/default-image.ts";
@@ -20,7 +21,7 @@ import { createSpaces } from "../src/index.ts";
 import { deferred } from "../src/protocol/deadline.ts";
 import { FrameReader, FrameWriter } from "../src/protocol/frames.ts";
 import { MAX_CHANNELS, WINDOW } from "../src/protocol/steward.ts";
-import { folder } from "./support.ts";
+import { exec, folder } from "./support.ts";
 
 /** A link whose steward is the test. */
 function scripted() {
@@ -271,4 +272,19 @@ test("options that a backend would have to ignore are refused", () => {
   expect(() => createSpaces({ backend: "bubblewrap", runtime: "runsc" })).toThrow("Bubblewrap has no");
   expect(() => createSpaces({ image: "mine", python: "python3" })).toThrow("a container cannot use");
   expect(() => createSpaces({ image: "../containers" })).toThrow("name of an image");
+});
+
+test.each([
+  ["0.8.1", true],
+  ["1.4.12", true],
+  ["1.5.0", false],
+  ["1.10.0", false],
+  ["2.0.0", false],
+])("whether an image with Bun %s is refused as too old: %s", async (version, isRefused) => {
+  const bin = folder();
+  writeFileSync(`${bin}/bun`, `#!/bin/sh\necho ${version}`, { mode: 0o755 });
+  const env = { PATH: `${bin}:${process.env.PATH}` };
+  const { code, stderr } = await exec(INSTALL_COMMAND[0], INSTALL_COMMAND.slice(1), { env });
+  expect(code !== 0).toBe(isRefused);
+  if (isRefused) expect(unfitImage("mine", stderr).message).toMatch(/mine, bun is older than 1.5. Replace it/);
 });

@@ -25,8 +25,12 @@ for (const [name, content] of JSON.parse(Buffer.from(Bun.gunzipSync(take(take(4)
 }`;
 
 const NO_BUN = "bun is not on PATH";
+/** Before 1.5 a plugin cannot leave a module to Bun, as guest/bun/tools/loader.ts does, so imports would fail. */
+const OLD_BUN = "bun is older than 1.5";
+const COPY_BUN = "as with `COPY --from=oven/bun:1.5 /usr/local/bin/bun /usr/local/bin/`";
 
 const MOVE_IN = `umask 022; cd /; command -v bun >/dev/null || { echo "${NO_BUN}" >&2; exit 127; }
+case $(bun --version) in 0.* | 1.[0-4].*) echo "${OLD_BUN}" >&2; exit 1; esac
 bun --no-install -e "$1" && bun --no-install ${GUEST_ROOT}/move-in.cjs "\${@:2}"`;
 
 /** Bun aborts if it cannot start a thread, as in a fork storm, so the steward does without them. */
@@ -62,18 +66,17 @@ export function parcel(): Buffer {
 
 /** Why the guest's programs did not start in an image, from what they wrote to stderr. */
 export function unfitImage(image: string, complaint: string): SpaceError {
+  if (complaint.includes(OLD_BUN))
+    return new SpaceError("runtime_unavailable", `In the image ${image}, ${OLD_BUN}.`, `Replace it, ${COPY_BUN}.`);
   const missing = complaint.includes(NO_BUN) ? "bun" : /\bbash\b.*not found|exec.*\bbash\b/.test(complaint) && "bash";
   if (missing) {
-    const fix =
-      missing === "bun"
-        ? "Add it, as with `COPY --from=oven/bun:1 /usr/local/bin/bun /usr/local/bin/`."
-        : "Install it in the image.";
+    const fix = missing === "bun" ? `Add it, ${COPY_BUN}.` : "Install it in the image.";
     return new SpaceError("runtime_unavailable", `The image ${image} has no ${missing} on its PATH.`, fix);
   }
   return new SpaceError(
     "runtime_unavailable",
     `A space could not start in the image ${image}: ${complaint.trim().slice(-600) || "it gave no reason"}`,
-    "Check that its bash and bun run, and that its Bun is a recent one.",
+    "Check that its bash and bun run.",
   );
 }
 

@@ -44,6 +44,24 @@ describe("parameters", () => {
     expect((await send({ v: [1, 2] })).url).toBe(`/x?${query}`);
   });
 
+  test("Swagger's lists within lists each have their own format", async () => {
+    const list = (collectionFormat, items) => ({ type: "array", collectionFormat, items });
+    const parameters = [{ name: "v", in: "header", ...list("pipes", list("ssv", list("csv", { type: "integer" }))) }];
+    const { send } = await operation({ parameters }, { openapi: undefined, swagger: "2.0" });
+    expect((await send({ v: [[[1, 2], [3]], [[4]]] })).headers.v).toBe("1,2 3|4");
+  });
+
+  test.each([
+    [["application/json", "multipart/form-data"], "multipart/form-data"],
+    [["multipart/form-data", "application/x-www-form-urlencoded"], "application/x-www-form-urlencoded"],
+  ])("Swagger's form for %j is sent as %s", async (consumes, type) => {
+    const parameters = [{ name: "v", in: "formData", type: "string" }];
+    const { send } = await operation({ parameters, consumes }, { openapi: undefined, swagger: "2.0" });
+    const sent = await send({ body: { v: "a" } });
+    expect(sent.headers["content-type"]).toContain(type);
+    expect((await formOf(sent)).get("v")).toBe("a");
+  });
+
   test("content, allowReserved, and values that look empty", async () => {
     const parameters = [
       { name: "filter", in: "query", ...json({ type: "object" }) },

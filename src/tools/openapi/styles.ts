@@ -25,7 +25,7 @@ export type Style = {
   /** In place of a style: the value is written as this media type. */
   contentType?: string;
   /** Swagger's style for a list within a list. */
-  itemStyle?: StyleName;
+  itemStyle?: Style;
 };
 
 export type Pair = [name: string, value: string];
@@ -58,7 +58,7 @@ function spread(given: unknown, { contentType, itemStyle }: Style): [name: strin
   if (isRecord(value))
     return Object.entries(value).flatMap(([key, item]) => (item == null ? [] : [[key, textOf(item)] as Pair]));
   const write = (item: unknown): string =>
-    itemStyle && Array.isArray(item) ? item.map(textOf).join(DELIMITERS[itemStyle]) : textOf(item);
+    itemStyle && Array.isArray(item) ? join(item, itemStyle, verbatim) : textOf(item);
   return (Array.isArray(value) ? value : [value]).map((item) => [undefined, write(item)]);
 }
 

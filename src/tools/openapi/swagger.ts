@@ -2,7 +2,7 @@
 
 import { fieldOf } from "../json-pointer.ts";
 import { type Document, type Part, partOf } from "./document.ts";
-import { isMultipartType } from "./media-types.ts";
+import { isFormType, isMultipartType } from "./media-types.ts";
 import {
   type Body,
   type Content,
@@ -19,13 +19,13 @@ import type { Style, StyleName } from "./styles.ts";
 
 const STYLES: Record<string, StyleName> = { ssv: "spaceDelimited", tsv: "tabDelimited", pipes: "pipeDelimited" };
 
-function styleOf(parameter: Fields): Style {
-  const named = (list: unknown): StyleName =>
-    (fieldOf(STYLES, String(fieldOf(list, "collectionFormat"))) as StyleName | undefined) ?? "form";
+/** `depth` ends a list that holds itself. */
+function styleOf(list: unknown, depth = 0): Style {
+  const [format, items] = [fieldOf(list, "collectionFormat"), fieldOf(list, "items")];
   return {
-    style: named(parameter),
-    explode: parameter.collectionFormat === "multi",
-    itemStyle: named(parameter.items),
+    style: (fieldOf(STYLES, String(format)) as StyleName | undefined) ?? "form",
+    explode: format === "multi",
+    itemStyle: depth === 0 || (items && depth < 10) ? styleOf(items, depth + 1) : undefined,
   };
 }
 
@@ -42,7 +42,8 @@ function readForm(fields: Part<Fields>[], consumes: string[], at: string): Body 
   const byName = <Value>(read: (field: Fields) => Value): Record<string, Value> =>
     Object.fromEntries(fields.map(({ value }) => [value.name, read(value)]));
   const required = fields.filter((field) => readDescribed(field).required).map(({ value }) => value.name);
-  const isMultipart = fields.some(({ value }) => value.type === "file") || consumes.every(isMultipartType);
+  const hasFile = fields.some(({ value }) => value.type === "file");
+  const isMultipart = hasFile || (consumes.some(isMultipartType) && !consumes.some(isFormType));
   const content = {
     type: isMultipart ? "multipart/form-data" : "application/x-www-form-urlencoded",
     schema: {

@@ -310,6 +310,7 @@ type File2 = number
       ),
       tool("clashing", clashing, { output: clashing }),
       tool("cyclic", cyclic),
+      returning(object({ from: { $ref: "#" } }, []), "typing"),
       tool("circular", { ...object({ a: ref("A"), c: ref("C"), d: ref("D"), root: { $ref: "#" } }), $defs }),
     ]);
   });

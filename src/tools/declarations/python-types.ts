@@ -19,6 +19,7 @@ const SPELLINGS: Record<string, string> = {
 const TYPE_NAME = /^(?:[A-Z].*|str|float|int|bool|bytes|list|set|dict|tuple|datetime_*)$/;
 const BUILT_INS = ["str", "float", "int", "bool", "bytes", "list", "set", "dict", "staticmethod"];
 const IMPORTS = {
+  "": ["typing"],
   "from builtins": BUILT_INS,
   "from datetime": ["datetime"],
   "from typing": ["TYPE_CHECKING", "Any", "List", "Literal", "NoReturn", "TypedDict"],
@@ -100,7 +101,7 @@ export class PythonTypes {
         const local = this.#imported.get(name);
         return local === name ? name : local ? `${name} as ${local}` : [];
       });
-      return used.length > 0 ? `${source} import ${used.join(", ")}` : [];
+      return used.length > 0 ? `${source} import ${used.join(", ")}`.trimStart() : [];
     });
     return ["from __future__ import annotations", ...lines];
   }
@@ -108,6 +109,8 @@ export class PythonTypes {
   /** One of Python's names, renamed if a tool hides it. No type's name ends in two underscores. */
   use(name: string): string {
     if (name === "list" && this.#toolNames.has(name)) return this.use("List"); // Common enough to spell well.
+    // Under another name, pyright does not see a call of it as a type that may hold itself.
+    if (name === "TypedDict" && this.#toolNames.has(name)) return `${this.use("typing")}.${name}`;
     let local = name;
     while (this.#toolNames.has(local)) local += "__";
     if (local !== name || !BUILT_INS.includes(name)) this.#imported.set(name, local);

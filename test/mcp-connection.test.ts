@@ -291,3 +291,88 @@ test("a stream of events may be of any length, but not a reply that only calls i
   expect(size).toBe(260 * 2 ** 20);
   await expect((await hostFetch(url)).text()).rejects.toThrow("more than 256 MiB");
 });
+
+test("an error that is too large to read names the limit", async () => {
+  const body = Buffer.alloc(257 * 2 ** 20);
+  const url = await serve((request) => (request.body.includes("tools/call") ? [500, body] : plainServer(request)));
+  await expect(source({ url }).call("echo")).rejects.toMatchObject(down(/HTTP 500: .* more than 256 MiB/));
+});
+
+const reply = (id, result) => ({ jsonrpc: "2.0", id, result });
+const events = (text) => [200, text, { "content-type": "text/event-stream" }];
+const event = (message) => `data: ${JSON.stringify(message)}\n\n`;
+const DONE = { content: [{ type: "text", text: "done" }] };
+
+/** Revision 2025-11-25 with sessions, whose tool `job` is a task. `answers` go by JSON-RPC's method, or else HTTP's. */
+async function taskServer(answers, tasks = { requests: { tools: { call: {} } } }) {
+  const heard = [];
+  const results = {
+    initialize: {
+      protocolVersion: "2025-11-25",
+      capabilities: { tools: {}, tasks },
+      serverInfo: { name: "a", version: "1" },
+    },
+    "tools/list": { tools: [named("job", { execution: { taskSupport: "required" } })] },
+    "tools/call": { task: { taskId: "t" } },
+    "tasks/result": DONE,
+    "tasks/cancel": {},
+  };
+  const url = await serve(async (request) => {
+    const message = { method: request.method, ...JSON.parse(request.body || "{}") };
+    heard.push(message);
+    const own = await answers[message.method]?.(message, request.headers);
+    const result = results[message.method];
+    return own ?? (result ? [200, reply(message.id, result), { "mcp-session-id": "s" }] : plainServer(request));
+  });
+  return { server: source({ url }), sent: (method) => heard.filter((message) => message.method === method) };
+}
+
+test("a task whose session expires is not started again", async () => {
+  const { server, sent } = await taskServer({ "tasks/result": () => [404, ""] });
+  await expect(server.call("job")).rejects.toMatchObject(down("may have run"));
+  expect(sent("tools/call")).toHaveLength(1);
+});
+
+test("a task that is cancelled while it starts is cancelled by its id", async () => {
+  const controller = new AbortController();
+  const { server, sent } = await taskServer({ "tools/call": () => controller.abort(new Error("enough")) });
+  await expect(server.call("job", {}, controller.signal)).rejects.toThrow("enough");
+  await soon(() => expect(sent("tasks/cancel")).toMatchObject([{ params: { taskId: "t" } }]));
+  expect(sent("notifications/cancelled")).toEqual([]);
+});
+
+test("a server that does not offer tasks is sent none", async () => {
+  const { server, sent } = await taskServer({ "tools/call": ({ id }) => [200, reply(id, DONE)] }, {});
+  expect(await server.call("job")).toBe("done");
+  expect(sent("tools/call")[0].params).not.toHaveProperty("task");
+});
+
+test("a call's stream is resumed from its last event however often it ends, and a task's answers name it", async () => {
+  const _meta = { "io.modelcontextprotocol/related-task": { taskId: "t" } };
+  const params = { mode: "url", message: "Pay", url: "https://pay.example/", elicitationId: "e", _meta };
+  const question = event({ jsonrpc: "2.0", id: "q", method: "elicitation/create", params });
+  let resumed = 0;
+  const { server, sent } = await taskServer({
+    "tasks/result": () => events(`retry: 1\nid: 7\n${question}`),
+    GET: (_, headers) => {
+      if (headers["last-event-id"] !== "7") return [405];
+      const isDone = ++resumed > 2 && sent("POST").length > 0;
+      return events(isDone ? event(reply(sent("tasks/result")[0].id, DONE)) : "");
+    },
+  });
+  const context = { abortSignal: new AbortController().signal, metadata: {}, ask: async () => ({ approved: true }) };
+  expect(await (await server.load()).tools.get("job").execute({}, context)).toBe("done");
+  expect(sent("POST")).toMatchObject([{ id: "q", result: { action: "accept", _meta } }]);
+});
+
+test("a session that is found expired by a listing is replaced, and the list with it", async () => {
+  const changed = event({ jsonrpc: "2.0", method: "notifications/tools/list_changed" });
+  const { server, sent } = await taskServer({
+    "tasks/result": ({ id }) => events(changed + event(reply(id, DONE))),
+    "tools/list": ({ id }) =>
+      [undefined, [404, ""], [200, reply(id, { tools: [named("new")] })]][sent("tools/list").length - 1],
+  });
+  expect(await server.call("job")).toBe("done");
+  await soon(() => expect([...server.listing.tools.keys()]).toEqual(["new"]));
+  expect(sent("initialize")).toHaveLength(2);
+});

@@ -8,7 +8,7 @@ import { folder, sleep } from "./support.ts";
 afterEach(() => vi.unstubAllEnvs());
 
 /** A server and its issuer. Only the latest pair of tokens is good. */
-async function guarded() {
+async function guarded(pkce = { code_challenge_methods_supported: ["S256"] }) {
   const state = { grants: [], seen: [], serial: 0, access: "", refresh: "", challenge: "", calls: 0 };
   const issuer = await serve(({ url, body, headers }) => {
     state.seen.push(url.pathname + JSON.stringify(headers));
@@ -25,7 +25,7 @@ async function guarded() {
         registration_endpoint: "register",
       };
       const urls = Object.entries(endpoints).map(([key, path]) => [key, `${origin}/${path}`]);
-      return [200, { issuer: origin, response_types_supported: ["code"], ...Object.fromEntries(urls) }];
+      return [200, { issuer: origin, response_types_supported: ["code"], ...pkce, ...Object.fromEntries(urls) }];
     }
     const form = Object.fromEntries(new URLSearchParams(body));
     state.grants.push(form.grant_type);
@@ -113,6 +113,14 @@ test("with nobody to ask, or after a refusal, it fails with the cause", async ()
   });
   await expect(load({ onAuthorize: refuse })).rejects.toThrow("refused (access_denied)");
   expect(refuse).toHaveBeenCalledOnce();
+});
+
+test("an issuer that does not list PKCE is refused, unless it is named", async () => {
+  const { url, issuer } = await guarded({});
+  const oauth = { onAuthorize: vi.fn(browser), store: folder() };
+  await expect(source({ url, oauth }).load()).rejects.toThrow(`PKCE. If it does, set oauth.issuer to "${issuer}"`);
+  expect(oauth.onAuthorize).not.toHaveBeenCalled();
+  expect((await source({ url, oauth: { ...oauth, issuer } }).load()).tools.has("echo")).toBe(true);
 });
 
 test("client credentials are renewed, and a secret goes to its own issuer alone", async () => {

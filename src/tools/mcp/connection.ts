@@ -5,6 +5,7 @@ import { NAME as name, VERSION as version } from "../../package-files.ts";
 import { within } from "../../protocol/deadline.ts";
 import { abridge, messageOf, SpaceError } from "../../protocol/errors.ts";
 import { mark } from "../exact-json.ts";
+import { MAX_MESSAGE_BYTES } from "../http/host-fetch.ts";
 import { ToolFailure, unavailable } from "../source.ts";
 import type { ToolContext } from "../tool.ts";
 import { HttpServer, isSessionRefusal } from "./http-server.ts";
@@ -18,11 +19,13 @@ import { StdioServer } from "./stdio-server.ts";
 
 const capabilities = { elicitation: { form: {}, url: {} } };
 const CLOSED = "The source was closed.";
+/** The SDK does not say why it could not read an error's text. */
+const UNREAD = `its reply broke off, or took more than ${MAX_MESSAGE_BYTES / 2 ** 20} MiB. See the server's log.`;
 const HEADER_MISMATCH = -32020;
 /** A list counts as fresh for this long, though most servers say 0 or nothing. */
 const MIN_LIST_LIFE = 60_000;
 
-type Events = { onTools(definitions: unknown[], usesHeaders: boolean): void; onEnd(): void };
+type Events = { onTools(definitions: unknown[], usesHeaders: boolean): void; onExpired(): void; onEnd(): void };
 
 export class Connection {
   readonly #server: Server;
@@ -99,7 +102,7 @@ export class Connection {
         throw new NotRun("tool_failed", this.#explain(error).message);
       }
       if (error instanceof ProtocolError) throw new ToolFailure(error.message, { code: error.code, data: error.data });
-      if (!this.#client.transport?.sessionId || !isSessionRefusal(error)) throw this.#explain(error);
+      if (!this.#endsSession(error)) throw this.#explain(error);
       this.#hasExpired = true;
       throw new NotRun("source_unavailable", this.#explain(error).message);
     } finally {
@@ -178,7 +181,12 @@ export class Connection {
     const ignore = (): void => {};
     const list = (): Promise<void> => {
       this.#nextListing = undefined;
-      return this.#list(this.#timeout).catch(ignore);
+      return this.#list(this.#timeout).catch((error) => {
+        if (!this.isUsable || !this.#endsSession(error)) return;
+        this.#hasExpired = true;
+        if (this.#calls === 0) void this.close();
+        this.#events.onExpired();
+      });
     };
     if (this.#nextListing) return;
     if (!this.#listing) void list();
@@ -186,11 +194,16 @@ export class Connection {
     else this.#nextListing = this.#listing.catch(ignore).then(() => sleep(20, undefined, { ref: false }).then(list));
   }
 
+  #endsSession(error: unknown): boolean {
+    return Boolean(this.#client.transport?.sessionId) && isSessionRefusal(error);
+  }
+
   #explain(error: unknown): SpaceError {
     if (this.#closing && !this.#wasLost) return unavailable(CLOSED);
     if (this.#server.fault || this.#wasLost) return unavailable(this.#server.fault ?? BROKE_OFF);
     // The gate abridges a call's error, after it has masked the space's secrets in it.
-    const whole = this.#secrets.hide(messageOf(error));
+    const isUnread = error instanceof SdkHttpError && error.data.text === null;
+    const whole = isUnread ? UNREAD : this.#secrets.hide(messageOf(error));
     const said = this.#calls > 0 ? whole : abridge(whole);
     if (error instanceof SpaceError) return unavailable(said);
     const status = error instanceof SdkHttpError ? ` with HTTP ${error.status}` : "";

@@ -21,7 +21,11 @@ const requestSchema = z.discriminatedUnion("mode", [
   z.object({ mode: z.literal("url"), message: z.string(), url: z.url({ protocol: /^https?$/ }) }),
 ]);
 
-export type Answer = { action: "accept" | "decline" | "cancel"; content?: Record<string, unknown> };
+export type Answer = {
+  action: "accept" | "decline" | "cancel";
+  content?: Record<string, unknown>;
+  _meta?: Record<string, unknown>;
+};
 export type Elicitation = { question: Question; answer(verdict: Verdict, log: ToolContext["log"]): Promise<Answer> };
 
 async function formOf(message: string, schema: z.output<typeof form>): Promise<Elicitation> {

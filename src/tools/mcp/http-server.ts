@@ -28,13 +28,27 @@ import { BROKE_OFF, CALL_KEY, type Handshake, type Server } from "./server.ts";
 export const isSessionRefusal = (error: unknown): boolean =>
   error instanceof SdkHttpError && (error.status === 404 || (error.status === 400 && /session/i.test(error.message)));
 
+type Settings = StreamableHTTPClientTransportOptions & { fetch: FetchLike };
+
+/** For one call. The SDK forgets the last event when a stream that it has resumed ends without another. */
+function keepingPlace(fetch: FetchLike): FetchLike {
+  let last = "";
+  return (address, init) => {
+    if (init?.method !== "GET") return fetch(address, init);
+    const headers = new Headers(init.headers);
+    last = headers.get("last-event-id") ?? last;
+    headers.set("last-event-id", last);
+    return fetch(address, { ...init, headers });
+  };
+}
+
 /** The SDK's own waits for ever on a stream that ends unanswered, and leaves open that of a cancelled request. */
 class HttpTransport extends StreamableHTTPClientTransport {
   readonly #unanswered = new Map<unknown, AbortController>();
   readonly #url: URL;
-  readonly #settings: StreamableHTTPClientTransportOptions;
+  readonly #settings: Settings;
 
-  constructor(url: URL, settings: StreamableHTTPClientTransportOptions) {
+  constructor(url: URL, settings: Settings) {
     super(url, settings);
     this.#url = url;
     this.#settings = settings;
@@ -74,10 +88,19 @@ class HttpTransport extends StreamableHTTPClientTransport {
   /** A request on the stream of a call belongs to that call, but a transport does not say where a message came from. */
   async #sendApart(message: JSONRPCMessage, options: TransportSendOptions): Promise<void> {
     const { sessionId, protocolVersion } = this;
-    const apart = new StreamableHTTPClientTransport(this.#url, { ...this.#settings, sessionId, protocolVersion });
+    const fetch = keepingPlace(this.#settings.fetch);
+    const apart = new StreamableHTTPClientTransport(this.#url, {
+      ...this.#settings,
+      fetch,
+      sessionId,
+      protocolVersion,
+    });
     apart.onmessage = (received) => {
       if ("method" in received && "id" in received)
-        received.params = { ...received.params, _meta: { [CALL_KEY]: options.relatedRequestId } };
+        received.params = {
+          ...received.params,
+          _meta: { ...received.params?._meta, [CALL_KEY]: options.relatedRequestId },
+        };
       this.onmessage(received);
     };
     await apart.start();

@@ -51,6 +51,8 @@ class McpSource extends ToolSource {
     const { Connection } = await import("./connection.ts");
     const connection: Connection = new Connection(this.#options, {
       onTools: (definitions, usesHeaders) => this.#listings.update(definitions, usesHeaders),
+      // For the sake of the list. If this fails, the next call tries again and reports why.
+      onExpired: () => void this.#connect().catch(() => {}),
       onEnd: () => this.#connections.delete(connection),
     });
     this.#connections.add(connection);

@@ -2,7 +2,12 @@
 // question that could belong to more than one space is put to none.
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { METHOD_NOT_FOUND, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/client";
+import {
+  METHOD_NOT_FOUND,
+  ProtocolError,
+  ProtocolErrorCode,
+  RELATED_TASK_META_KEY,
+} from "@modelcontextprotocol/client";
 import { isRecord } from "../../protocol/record.ts";
 import type { ToolContext } from "../tool.ts";
 import { type Answer, readElicitation } from "./elicitation.ts";
@@ -61,7 +66,9 @@ export class Questions {
     this.#forgetCancelled();
     const spaces = new Set([...calls.map(({ context }) => context.metadata), ...this.#cancelled.keys()]);
     if (id === undefined && spaces.size > 1) throw new Error(SEVERAL_SPACES);
-    return this.#ask(params, calls, signal);
+    const answer = await this.#ask(params, calls, signal);
+    const task = Object(params?._meta)[RELATED_TASK_META_KEY];
+    return task ? { ...answer, _meta: { [RELATED_TASK_META_KEY]: task } } : answer;
   }
 
   /** Revision 2025-11-25 may also refuse a call until the user has visited some pages. Any other error stands. */

@@ -4,8 +4,10 @@ import type { Client, RequestOptions, StandardSchemaV1, Tool } from "@modelconte
 import { isRecord } from "../../protocol/record.ts";
 import { traceFields } from "../../telemetry/api.ts";
 import { unavailable } from "../source.ts";
+import { isSessionRefusal } from "./http-server.ts";
 import type { Definition } from "./listings.ts";
 import type { Call } from "./questions.ts";
+import { BROKE_OFF } from "./server.ts";
 
 /** The SDK always sets a timer, and this is the longest. It also keeps the host alive while a request is in flight. */
 export const NO_TIMEOUT = 2 ** 31 - 1;
@@ -49,13 +51,27 @@ export async function listTools(
   throw unavailable(`The MCP server lists more than ${MAX_TOOLS} tools or ${MAX_PAGES} pages. Have it offer fewer.`);
 }
 
+/** A task can be cancelled only by its id, so a call that is cancelled still waits a little for that. */
+function startTask(client: Client, call: Fields, { signal, ...options }: RequestOptions): Promise<Fields> {
+  signal?.throwIfAborted();
+  const late = new AbortController();
+  const giveUp = (): void => void setTimeout(() => late.abort(), 5000).unref();
+  signal?.addEventListener("abort", giveUp);
+  return client
+    .request({ method: "tools/call", params: { ...call, task: {} } }, UNCHECKED, { ...options, signal: late.signal })
+    .finally(() => signal?.removeEventListener("abort", giveUp));
+}
+
 /** In revision 2025-11-25 a tool may insist on being started as a task, whose result is then asked for. */
 async function callAsTask(client: Client, call: Fields, options: RequestOptions): Promise<Fields> {
-  const started = await client.request({ method: "tools/call", params: { ...call, task: {} } }, UNCHECKED, options);
+  const started = await startTask(client, call, options);
   if (!isRecord(started.task)) return started;
   const params = { taskId: started.task.taskId };
   try {
     return await client.request({ method: "tasks/result", params }, UNCHECKED, options);
+  } catch (error) {
+    // The tool has been started, so it must not be sent again on a new session.
+    throw isSessionRefusal(error) ? unavailable(BROKE_OFF) : error;
   } finally {
     // Nobody is left to hear whether it could be cancelled.
     if (options.signal?.aborted)
@@ -73,6 +89,7 @@ export function callTool(client: Client, definition: Definition, given: CallPara
   // Only `callTool` makes those headers.
   if (usesHeaders(client))
     return client.callTool(params, { ...options, toolDefinition: { name, inputSchema } as Tool });
-  if (execution?.taskSupport === "required") return callAsTask(client, params, options);
+  if (execution?.taskSupport === "required" && client.getServerCapabilities()?.tasks?.requests?.tools?.call)
+    return callAsTask(client, params, options);
   return client.request({ method: "tools/call", params }, UNCHECKED, options);
 }

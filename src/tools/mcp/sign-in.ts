@@ -57,6 +57,17 @@ async function discover({ serverUrl, resourceMetadataUrl, fetchFn }: Attempt): P
   });
 }
 
+/** MCP demands this and the SDK omits it. A server of revision 2025-03-26, with no resource metadata, need not say. */
+function requirePkce(
+  { resourceMetadata, authorizationServerMetadata: own }: OAuthDiscoveryState,
+  trusted?: string,
+): void {
+  if (!resourceMetadata || !own || own.code_challenge_methods_supported || own.issuer === trusted) return;
+  throw new Error(
+    `the authorization server does not say that it checks PKCE. If it does, set oauth.issuer to "${own.issuer}".`,
+  );
+}
+
 export async function signIn(
   attempt: Attempt,
   options: OAuthOptions,
@@ -123,6 +134,7 @@ export async function signIn(
     if ((await auth(provider, attempt)) === "AUTHORIZED") return tokens;
     if (!onAuthorize) throw new Error(NOBODY_TO_ASK);
     if (!/^https?:/.test(address)) throw new Error("the address for signing in is not a web page.");
+    requirePkce(discovered, issuer);
     const query = await awaitBrowser(listener, state, () => onAuthorize(address), waiting);
     const authorizationCode = query.get("code");
     if (!authorizationCode) throw new Error(`the sign-in was refused (${query.get("error")}).`);

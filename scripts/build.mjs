@@ -3,7 +3,9 @@
 import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { bun, run, tsc } from "./build-tools.mjs";
-import { bundle, bundleDashboard, writeLicences } from "./bundle.mjs";
+import { bundle } from "./bundle.mjs";
+import { bundleDashboard } from "./bundle-dashboard.mjs";
+import { writeLicences } from "./licences.mjs";
 import { copyTypes } from "./types.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));

@@ -1,36 +1,15 @@
 // Joins the host's modules into a few files, since Node spends longer finding and linking modules than running them.
-import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { relative, resolve } from "node:path";
-import MagicString from "magic-string";
 import { build } from "rolldown";
-import { parseSync, Visitor } from "rolldown/utils";
+import { lazySchemas, replaceImport } from "./bundle-plugins.mjs";
+import { manifestIn, packagesIn, writeLicences } from "./licences.mjs";
 
 /**
  * The libraries that a start waits for are built in, and so are development packages. Zod is a dependency as well, for
  * its types. Every other dependency is loaded from node_modules, as it is installed.
  */
 const BUILT_IN = "zod";
-
-const manifestIn = (folder) => JSON.parse(readFileSync(`${folder}/package.json`, "utf8"));
-
-function licenceIn(folder) {
-  const file = readdirSync(folder).find((entry) => /^licen[cs]e/i.test(entry));
-  if (!file) throw new Error(`${folder} has no licence file to ship. Leave it out of the bundle.`);
-  return `${manifestIn(folder).name}\n\n${readFileSync(`${folder}/${file}`, "utf8").trim()}\n`;
-}
-
-export function writeLicences(file, folders) {
-  const licences = new Set([...new Set(folders)].map(licenceIn));
-  writeFileSync(file, [...licences].sort().join(`\n${"-".repeat(80)}\n\n`));
-}
-
-/** The folder of a module's package, and of the packages that its makers have built into it. */
-function packagesIn(module) {
-  const [folder] = /^(?:\w:)?\/.*\/node_modules\/(?:@[^/]+\/)?[^/]+/.exec(module.replaceAll("\\", "/")) ?? [];
-  if (!folder) return [];
-  const inner = readFileSync(module, "utf8").matchAll(/^\/\/#region .*\/(node_modules\/(?:@[^/]+\/)?[^/]+)/gm);
-  return [folder, ...[...inner].map(([, path]) => path)];
-}
 
 /** One chunk for the modules that the same `roots` need at once. The default has one for each lazy import's share. */
 function chunksOf(roots) {
@@ -46,49 +25,6 @@ function chunksOf(roots) {
   }
   return { groups: [{ name, debugName: "roots" }], includeDependenciesRecursively: false };
 }
-
-/** See src/cli/code-cache.ts. The name is as long as the keyword, so no position moves. */
-const replaceImport = {
-  name: "replace-import",
-  renderChunk: (code) =>
-    parseSync("chunk.js", code).module.dynamicImports.reduce(
-      (text, { start }) => `${text.slice(0, start)}$mport${text.slice(start + "import".length)}`,
-      code,
-    ),
-};
-
-/**
- * Makes the fields of a module's object schemas getters, which zod calls when it first needs them. A start would
- * otherwise build some 900 schemas, and use few.
- */
-const lazySchemas = {
-  name: "lazy-schemas",
-  transform(code, id) {
-    if (!id.startsWith(resolve("src")) || !code.includes('from "zod"')) return undefined;
-    const text = new MagicString(code);
-    let depth = 0;
-    const functions = ["FunctionDeclaration", "FunctionExpression", "ArrowFunctionExpression", "ClassBody"];
-    new Visitor({
-      ...Object.fromEntries(
-        functions.flatMap((type) => [
-          [type, () => depth++],
-          [`${type}:exit`, () => depth--],
-        ]),
-      ),
-      CallExpression({ callee, arguments: [shape] }) {
-        if (depth > 0 || !/^z\s*\.(?:object|strictObject|looseObject)$/.test(code.slice(callee.start, callee.end)))
-          return;
-        for (const { type, start, end, key, value } of shape?.properties ?? []) {
-          if (type !== "Property" || value.type !== "CallExpression") continue;
-          text
-            .overwrite(start, value.start, `get ${code.slice(key.start, key.end)}() { return `)
-            .appendLeft(end, "; }");
-        }
-      },
-    }).visit(parseSync(id, code).program);
-    return String(text);
-  },
-};
 
 /** What the command loads, step by step. */
 const STEPS = {
@@ -153,25 +89,4 @@ export async function bundle() {
   writeFileSync("dist/cli/.npmignore", "cache\n");
   const modules = builds.flatMap(({ output }) => output).flatMap(({ moduleIds = [] }) => moduleIds);
   writeLicences("dist/LICENSES.txt", [...new Set(modules)].flatMap(packagesIn));
-}
-
-/** The dashboard with its libraries and fonts, as the files that the server sends. */
-export async function bundleDashboard() {
-  const [source, dir] = ["src/dashboard", "dist/dashboard"];
-  const { output } = await build({
-    input: `${source}/main.tsx`,
-    platform: "browser",
-    tsconfig: `${source}/tsconfig.json`,
-    output: { dir, minify: true },
-  });
-  cpSync(`${source}/static`, dir, { recursive: true });
-  const styles = readdirSync(`${source}/styles`).map((name) => readFileSync(`${source}/styles/${name}`, "utf8"));
-  writeFileSync(`${dir}/main.css`, styles.join("\n"));
-  const fonts = ["geist", "geist-mono"].map((name) => {
-    const folder = `node_modules/@fontsource-variable/${name}`;
-    cpSync(`${folder}/files/${name}-latin-wght-normal.woff2`, `${dir}/${name}.woff2`);
-    return folder;
-  });
-  const libraries = output.flatMap(({ moduleIds = [] }) => moduleIds).flatMap(packagesIn);
-  writeLicences(`${dir}/LICENSES.txt`, [...libraries, ...fonts]);
 }

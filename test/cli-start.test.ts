@@ -14,6 +14,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { expect, test } from "vitest";
+import { lazySchemas } from "../scripts/bundle-plugins.mjs";
 import { exec, folder, isRoot, OWNER, PYTHON, ROOT } from "./support.ts";
 
 const cli = (args, { root = ROOT, env, cwd = folder() } = {}) =>
@@ -123,4 +124,10 @@ test.runIf(isRoot)("root keeps none in another user's package", async () => {
   const { root, cache, chunks } = copyOfCommand();
   for (const name of chunks) chownSync(`${root}/dist/${name}`, OWNER, OWNER);
   expect([(await cli(["--version"], { root })).code, existsSync(cache)]).toEqual([0, false]);
+});
+
+test("the build makes a schema's fields getters, and leaves a computed key alone", () => {
+  const source = (fields) => `import { z } from "zod"; z.object({ ${fields}, [name]: z.number() });`;
+  const built = lazySchemas.transform(source("a: z.string()"), `${ROOT}src/example.ts`);
+  expect(built).toBe(source("get a() { return z.string(); }"));
 });

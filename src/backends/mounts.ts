@@ -5,6 +5,7 @@ import { dirname, resolve } from "node:path";
 import { SpaceError } from "../protocol/errors.ts";
 import { GUEST_ROOT, WORKSPACE } from "../protocol/layout.ts";
 import type { Limits, Mount } from "../protocol/options.ts";
+import type { SandboxSpec } from "./backend.ts";
 import { type Identity, isRoot, permits, unusedId } from "./identity.ts";
 import { type Listing, listTree } from "./listing.ts";
 import { inWorkspace, isWithin, SYSTEM_FOLDERS } from "./paths.ts";
@@ -12,8 +13,8 @@ import { runOnHostIn } from "./run-on-host.ts";
 
 export type CheckedMount = Required<Mount> & { stats: Stats; runOnHost: string[] };
 
-/** What a backend has on the host: programs that it runs there, and a folder that leads to other spaces. */
-export type HostParts = { programs: string[]; ownFolder?: string };
+/** What a backend has on the host: programs that it runs there, a folder that leads to other spaces, and what all spaces see. */
+type HostParts = { programs: string[]; ownFolder?: string; shown?: () => string[] };
 
 const SYSTEM = [...SYSTEM_FOLDERS, "/etc", "/proc", "/dev", GUEST_ROOT];
 
@@ -110,7 +111,7 @@ async function checkAccess(mount: CheckedMount, owner: Identity | undefined): Pr
 
 /** The mounts, outermost first, what each holds, and the user that the sandbox must be, if it matters. */
 export async function checkMounts(
-  given: Mount[],
+  { mounts: given, limits, disk }: SandboxSpec,
   host: HostParts,
 ): Promise<{ mounts: CheckedMount[]; listings: Listing[]; owner: Identity | undefined }> {
   const mounts = given.map((mount) => checkOne(mount, host)).sort((a, b) => a.target.length - b.target.length);
@@ -119,22 +120,13 @@ export async function checkMounts(
   });
   const owner = isRoot() ? chooseOwner(mounts) : undefined;
   const listings = await Promise.all(mounts.map((mount) => checkAccess(mount, owner)));
+  refuseUnlimitedWorkspace(limits, mounts);
+  const sources = mounts.map(({ source }) => source);
+  if (disk) refuseShowing(disk.folder, host.shown?.() ?? [], sources);
   return { mounts, listings, owner };
 }
 
-/** Equal for mounts that are interchangeable. */
-export const keyOfMounts = (mounts: CheckedMount[]): unknown =>
-  mounts.map(({ source, target, writable, stats }) => [
-    source,
-    target,
-    writable,
-    stats.dev,
-    stats.ino,
-    stats.uid,
-    stats.gid,
-  ]);
-
-export function refuseUnlimitedWorkspace({ diskMb }: Limits, mounts: CheckedMount[]): void {
+function refuseUnlimitedWorkspace({ diskMb }: Limits, mounts: CheckedMount[]): void {
   if (diskMb === undefined || !mounts.some(({ target, writable }) => writable && target === WORKSPACE)) return;
   const problem = `limits.diskMb cannot be enforced on a host folder, and ${WORKSPACE} is one.`;
   throw new SpaceError(

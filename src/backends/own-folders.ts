@@ -31,6 +31,12 @@ export const DISK_PARTS = new Map([
 export const diskTargets = (mounts: { target: string }[]): string[] =>
   [...DISK_PARTS.keys()].filter((place) => !mounts.some(({ target }) => target === place));
 
+/** All of them, by where a space sees each. */
+export const ownTargets = (limits: ResolvedLimits, mounts: { target: string }[], hasDisk: boolean): string[] => [
+  ...tmpfsSizes(limits, mounts, hasDisk).keys(),
+  ...(hasDisk ? diskTargets(mounts) : []),
+];
+
 /** The kernel counts files in memory too, so its cap must leave room for them. */
 export const memoryWithFiles = ({ memoryMb }: ResolvedLimits, tmpfs: Map<string, number>): number =>
   [...tmpfs.values()].reduce((sum, bytes) => sum + bytes, memoryMb * MIB);

@@ -1,43 +1,19 @@
 import { createInterface } from "node:readline";
 import { readText } from "../config/read-text.ts";
-import { type AgentItem, type AgentOptions, createAgent, SpaceError } from "../index.ts";
+import { type AgentOptions, createAgent, SpaceError } from "../index.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { encodeValue } from "../protocol/values.ts";
-import { visible } from "../protocol/visible.ts";
 import { keyAdvice, type ModelFlags, modelOf } from "./agent-model.ts";
+import { progress } from "./agent-progress.ts";
 import { type SpaceFlags, withSpace } from "./open-space.ts";
-import { reportOutputs } from "./outputs.ts";
-import { quote } from "./quote.ts";
-import { writeGuestText } from "./terminal.ts";
+import { log, writeGuestText } from "./terminal.ts";
 
 type AgentFlags = SpaceFlags &
   ModelFlags &
   Pick<AgentOptions, "mode" | "instructions" | "maxSteps" | "contextTokens" | "images">;
 
-const LINES_SHOWN = 12;
 const INTERRUPTED = 130;
 const TERMINATED = 143;
-
-function showWork(item: AgentItem): void {
-  const show = (heading: string, text: string): void =>
-    writeGuestText(process.stderr, `${visible(heading)}\n${quote(text.trimEnd(), LINES_SHOWN).shown}`);
-  if (item.type === "tool-result") show(item.isError ? "failed:" : "result:", item.text);
-  else if (item.type === "tool-call") {
-    const code = typeof item.input === "string" ? item.input : (Object(item.input).code ?? Object(item.input).command);
-    show(`${item.name}:`, typeof code === "string" ? code : encodeValue(item.input).json);
-  } else if (item.text) show(item.type === "text" ? "says:" : "thinks:", item.text);
-}
-
-/** Text is progress only if work follows it: else it is the answer, which goes to stdout. */
-function progress(savesImages: boolean): (item: AgentItem) => void {
-  const held: AgentItem[] = [];
-  return (item) => {
-    held.push(item);
-    if (item.type !== "text") held.splice(0).forEach(showWork);
-    if (savesImages && item.type === "tool-result" && item.run)
-      reportOutputs(item.run.outputs.filter(({ mimeType }) => mimeType.startsWith("image/")));
-  };
-}
 
 /** The reader is closed again before the turn, whose approvals need the terminal. Undefined at Ctrl-C or Ctrl-D. */
 function readPrompt(history: string[]): Promise<string | undefined> {
@@ -82,8 +58,7 @@ export async function agent(words: string[], flags: AgentFlags): Promise<void> {
         process.stderr.write(`${process.stderr.isTTY ? "\x1b[0m" : ""}${inputTokens} tokens in, ${outputTokens} out\n`);
         return response.status === "completed" ? 0 : 1;
       } catch (error) {
-        const problem = stopper.signal.aborted ? "Stopped." : messageOf(error) + keyAdvice(flags, error);
-        writeGuestText(process.stderr, `agent-spaces: ${problem}\n`);
+        log(stopper.signal.aborted ? "Stopped." : messageOf(error) + keyAdvice(flags, error));
         return stopper.signal.aborted ? INTERRUPTED : 2;
       }
     }

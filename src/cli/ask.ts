@@ -4,7 +4,7 @@ import { encodeValue } from "../protocol/values.ts";
 import { visible } from "../protocol/visible.ts";
 import { quote } from "./quote.ts";
 import { keyboard, NoAnswer, readLine } from "./read-line.ts";
-import { withTerminal } from "./terminal.ts";
+import { log, withTerminal } from "./terminal.ts";
 
 const MAX_CALLS_SHOWN = 50;
 const LINES_ALONE = 16;
@@ -90,7 +90,7 @@ function denyUnasked(requests: Approval[]): Decisions {
   const areQuestions = requests.every(({ question }) => question);
   const reason = `${NO_TERMINAL}${areQuestions ? "" : ", or take the tool out of policy.tools.ask and drop its needsApproval"}.`;
   const what = areQuestions ? "a question from" : "approval for";
-  process.stderr.write(`agent-spaces: Denied ${what} ${toolsIn(requests)}. ${reason}\n`);
+  log(`Denied ${what} ${toolsIn(requests)}. ${reason}`);
   return decideAll(requests, { approved: false, reason });
 }
 

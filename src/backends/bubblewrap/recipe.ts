@@ -2,6 +2,7 @@
 import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
+import { HOME } from "../../protocol/package-homes.ts";
 import type { Listing } from "../listing.ts";
 import type { CheckedMount } from "../mounts.ts";
 import { isWithin, SYSTEM_FOLDERS, WORKSPACE_ALIAS } from "../paths.ts";
@@ -125,7 +126,7 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
     ["--proc", "/proc", "--dev", "/dev"],
     // A mount covers all that is below it, so the outer ones go first.
     ...steps.sort(([a], [b]) => a.length - b.length).map(([, options]) => options),
-    ["--dir", "/tmp/home"],
+    ["--dir", HOME],
     ...linksOf(runtime, mounts).map(([path, target]) => ["--symlink", target, path]),
     guards.last,
     // With /proc read-only, no process can write to another's memory, which would give it process 1.

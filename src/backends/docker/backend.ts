@@ -7,9 +7,10 @@ import type { Furnishing } from "../../protocol/steward.ts";
 import { type Backend, type Check, failedCheck, type Plan, type SandboxSpec } from "../backend.ts";
 import { runtimesOf } from "../container/install.ts";
 import { type Identity, isRoot } from "../identity.ts";
-import { checkMounts, keyOfMounts, refuseShowing, refuseUnlimitedWorkspace } from "../mounts.ts";
-import { diskTargets, tmpfsSizes } from "../own-folders.ts";
+import { checkMounts } from "../mounts.ts";
+import { diskTargets, ownTargets, tmpfsSizes } from "../own-folders.ts";
 import { isWithin, WORKSPACE_ALIAS } from "../paths.ts";
+import { commonPlan } from "../plan.ts";
 import { confine, isConfined, UNCONFINED } from "../policy/confinement.ts";
 import { removeAbandoned } from "./attached.ts";
 import { describeEngine, type Info, infoOf, isPodman, notOnPodman, refuseUnenforceable } from "./checks.ts";
@@ -51,14 +52,7 @@ export class DockerBackend implements Backend {
     const info = await this.#askInfo();
     const limits = resolveLimits(spec.limits);
     refuseUnenforceable(spec, info);
-    const { mounts, listings, owner } = await checkMounts(spec.mounts, { programs: [] });
-    refuseUnlimitedWorkspace(spec.limits, mounts);
-    if (spec.disk)
-      refuseShowing(
-        spec.disk.folder,
-        [],
-        mounts.map(({ source }) => source),
-      );
+    const { mounts, listings, owner } = await checkMounts(spec, { programs: [] });
     const record = await readRecord(spec.disk);
     // A root host makes up a group for an owner that has root's, which would take an image each time.
     const mounter = owner && {
@@ -75,7 +69,7 @@ export class DockerBackend implements Backend {
       throw new SpaceError("runtime_unavailable", problem, "Build it without that line.");
     }
     const tmpfs = tmpfsSizes(limits, mounts, spec.disk !== undefined);
-    const own = [...tmpfs.keys(), ...(spec.disk ? diskTargets(mounts) : [])];
+    const own = ownTargets(limits, mounts, spec.disk !== undefined);
     const survey = needsSurvey(spec) ? await images.survey(plain) : undefined;
     const confinement = isConfined(spec)
       ? await confine(spec, record?.placed, treeOf(survey, mounts, listings, own), {
@@ -86,21 +80,9 @@ export class DockerBackend implements Backend {
     const covers = coversIn(confinement);
     const image = covers ? await images.furnished({ ...furnishingFor(user), covers }) : plain;
     const hasOwnKernel = /runsc|gvisor|kata/i.test(runtime ?? info.DefaultRuntime ?? "");
-    const { memoryMb, processes, cpus, diskMb } = limits;
     return {
-      key: JSON.stringify([
-        image.id,
-        memoryMb,
-        processes,
-        cpus,
-        diskMb,
-        keyOfMounts(mounts),
-        confinement.key,
-        spec.disk,
-      ]),
+      ...commonPlan(image.id, spec, mounts, confinement),
       ...runtimesOf(image.name, image.findings),
-      placed: confinement.placed,
-      mounts: mounts.map(({ target, writable }) => ({ target, writable })),
       start: (events, hints) =>
         launch(
           {

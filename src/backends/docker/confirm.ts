@@ -4,7 +4,7 @@ import { type Stats, statSync } from "node:fs";
 import { posix } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Place } from "../container/messages.ts";
-import { identityOf } from "../policy/space-tree.ts";
+import { identityOf } from "../file-stats.ts";
 import { type Layout, mountedGuards } from "./mounting.ts";
 
 /** Gives what is wrong with a path, if anything. */

@@ -5,7 +5,7 @@ import { dirname } from "node:path";
 import type { Identity } from "../identity.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
 import type { Seed } from "../policy/confinement.ts";
-import { statsOf } from "../policy/space-tree.ts";
+import { statsOf } from "../file-stats.ts";
 
 /** Makes what is missing in `folder`, which the space sees at `target`, and leaves the rest untouched. */
 export function plant(folder: string, target: string, seed: Seed, user: Identity | undefined): void {

@@ -3,7 +3,7 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync, realpathSync 
 import { dirname } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Program } from "../../protocol/steward.ts";
-import { identityOf, statsOf, tryOn } from "../policy/space-tree.ts";
+import { identityOf, statsOf, tryOn } from "../file-stats.ts";
 
 const LIBRARY = /\.(so(\.[\d.]+)?|node)$/;
 

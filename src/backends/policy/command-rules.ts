@@ -7,7 +7,8 @@ import type { Program } from "../../protocol/steward.ts";
 import type { Rule } from "./guards.ts";
 import { installedPrograms } from "./installed-programs.ts";
 import { checkPattern, inSpace, invalid } from "./patterns.ts";
-import { type SpaceTree, statsOf } from "./space-tree.ts";
+import { statsOf } from "../file-stats.ts";
+import { type SpaceTree } from "./space-tree.ts";
 
 /** `sh` is what `system()` and the wrappers of `python3` and `tool` start. */
 const RUNTIME_NAMES = ["bash", "sh", "bun", "python", "python3", "rg", "tool"];

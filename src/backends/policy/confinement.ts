@@ -7,7 +7,8 @@ import { isWithin } from "../paths.ts";
 import { commandRules } from "./command-rules.ts";
 import { coveredBy, fileRules, type Needs } from "./file-rules.ts";
 import { type Guard, guardsFor } from "./guards.ts";
-import { identityOf, type SpaceTree } from "./space-tree.ts";
+import { identityOf } from "../file-stats.ts";
+import { type SpaceTree } from "./space-tree.ts";
 
 export type Confinement = {
   /** Equal for confinements that are interchangeable. */

@@ -2,12 +2,14 @@
 import { posix } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
+import { HOME } from "../../protocol/package-homes.ts";
 import type { FileRules } from "../../protocol/policy.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
 import type { Rule } from "./guards.ts";
-import { HOME, inSpace, invalid } from "./patterns.ts";
+import { inSpace, invalid } from "./patterns.ts";
 import { protectedPaths } from "./protected-paths.ts";
-import { identityOf, type SpaceTree, statsOf } from "./space-tree.ts";
+import { identityOf, statsOf } from "../file-stats.ts";
+import { type SpaceTree } from "./space-tree.ts";
 
 type List = keyof FileRules;
 

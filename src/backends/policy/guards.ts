@@ -2,7 +2,8 @@
 import type { Stats } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
-import { identityOf, isOnHost, type SpaceTree, statsOf, type View } from "./space-tree.ts";
+import { identityOf, statsOf } from "../file-stats.ts";
+import { isOnHost, type SpaceTree, type View } from "./space-tree.ts";
 
 /** `program` is read-only and may start; `refused` is a program that may not. Where two meet, the later wins. */
 const STRICTNESS = ["writable", "readOnly", "program", "refused", "hidden"] as const;

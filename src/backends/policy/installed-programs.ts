@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { SpaceError } from "../../protocol/errors.ts";
 import type { Program } from "../../protocol/steward.ts";
 import { programsAmong } from "../enforce/programs.ts";
-import { statsOf } from "./space-tree.ts";
+import { statsOf } from "../file-stats.ts";
 
 /** `find` is several times as fast as a walk from here. No space can enter a folder that is root's alone. */
 function executablesIn(roots: string[]): Promise<string[]> {

@@ -2,10 +2,9 @@
 import { posix } from "node:path";
 import { SpaceError } from "../../protocol/errors.ts";
 import { WORKSPACE } from "../../protocol/layout.ts";
+import { HOME } from "../../protocol/package-homes.ts";
 import { isWithin } from "../paths.ts";
 import type { SpaceTree } from "./space-tree.ts";
-
-export const HOME = "/tmp/home";
 
 export const invalid = (option: string, given: string, problem: string, fix: string): SpaceError =>
   new SpaceError("invalid_policy", `${option} has "${given}", ${problem}.`, fix);

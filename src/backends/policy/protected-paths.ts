@@ -3,7 +3,7 @@ import { readFileSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Listing } from "../listing.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
-import { statsOf, tryOn } from "./space-tree.ts";
+import { statsOf, tryOn } from "../file-stats.ts";
 
 // biome-ignore format: a table
 const PROTECTED_NAMES = new Set([

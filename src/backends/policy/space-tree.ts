@@ -1,8 +1,9 @@
 // The files that a space will see, worked out on the host before it starts.
-import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
+import { readdirSync, readlinkSync, type Stats } from "node:fs";
 import { posix } from "node:path";
 import { globMatcher } from "../../protocol/glob.ts";
 import type { Program } from "../../protocol/steward.ts";
+import { statsOf, tryOn } from "../file-stats.ts";
 import type { Listing } from "../listing.ts";
 import { isWithin } from "../paths.ts";
 
@@ -39,20 +40,6 @@ export const memoryView = (target: string): View => ({
   target,
   writable: true,
 });
-
-/** Nothing, if the path is missing or out of this user's reach. */
-export function tryOn<Value>(path: string, look: (path: string) => Value): Value | undefined {
-  try {
-    return look(path);
-  } catch {
-    return undefined;
-  }
-}
-
-export const statsOf = (path: string): Stats | undefined => tryOn(path, (found) => lstatSync(found));
-
-/** The same for all names of a file, and different for a new file that got a freed inode. */
-export const identityOf = ({ dev, ino, birthtimeMs }: Stats): string => `${dev}:${ino}:${birthtimeMs}`;
 
 const kindOf = (entry: Pick<Stats, "isDirectory" | "isSymbolicLink">): Kind =>
   entry.isDirectory() ? "folder" : entry.isSymbolicLink() ? "link" : "file";

@@ -15,7 +15,7 @@ export type Python = {
   paths: string[];
   /** Links on the way to the real program that lie in none of those. */
   links: [path: string, target: string][];
-  /** Where it finds code when it starts, also on the host. */
+  /** Where it finds code when it starts, also on the host. A prefix counts whole: a link in it, as lib64 is, decides what is mounted. */
   homes: string[];
   env: Record<string, string>;
 };
@@ -109,7 +109,7 @@ export async function findPython(given: string | undefined): Promise<Python> {
     version,
     paths,
     links,
-    homes: [command, ...paths],
+    homes: [command, prefix, base, ...paths],
     env: hasUserPackages ? { PYTHONUSERBASE: userBase } : {},
   };
 }

@@ -3,6 +3,7 @@ import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
 import { dirname } from "node:path";
 import { GUEST_ROOT, HOST_SOCKET, WORKSPACE } from "../../protocol/layout.ts";
 import { HOME } from "../../protocol/package-homes.ts";
+import { statsOf } from "../file-stats.ts";
 import type { Listing } from "../listing.ts";
 import type { CheckedMount } from "../mounts.ts";
 import { isWithin, SYSTEM_FOLDERS, WORKSPACE_ALIAS } from "../paths.ts";
@@ -46,14 +47,20 @@ function systemLayout(): NonNullable<typeof system> {
   return system;
 }
 
-const pythonLinks = ({ python }: Runtime): Python["links"] => (python instanceof Error ? [] : python.links);
+/** A mount at the host's own path shows the host's links, such as a venv's lib64. Bubblewrap puts nothing on a link. */
+const isShownLink = (path: string, mounts: CheckedMount[]): boolean =>
+  mounts.some(({ source, target }) => source === target && isWithin(path, target)) &&
+  statsOf(path)?.isSymbolicLink() === true;
+
+const pythonLinks = ({ python }: Runtime, mounts: CheckedMount[]): Python["links"] =>
+  python instanceof Error ? [] : python.links.filter(([path]) => !isShownLink(path, mounts));
 
 /** The host's own folders and files that a space sees. */
 export const systemBinds = (runtime: Runtime): Bind[] => [...systemLayout().binds, ...runtimeBinds(runtime)];
 
 /** The links that bubblewrap makes. A Python or a mount that needs the place of `WORKSPACE_ALIAS` keeps it. */
 function linksOf(runtime: Runtime, mounts: CheckedMount[]): Python["links"] {
-  const links = [...systemLayout().links, ...pythonLinks(runtime)];
+  const links = [...systemLayout().links, ...pythonLinks(runtime, mounts)];
   const taken = [
     ...links.map(([path]) => path),
     ...runtimeBinds(runtime).map(([, target]) => target),
@@ -70,7 +77,7 @@ export function treeOf(
   listings: Listing[],
   memory: Iterable<string>,
 ): SpaceTree {
-  const shown = systemBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT));
+  const shown = systemBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT) && !isShownLink(target, mounts));
   const views = [
     ...shown.map(([source, target]): View => ({ kind: "system", source, target, writable: false })),
     ...mountViews(mounts, listings),
@@ -115,7 +122,7 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
     bind(runtime.guest, GUEST_ROOT),
     bind(socket, HOST_SOCKET),
     ...mounts.map(({ source, target, writable }) => bind(points.get(target) ?? at(source), target, writable)),
-    ...runtimeBinds(runtime).map(([source, target]) => bind(at(source), target)),
+    ...runtimeBinds(runtime).filter(([, target]) => !isShownLink(target, mounts)).map(([source, target]) => bind(at(source), target)),
     ...guards.steps,
   ];
   return [

@@ -83,6 +83,13 @@ test.each([
   ["Failed to make / slave: Permission denied", {}, true, /apparmor=unconfined/],
   ["Can't mount proc on /newroot/proc", {}, true, /systempaths=unconfined.*unmask=ALL/],
   ["Creating new namespace failed", { "/proc/version": "4.4.0-19041-Microsoft" }, false, /WSL2/],
+  ["Can't mount proc on /proc: Operation not permitted", {}, false, /ProtectKernelTunables/],
+  ["cannot open /proc/sys/user/max_user_namespaces: Read-only file system", {}, false, /ProtectKernelTunables/],
+  ["pivot_root: Operation not permitted", {}, true, /seccomp=unconfined/],
+  ["unshare user ns: No space left on device", {}, false, /Close some spaces/],
+  ["Unexpected capabilities but not setuid, old file caps config?", {}, false, /AmbientCapabilities/],
+  ["loopback: Failed to create NETLINK_ROUTE socket: Address family not supported by protocol", {}, false, /AF_NETLINK/],
+  ["Can't find source path /srv/namespace: Permission denied", {}, true, /^Check that/],
   ["Unknown option --disable-userns", {}, false, /too old.*0\.8/],
 ])("%j has its own fix (%#)", (complaint, files, inContainer, expected) => {
   const { fix } = diagnose(`bwrap: ${complaint}`, "/usr/bin/bwrap", { read: (path) => files[path] ?? "", inContainer });

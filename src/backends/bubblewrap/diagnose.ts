@@ -13,8 +13,11 @@ const thisMachine = (): Machine => ({
 });
 
 const CONTAINER_FIX =
-  "This container forbids it. Start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
+  "Start the container with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined " +
   "--security-opt systempaths=unconfined` (Podman: `unmask=ALL` for the last). That loosens the container itself.";
+
+const SERVICE_FIX =
+  "If this is a systemd service, take ProtectKernelTunables, ProtectKernelLogs, ProcSubset and SystemCallFilter out of its unit.";
 
 function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Machine): string {
   if (/Unknown option/i.test(complaint)) return `This bubblewrap is too old. ${INSTALL_BUBBLEWRAP}`;
@@ -22,7 +25,14 @@ function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Ma
     const profile = `abi <abi/4.0>, profile bwrap ${bubblewrap} flags=(unconfined) { userns, }`;
     return `AppArmor restricts user namespaces. Allow them for bubblewrap alone: \`echo '${profile}' | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap\`.`;
   }
-  if (/namespace/i.test(complaint)) {
+  if (/Unexpected capabilities/.test(complaint))
+    return "Bubblewrap refuses to inherit capabilities. Take AmbientCapabilities out of the service's unit, and any file capabilities off bwrap (`setcap -r`).";
+  if (/NETLINK_ROUTE socket: Address family/.test(complaint))
+    return "Bubblewrap needs netlink sockets. Add AF_NETLINK to the service's RestrictAddressFamilies.";
+  if (/make \/ slave|mount proc|pivot_root|cannot open \/proc\/sys\//.test(complaint))
+    return inContainer ? CONTAINER_FIX : `${SERVICE_FIX} Or, in a container: ${CONTAINER_FIX}`;
+  // A complaint may hold a path, with any word in it.
+  if (/new (?:\w+ )?namespace|unshare user ns/.test(complaint)) {
     if (/Microsoft/.test(read("/proc/version")))
       return "WSL1 has no namespaces. Move to WSL2: `wsl --set-version DISTRIBUTION 2`.";
     const settings = { "user.max_user_namespaces": 65536, "kernel.unprivileged_userns_clone": 1 };
@@ -34,7 +44,6 @@ function fixFor(complaint: string, bubblewrap: string, { read, inContainer }: Ma
     if (inContainer) return CONTAINER_FIX;
     return "Allow unprivileged user namespaces (the sysctls user.max_user_namespaces and kernel.unprivileged_userns_clone). They also fail in a chroot.";
   }
-  if (/make \/ slave|mount proc/.test(complaint)) return CONTAINER_FIX;
   return "Check that `bwrap --unshare-user --unshare-net --ro-bind / / true` works for an ordinary user.";
 }
 

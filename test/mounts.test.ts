@@ -15,7 +15,7 @@ import { tmpdir } from "node:os";
 import { expect, onTestFinished, test } from "vitest";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { createSpaces } from "../src/index.ts";
-import { folder, isRoot, OWNER, open, outputOf, PYTHON, python, resultOf, runHost, sleep } from "./support.ts";
+import { exec, folder, isRoot, OWNER, open, outputOf, PYTHON, python, resultOf, runHost, sleep } from "./support.ts";
 
 function owned(path, mode) {
   mkdirSync(path, { mode });
@@ -163,4 +163,11 @@ test.each(["/workspace", "its own path"])("in a writable mount at %s, what the h
   }
   await outputOf(space, `cd ${target}; touch made app/made`);
   expect(await resultOf(space, "import sys\nsys.prefix", python)).toBe(`${source}/app/.venv`);
+});
+
+test("--mount reads ~ where no shell has, as when an MCP client starts the command", async () => {
+  const HOME = folder();
+  writeFileSync(`${owned(`${HOME}/notes`)}/a.txt`, "hello");
+  const args = ["dist/cli/main.js", "run", "-l", "bash", "-e", "cat data/a.txt", "--mount", "~/notes:data"];
+  expect(await exec(process.execPath, args, { env: { PATH: "/usr/bin:/bin", HOME } })).toMatchObject({ stdout: "hello" });
 });

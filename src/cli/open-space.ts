@@ -20,8 +20,11 @@ export type SpaceFlags = BackendFlags & {
   json?: boolean;
 };
 
+/** An MCP client starts its servers with no shell, so nothing else would read `~`. */
+const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=[\\/])/, settingsHome);
+
 function parseMount(text: string): Mount {
-  const [, source, target, mode] = /^(.+?):([^:]+)(?::(rw|ro))?$/.exec(text) ?? [];
+  const [, source, target, mode] = /^(.+?):([^:]+)(?::(rw|ro))?$/.exec(fromHome(text) ?? "") ?? [];
   if (source && target && !/^r[wo]$/.test(target) && !source.slice(IS_WINDOWS ? 2 : 0).includes(":/"))
     return { source, target, writable: mode === "rw" };
   throw new SpaceError(
@@ -29,9 +32,6 @@ function parseMount(text: string): Mount {
     `--mount takes SOURCE:TARGET or SOURCE:TARGET:rw, such as ./data:/workspace/data, not "${text}".`,
   );
 }
-
-/** An MCP client starts its servers with no shell, so nothing else would read `~`. */
-const fromHome = (path: string | undefined): string | undefined => path?.replace(/^~(?=[\\/])/, settingsHome);
 
 async function loadTools(file: string): Promise<Tools> {
   if (!existsSync(file))

@@ -88,7 +88,12 @@ test.each([
   ["pivot_root: Operation not permitted", {}, true, /seccomp=unconfined/],
   ["unshare user ns: No space left on device", {}, false, /Close some spaces/],
   ["Unexpected capabilities but not setuid, old file caps config?", {}, false, /AmbientCapabilities/],
-  ["loopback: Failed to create NETLINK_ROUTE socket: Address family not supported by protocol", {}, false, /AF_NETLINK/],
+  [
+    "loopback: Failed to create NETLINK_ROUTE socket: Address family not supported by protocol",
+    {},
+    false,
+    /AF_NETLINK/,
+  ],
   ["Can't find source path /srv/namespace: Permission denied", {}, true, /^Check that/],
   ["Unknown option --disable-userns", {}, false, /too old.*0\.8/],
 ])("%j has its own fix (%#)", (complaint, files, inContainer, expected) => {

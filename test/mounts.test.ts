@@ -142,32 +142,37 @@ test("the folder of other spaces' sockets, and one that hides what it holds, are
   chmodSync(hidden, 0o755);
 });
 
-test.each(["/workspace", "its own path"])("in a writable mount at %s, what the host runs stays read-only", async (at) => {
-  const source = folder();
-  execFileSync(PYTHON, ["-m", "venv", "--without-pip", `${owned(`${source}/app`)}/.venv`]);
-  execFileSync("ln", ["-sfn", "lib", `${source}/app/.venv/lib64`]);
-  execFileSync("chown", ["-R", String(OWNER), source]);
-  const spaces = createSpaces({ python: `${source}/app/.venv/bin/python`, pool: 0 });
-  onTestFinished(() => spaces.close());
-  const target = at === "/workspace" ? at : source;
-  const space = await spaces.create({ mounts: [{ source, target, writable: true }] });
-  for (const change of [
-    "touch app/.venv/lib/a.pth",
-    "rm app/.venv/bin/python",
-    "rm app/.venv/lib64",
-    "echo >> app/.venv/pyvenv.cfg",
-    "mv app/.venv app/old",
-    "mv app old",
-  ]) {
-    expect((await space.shell(`cd ${target}; ${change}`)).stderr).toMatch(/Read-only|busy/);
-  }
-  await outputOf(space, `cd ${target}; touch made app/made`);
-  expect(await resultOf(space, "import sys\nsys.prefix", python)).toBe(`${source}/app/.venv`);
-});
+test.each(["/workspace", "its own path"])(
+  "in a writable mount at %s, what the host runs stays read-only",
+  async (at) => {
+    const source = folder();
+    execFileSync(PYTHON, ["-m", "venv", "--without-pip", `${owned(`${source}/app`)}/.venv`]);
+    execFileSync("ln", ["-sfn", "lib", `${source}/app/.venv/lib64`]);
+    execFileSync("chown", ["-R", String(OWNER), source]);
+    const spaces = createSpaces({ python: `${source}/app/.venv/bin/python`, pool: 0 });
+    onTestFinished(() => spaces.close());
+    const target = at === "/workspace" ? at : source;
+    const space = await spaces.create({ mounts: [{ source, target, writable: true }] });
+    for (const change of [
+      "touch app/.venv/lib/a.pth",
+      "rm app/.venv/bin/python",
+      "rm app/.venv/lib64",
+      "echo >> app/.venv/pyvenv.cfg",
+      "mv app/.venv app/old",
+      "mv app old",
+    ]) {
+      expect((await space.shell(`cd ${target}; ${change}`)).stderr).toMatch(/Read-only|busy/);
+    }
+    await outputOf(space, `cd ${target}; touch made app/made`);
+    expect(await resultOf(space, "import sys\nsys.prefix", python)).toBe(`${source}/app/.venv`);
+  },
+);
 
 test("--mount reads ~ where no shell has, as when an MCP client starts the command", async () => {
   const HOME = folder();
   writeFileSync(`${owned(`${HOME}/notes`)}/a.txt`, "hello");
   const args = ["dist/cli/main.js", "run", "-l", "bash", "-e", "cat data/a.txt", "--mount", "~/notes:data"];
-  expect(await exec(process.execPath, args, { env: { PATH: "/usr/bin:/bin", HOME } })).toMatchObject({ stdout: "hello" });
+  expect(await exec(process.execPath, args, { env: { PATH: "/usr/bin:/bin", HOME } })).toMatchObject({
+    stdout: "hello",
+  });
 });

@@ -12,8 +12,15 @@ export function commonPlan(
   confinement: Confinement,
 ): Pick<Plan, "key" | "placed" | "mounts"> {
   const { memoryMb, processes, cpus, diskMb } = resolveLimits(limits);
-  const folders = mounts.map(({ source, target, writable, stats: { dev, ino, uid, gid } }) =>
-    [source, target, writable, dev, ino, uid, gid]);
+  const folders = mounts.map(({ source, target, writable, stats: { dev, ino, uid, gid } }) => [
+    source,
+    target,
+    writable,
+    dev,
+    ino,
+    uid,
+    gid,
+  ]);
   return {
     key: JSON.stringify([system, memoryMb, processes, cpus, diskMb, folders, confinement.key, disk]),
     placed: confinement.placed,

@@ -77,7 +77,9 @@ export function treeOf(
   listings: Listing[],
   memory: Iterable<string>,
 ): SpaceTree {
-  const shown = systemBinds(runtime).filter(([, target]) => !isWithin(target, GUEST_ROOT) && !isShownLink(target, mounts));
+  const shown = systemBinds(runtime).filter(
+    ([, target]) => !isWithin(target, GUEST_ROOT) && !isShownLink(target, mounts),
+  );
   const views = [
     ...shown.map(([source, target]): View => ({ kind: "system", source, target, writable: false })),
     ...mountViews(mounts, listings),
@@ -122,7 +124,9 @@ export function bubblewrapOptions(recipe: Recipe): string[] {
     bind(runtime.guest, GUEST_ROOT),
     bind(socket, HOST_SOCKET),
     ...mounts.map(({ source, target, writable }) => bind(points.get(target) ?? at(source), target, writable)),
-    ...runtimeBinds(runtime).filter(([, target]) => !isShownLink(target, mounts)).map(([source, target]) => bind(at(source), target)),
+    ...runtimeBinds(runtime)
+      .filter(([, target]) => !isShownLink(target, mounts))
+      .map(([source, target]) => bind(at(source), target)),
     ...guards.steps,
   ];
   return [

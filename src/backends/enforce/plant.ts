@@ -2,10 +2,10 @@
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
 import { dirname } from "node:path";
+import { statsOf } from "../file-stats.ts";
 import type { Identity } from "../identity.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
 import type { Seed } from "../policy/confinement.ts";
-import { statsOf } from "../file-stats.ts";
 
 /** Makes what is missing in `folder`, which the space sees at `target`, and leaves the rest untouched. */
 export function plant(folder: string, target: string, seed: Seed, user: Identity | undefined): void {

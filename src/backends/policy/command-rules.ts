@@ -4,11 +4,11 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { globMatcher } from "../../protocol/glob.ts";
 import type { CommandRules } from "../../protocol/policy.ts";
 import type { Program } from "../../protocol/steward.ts";
+import { statsOf } from "../file-stats.ts";
 import type { Rule } from "./guards.ts";
 import { installedPrograms } from "./installed-programs.ts";
 import { checkPattern, inSpace, invalid } from "./patterns.ts";
-import { statsOf } from "../file-stats.ts";
-import { type SpaceTree } from "./space-tree.ts";
+import type { SpaceTree } from "./space-tree.ts";
 
 /** `sh` is what `system()` and the wrappers of `python3` and `tool` start. */
 const RUNTIME_NAMES = ["bash", "sh", "bun", "python", "python3", "rg", "tool"];

@@ -3,12 +3,12 @@ import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { WORKSPACE } from "../../protocol/layout.ts";
 import type { SandboxSpec } from "../backend.ts";
+import { identityOf } from "../file-stats.ts";
 import { isWithin } from "../paths.ts";
 import { commandRules } from "./command-rules.ts";
 import { coveredBy, fileRules, type Needs } from "./file-rules.ts";
 import { type Guard, guardsFor } from "./guards.ts";
-import { identityOf } from "../file-stats.ts";
-import { type SpaceTree } from "./space-tree.ts";
+import type { SpaceTree } from "./space-tree.ts";
 
 export type Confinement = {
   /** Equal for confinements that are interchangeable. */

@@ -4,12 +4,12 @@ import { SpaceError } from "../../protocol/errors.ts";
 import { GUEST_ROOT } from "../../protocol/layout.ts";
 import { HOME } from "../../protocol/package-homes.ts";
 import type { FileRules } from "../../protocol/policy.ts";
+import { identityOf, statsOf } from "../file-stats.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
 import type { Rule } from "./guards.ts";
 import { inSpace, invalid } from "./patterns.ts";
 import { protectedPaths } from "./protected-paths.ts";
-import { identityOf, statsOf } from "../file-stats.ts";
-import { type SpaceTree } from "./space-tree.ts";
+import type { SpaceTree } from "./space-tree.ts";
 
 type List = keyof FileRules;
 

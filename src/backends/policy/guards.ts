@@ -1,8 +1,8 @@
 // Turns rules on the host's paths into the mounts that enforce them, at every place where the space sees each.
 import type { Stats } from "node:fs";
 import { SpaceError } from "../../protocol/errors.ts";
-import { foldersAbove, isWithin } from "../paths.ts";
 import { identityOf, statsOf } from "../file-stats.ts";
+import { foldersAbove, isWithin } from "../paths.ts";
 import { isOnHost, type SpaceTree, type View } from "./space-tree.ts";
 
 /** `program` is read-only and may start; `refused` is a program that may not. Where two meet, the later wins. */

@@ -1,9 +1,9 @@
 // What the host would later execute unasked, were a space to change it: hooks, tasks, start-up files and settings.
 import { readFileSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { statsOf, tryOn } from "../file-stats.ts";
 import type { Listing } from "../listing.ts";
 import { foldersAbove, isWithin } from "../paths.ts";
-import { statsOf, tryOn } from "../file-stats.ts";
 
 // biome-ignore format: a table
 const PROTECTED_NAMES = new Set([

@@ -104,3 +104,16 @@ test("a run can be followed from any event, and bad requests get their status", 
   expect((await server.call("GET", `${space}/tools?builtIns=true&detail=name-only`)).body.items).toContain("read_file");
   expect((await server.call("GET", "/openapi.json")).body.paths).toHaveProperty(["/v1/spaces/{id}/runs/{run}/resume"]);
 });
+
+test("a space does not keep the last file that was read in memory", async () => {
+  const program = `
+    import { connect } from "agent-spaces/client";
+    const spaces = connect("${server.url}", { apiKey: process.env.AGENT_SPACES_API_KEY });
+    const space = await spaces.create({ files: { a: "text" } });
+    const read = await space.files.readBytes("a").then((bytes) => new WeakRef(bytes));
+    for (let tries = 0; tries < 100 && read.deref(); tries++) await new Promise(setImmediate).then(() => gc());
+    console.log(read.deref() === undefined);
+    await space.close();`;
+  const argv = ["--expose-gc", "--input-type=module", "-e", program];
+  expect(await exec(process.execPath, argv, { env: env() })).toMatchObject({ stdout: "true\n" });
+});

@@ -1,12 +1,12 @@
 // A remote space's files. As on a host, operations apply in the order in which they were called.
 import { contentSchema, pathSchema } from "../protocol/fields.ts";
+import { InOrder } from "../protocol/in-order.ts";
 import type { Edit } from "../protocol/operations.ts";
 import { parse } from "../protocol/parse.ts";
 import type { FileWatch, WatchOptions } from "../spaces/api/file-watch.ts";
 import type { FileEntry, Match } from "../spaces/api/files.ts";
 import type { Files } from "../spaces/interface.ts";
 import type { Api, Call } from "./http.ts";
-import { inOrder } from "./in-order.ts";
 import { download, readWhole, upload } from "./transfers.ts";
 import { watchFolder } from "./watch.ts";
 
@@ -16,7 +16,7 @@ const ONLY_A_FILE = { listing: false };
 
 export class RemoteFiles implements Files {
   readonly #api: Api;
-  readonly #inOrder = inOrder();
+  readonly #inOrder = new InOrder();
 
   constructor(api: Api) {
     this.#api = api;
@@ -28,13 +28,15 @@ export class RemoteFiles implements Files {
 
   async readBytes(path: string): Promise<Uint8Array> {
     const query = at(path, ONLY_A_FILE);
-    return this.#inOrder(() => this.#api.send("GET", "/files/", { query }, (response) => readWhole(response, path)));
+    return this.#inOrder.add(() =>
+      this.#api.send("GET", "/files/", { query }, (response) => readWhole(response, path)),
+    );
   }
 
   async write(path: string, content: string | Uint8Array): Promise<void> {
     const [query, checked] = [at(path), parse(contentSchema, content, "content")];
     const body = typeof checked === "string" ? new TextEncoder().encode(checked) : checked;
-    await this.#inOrder(() => this.#api.json("PUT", "/files/", { query, body }));
+    await this.#inOrder.add(() => this.#api.json("PUT", "/files/", { query, body }));
   }
 
   edit(path: string, edits: Edit[]): Promise<void> {
@@ -70,27 +72,23 @@ export class RemoteFiles implements Files {
   }
 
   watch(path?: string, options: WatchOptions = {}): Promise<FileWatch> {
-    return this.#inOrder(() => watchFolder(this.#api, path, options));
+    return this.#inOrder.add(() => watchFolder(this.#api, path, options));
   }
 
   readStream(path: string): ReadableStream<Uint8Array> {
-    return download(this.#api, at(path, ONLY_A_FILE), this.#turn());
+    return download(this.#api, at(path, ONLY_A_FILE), this.#inOrder.settled);
   }
 
   writeStream(path: string): WritableStream<Uint8Array | string> {
-    return upload(this.#api, at(path), this.#turn());
-  }
-
-  #turn(): Promise<void> {
-    return this.#inOrder(async () => {});
+    return upload(this.#api, at(path), this.#inOrder.settled);
   }
 
   #change<Value>(action: string, json: object): Promise<Value> {
-    return this.#inOrder(() => this.#api.once(`/fs/${action}`, json));
+    return this.#inOrder.add(() => this.#api.once(`/fs/${action}`, json));
   }
 
   #ask<Value>(action: string, json: object): Promise<Value> {
-    return this.#inOrder(() => this.#api.json("POST", `/fs/${action}`, { json }));
+    return this.#inOrder.add(() => this.#api.json("POST", `/fs/${action}`, { json }));
   }
 
   async #items<Item>(action: string, json: object): Promise<Item[]> {

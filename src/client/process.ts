@@ -2,6 +2,7 @@
 import { fromBase64 } from "../protocol/base64.ts";
 import { messageOf } from "../protocol/errors.ts";
 import { contentSchema } from "../protocol/fields.ts";
+import { InOrder } from "../protocol/in-order.ts";
 import { type ProcessListeners, processListeners, type SpawnOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import type { Run, RunError } from "../protocol/run.ts";
@@ -9,7 +10,6 @@ import type { ProcessInfo } from "../spaces/api/process.ts";
 import type { SpaceProcess } from "../spaces/interface.ts";
 import { follow, isLost, Reading } from "./follow.ts";
 import { type Api, asContent, pause } from "./http.ts";
-import { inOrder } from "./in-order.ts";
 import { failedBy, type RemoteRuns } from "./runs.ts";
 
 /** Keeps the caller's functions at hand while the work lasts. */
@@ -34,7 +34,7 @@ export class RemoteProcess implements SpaceProcess {
   signal: SpaceProcess["signal"];
   readonly #parts: Parts;
   readonly #listeners = new Set<ProcessListeners>();
-  readonly #inOrder = inOrder();
+  readonly #inOrder = new InOrder();
   /** Where its stream stands, for as long as no time has passed. */
   #lastEvent: number | undefined;
   #following: { stop: AbortController; opened: Promise<unknown>; done: Promise<void> } | undefined;
@@ -77,14 +77,14 @@ export class RemoteProcess implements SpaceProcess {
   write(data: string | Uint8Array): Promise<void> {
     const checked = parse(contentSchema, data, "input");
     const bytes = typeof checked === "string" ? new TextEncoder().encode(checked) : new Uint8Array(checked);
-    return this.#inOrder(async () => {
+    return this.#inOrder.add(async () => {
       for (let at = 0; at < bytes.length; at += PIECE_BYTES)
         await this.#tell("input", { data: asContent(bytes.subarray(at, at + PIECE_BYTES)) });
     });
   }
 
   end(): Promise<void> {
-    return this.#inOrder(() => this.#tell("input", { end: true }));
+    return this.#inOrder.add(() => this.#tell("input", { end: true }));
   }
 
   kill(signal?: SpaceProcess["signal"]): Promise<void> {

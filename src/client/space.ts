@@ -6,7 +6,14 @@ import type { HistoryEvent } from "../protocol/history.ts";
 import type { Operation, SpaceEvent } from "../protocol/operations.ts";
 import * as schemas from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
-import { type HistoryQuery, historyQuery, type Shown, type SpaceInfo, shownSchema } from "../protocol/queries.ts";
+import {
+  type HistoryQuery,
+  historyQuery,
+  MAX_LAST_EVENTS,
+  type Shown,
+  type SpaceInfo,
+  shownSchema,
+} from "../protocol/queries.ts";
 import type { Run } from "../protocol/run.ts";
 import type { Contexts, Files, Skills, Space, SpaceProcess, SpaceTools } from "../spaces/interface.ts";
 import { type Briefing, createToolkit, type Toolkit } from "../toolkit/toolkit.ts";
@@ -126,6 +133,7 @@ export class RemoteSpace implements Space {
   async history(query: HistoryQuery = {}): Promise<HistoryEvent[]> {
     const { after, limit, runId } = parse(historyQuery, query, "history options");
     const last = after === undefined ? limit : undefined;
+    if (last && last > MAX_LAST_EVENTS) return (await this.history({ runId })).slice(-last);
     return this.#api.items("/history", { query: { runId, cursor: after, last } }, limit);
   }
 

@@ -1,9 +1,7 @@
 // A file's bytes on their way, in constant memory. Half of a stream cannot be sent again, so a broken one is an error.
 import { deferred } from "../protocol/deadline.ts";
-import { SpaceError } from "../protocol/errors.ts";
+import { MAX_READ_BYTES, tooLargeToRead } from "../protocol/files.ts";
 import type { Api, Query } from "./http.ts";
-
-const MAX_READ_BYTES = 256 * 1024 * 1024;
 
 const readerOf = (response: Response) => (response.body as ReadableStream<Uint8Array>).getReader();
 
@@ -16,8 +14,7 @@ export async function readWhole(response: Response, path: string): Promise<Uint8
     size += piece.value.length;
     if (size <= MAX_READ_BYTES) continue;
     await reader.cancel();
-    const problem = `"${path}" is larger than ${MAX_READ_BYTES / 2 ** 20} MiB.`;
-    throw new SpaceError("file_too_large", `${problem} Read it with files.readStream.`);
+    throw tooLargeToRead(path);
   }
   const whole = new Uint8Array(size);
   for (const piece of pieces.reverse()) {

@@ -1,6 +1,7 @@
 // The changes in a remote folder.
 import { deferred } from "../protocol/deadline.ts";
 import { SpaceError } from "../protocol/errors.ts";
+import { asWatch } from "../protocol/files.ts";
 import type { FileEvent, FileWatch, WatchOptions } from "../spaces/api/file-watch.ts";
 import { follow, isLost } from "./follow.ts";
 import type { Api } from "./http.ts";
@@ -60,15 +61,5 @@ export async function watchFolder(
     }
     if (failure) throw failure;
   }
-  const changes = read();
-  // A generator's own `return` would wait for the next change.
-  const watch: FileWatch = {
-    next: () => changes.next(),
-    return: () => {
-      leave();
-      return changes.return(undefined);
-    },
-    [Symbol.asyncIterator]: () => watch,
-  };
-  return watch;
+  return asWatch(read(), leave);
 }

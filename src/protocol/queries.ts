@@ -11,6 +11,9 @@ export const historyQuery = z.strictObject({
   runId: z.string().optional(),
 });
 
+/** How many of the latest events a server gives as one page. */
+export const MAX_LAST_EVENTS = 100_000;
+
 /** The size of a text that a model was given, with the run that it tells of, or the skill that it holds. */
 export const shownSchema = z.strictObject({
   bytes: z

@@ -8,7 +8,7 @@ import { type Page, type SnapshotInfo, type SpaceInfo, type SpaceQuery, spaceQue
 import type { Stats, StatsQuery } from "../protocol/stats.ts";
 import { openStored } from "./durable/stored-space.ts";
 import type { Fleet } from "./fleet/fleet.ts";
-import { infoOf, type Tenancy } from "./fleet/tenancy.ts";
+import { infoOf } from "./fleet/tenancy.ts";
 import { learnerOf } from "./history/learners.ts";
 import { type Functions, functionsSchema, readOptions, type SpaceOptions } from "./settings.ts";
 import type { Space } from "./space.ts";
@@ -51,7 +51,7 @@ export class Spaces {
   async approvals(): Promise<Approval[]> {
     const { store } = await this.#fleet.grounds();
     const waiting = (await store?.runsThatAre("waiting", { tenant: this.#tenant })) ?? [];
-    const present = presentIn(this.#fleet, this.#tenant).map(({ space }) => space.id);
+    const present = this.#fleet.presentOf(this.#tenant).map(({ space }) => space.id);
     const spaces = await this.#spaces([...new Set([...waiting.map((run) => run.space_id), ...present])]);
     return (await Promise.all(spaces.map((space) => space.approvals()))).flat();
   }
@@ -113,9 +113,6 @@ export class Spaces {
   }
 }
 
-const presentIn = (fleet: Fleet, tenant: string): Tenancy[] =>
-  [...fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
-
 /** A door may store its `request` with the space, for the fleet's `revive`. @internal */
 export async function createIn(fleet: Fleet, tenant: string, options: SpaceOptions, request?: unknown): Promise<Space> {
   const { lasting, functions, start } = readOptions(options);
@@ -134,7 +131,8 @@ export async function listIn(fleet: Fleet, tenant: string, query: SpaceQuery & P
     return rows.map((row) => fleet.present.get(row.id)?.info ?? infoOf(row, openStored(store, row).lasting.metadata));
   }
   const wanted = Object.entries(query.metadata ?? {});
-  return presentIn(fleet, tenant)
+  return fleet
+    .presentOf(tenant)
     .map(({ info }) => info)
     .filter(({ metadata }) => wanted.every(([key, value]) => metadata[key] === value));
 }

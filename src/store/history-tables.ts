@@ -1,5 +1,7 @@
 // The tables of history, as the first version of the database has them.
 import type { Generated, Kysely } from "kysely";
+import type { HistoryEvent } from "../protocol/history.ts";
+import { decodeValue } from "../protocol/values.ts";
 import { createIndex, createTable } from "./definitions.ts";
 
 export type HistoryTables = {
@@ -18,6 +20,9 @@ export type HistoryTables = {
   /** How many events are gone. With the rollup of all time it tells how many are left, without counting them. */
   pruned: { tenant: string; type: string; count: number };
 };
+
+export const eventIn = ({ id, body }: { id: number; body: string }): HistoryEvent =>
+  ({ id, ...(decodeValue({ json: body, tagged: true }) as object) }) as HistoryEvent;
 
 export async function createHistoryTables<Tables extends HistoryTables>(db: Kysely<Tables>): Promise<void> {
   await createTable(db, "events", {

@@ -2,10 +2,10 @@
 import { EVENT_TYPES, type TenantEvent } from "../protocol/history.ts";
 import type { TenantQuery } from "../protocol/queries.ts";
 import type { Steps } from "../protocol/steps.ts";
-import { decodeValue } from "../protocol/values.ts";
 import type { Database } from "./database.ts";
 import { type Pruning, pruneTenant } from "./history-pruning.ts";
 import { readSteps } from "./history-rollups.ts";
+import { eventIn } from "./history-tables.ts";
 
 export class StoredHistory {
   readonly #db: Database;
@@ -26,10 +26,7 @@ export class StoredHistory {
     const ids = parts.reduce((all, part) => all.unionAll(part)).orderBy("id", order);
     const wanted = this.#db.selectFrom("events").where("id", "in", ids.limit(limit));
     const rows = await wanted.select(["id", "space_id", "body"]).orderBy("id").execute();
-    return rows.map(
-      ({ id, space_id: spaceId, body }) =>
-        ({ id, ...(decodeValue({ json: body, tagged: true }) as object), spaceId }) as TenantEvent,
-    );
+    return rows.map((row) => Object.assign(eventIn(row), { spaceId: row.space_id }));
   }
 
   steps(tenant: string, span: number, from: number): Promise<Steps> {

@@ -3,7 +3,7 @@
 import { existsSync, lstatSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { SpaceError } from "../protocol/errors.ts";
 import { type Database, takeTurn } from "./database.ts";
-import { KEY_VARIABLE, Sealer } from "./sealer.ts";
+import { DATA_KEY_VARIABLE, Sealer } from "./sealer.ts";
 
 const markIn = (folder: string): string => `${folder}/database.id`;
 const refusal = (problem: string, fix: string): SpaceError => new SpaceError("data_unavailable", problem, fix);
@@ -46,7 +46,7 @@ export function pair(db: Database, folder: string): Promise<Sealer> {
     else if (key_print !== sealer.fingerprint(id))
       throw refusal(
         "The database was written with another key.",
-        `Give every replica the same ${KEY_VARIABLE}, or else the same ${folder}/data.key.`,
+        `Give every replica the same ${DATA_KEY_VARIABLE}, or else the same ${folder}/data.key.`,
       );
     return sealer;
   });

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { SpaceError } from "../protocol/errors.ts";
 import { decodeValue, encodeValue } from "../protocol/values.ts";
 
-export const KEY_VARIABLE = "AGENT_SPACES_DATA_KEY";
+export const DATA_KEY_VARIABLE = "AGENT_SPACES_DATA_KEY";
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
@@ -24,7 +24,7 @@ export class Sealer {
   constructor(folder: string, mayMakeKey = true) {
     this.#file = `${folder}/data.key`;
     this.#key = createHash("sha256")
-      .update((process.env[KEY_VARIABLE] || keyIn(this.#file, mayMakeKey)).trim())
+      .update((process.env[DATA_KEY_VARIABLE] || keyIn(this.#file, mayMakeKey)).trim())
       .digest();
   }
 
@@ -54,7 +54,7 @@ export class Sealer {
       const json = Buffer.concat([cipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), cipher.final()]).toString();
       return decodeValue({ json, tagged: true }) as Value;
     } catch {
-      const fix = `Restore the key that it was written with: ${this.#file}, or the variable ${KEY_VARIABLE}.`;
+      const fix = `Restore the key that it was written with: ${this.#file}, or the variable ${DATA_KEY_VARIABLE}.`;
       throw new SpaceError("data_unavailable", "The stored data cannot be decrypted.", fix);
     }
   }

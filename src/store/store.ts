@@ -6,9 +6,9 @@ import type { SelectQueryBuilder } from "kysely";
 import { SpaceError } from "../protocol/errors.ts";
 import type { HistoryEvent } from "../protocol/history.ts";
 import type { HistoryQuery, Page, SpaceQuery } from "../protocol/queries.ts";
-import { decodeValue } from "../protocol/values.ts";
 import { quotasOf } from "./api-keys.ts";
 import { type Database, openDatabase, takeTurn } from "./database.ts";
+import { eventIn } from "./history-tables.ts";
 import { Lease } from "./lease.ts";
 import { Owners } from "./owners.ts";
 import { pair, refuseIfPaired } from "./pairing.ts";
@@ -165,7 +165,7 @@ export class Store {
     });
   }
 
-  /** Oldest first, without those that have expired. */
+  /** Without those that have expired. */
   listSpaces(tenant: string, { metadata = {}, after, limit, order = "asc" }: SpaceQuery & Page): Promise<SpaceRow[]> {
     let query = this.#spacesOf(tenant).selectAll().orderBy("created_at", order).orderBy("id", order);
     for (const [name, value] of Object.entries(metadata)) {
@@ -229,10 +229,7 @@ export class Store {
       : query.where("id", ">", after).orderBy("id")
     ).execute();
     if (after === undefined) rows.reverse();
-    return rows.map(
-      ({ id, body }) =>
-        ({ id, ...(decodeValue({ json: body, tagged: true }) as Omit<HistoryEvent, "id">) }) as HistoryEvent,
-    );
+    return rows.map(eventIn);
   }
 
   async personalData(spaceId: string): Promise<unknown[]> {

@@ -164,6 +164,7 @@ export function tools({ open }) {
     const all = await space.history();
     expect(all.filter(({ type }) => type === "call")).toHaveLength(1001);
     expect(await space.history({ limit: 2 })).toEqual(all.slice(-2));
+    expect(await space.history({ limit: 1_000_000 })).toEqual(all);
     expect(await space.history({ after: all[0].id, limit: 2 })).toEqual(all.slice(1, 3));
     expect(await space.history({ runId: id })).toEqual(all.slice(0, -1));
   });

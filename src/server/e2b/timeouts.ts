@@ -1,4 +1,6 @@
 // A sandbox's timeout is its space's expiry, which outlasts a restart. One that was paused by hand has none.
+
+import { LONGEST_TIMER } from "../../protocol/fields.ts";
 import type { SpaceInfo } from "../../protocol/queries.ts";
 import type { Fleet } from "../../spaces/fleet/fleet.ts";
 import type { Space } from "../../spaces/space.ts";
@@ -8,7 +10,6 @@ export type Lifecycle = { pauses?: boolean; resumesFor?: number };
 
 /** The space of a sandbox that pauses expires so long after the timeout. */
 const PAUSED_LIFE = 100 * 365 * 24 * 60 * 60_000;
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 export const lifespanOf = (timeout: number, { pauses }: Lifecycle): number => timeout + (pauses ? PAUSED_LIFE : 0);
 

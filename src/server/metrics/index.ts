@@ -15,7 +15,7 @@ async function figuresOf(service: SpaceService, tenant: string): Promise<Figures
     ...(await fleet.chronicle.totals(tenant)),
     tenant,
     spaces: await store.countSpaces(tenant),
-    awake: [...fleet.present.values()].filter((each) => each.tenant === tenant && each.info.state === "awake").length,
+    awake: fleet.presentOf(tenant).filter(({ info }) => info.state === "awake").length,
     pending: (await (replicas?.approvals(tenant) ?? approvalsOf(service, tenant))).length,
   };
 }

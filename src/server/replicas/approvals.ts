@@ -14,7 +14,7 @@ const ANSWER_TIME = 2000;
 type Known = [spaceId: string, approvals: Approval[]][];
 
 export function approvalsInMemory({ fleet }: SpaceService, tenant: string): Promise<Known> {
-  const own = [...fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
+  const own = fleet.presentOf(tenant);
   return Promise.all(own.map(async ({ space }): Promise<Known[number]> => [space.id, await space.approvals()]));
 }
 

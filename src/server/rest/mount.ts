@@ -62,7 +62,7 @@ export function mountRest(app: App, service: SpaceService): void {
   });
   app.notFound((c) => {
     const { path, method } = c.req;
-    const allow = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+    const allow = ["GET", "POST", "PUT", "DELETE"]
       .filter(
         (other) => other !== method && app.router.match(other, path)[0].some(([[, found]]) => found.method === other),
       )

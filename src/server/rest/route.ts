@@ -4,7 +4,7 @@ import type { RequestContext } from "../context.ts";
 import type { Caller } from "../keyring.ts";
 
 export type RouteSpec<Body extends z.ZodType = z.ZodType, Query extends z.ZodObject = z.ZodObject> = {
-  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  method: "GET" | "POST" | "PUT" | "DELETE";
   /** As hono reads it: `/v1/spaces/:id/files/:path{.*}`. */
   path: string;
   /** The `operationId`, which names its tool. */

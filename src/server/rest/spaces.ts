@@ -1,5 +1,6 @@
 // The routes on a key's spaces as a whole.
 import { z } from "zod";
+import { offersSchema } from "../../protocol/callers.ts";
 import { insightsSchema } from "../../protocol/insights.ts";
 import { shownSchema } from "../../protocol/queries.ts";
 import { statsSchema } from "../../protocol/stats.ts";
@@ -8,7 +9,7 @@ import { metadataSchema, spaceRequest } from "../space-request.ts";
 import { cursorAt, pageFrom, pageOf, pageQuery, pageSchema, placeOf } from "./paging.ts";
 import { type Route, route } from "./route.ts";
 import { approvalSchema, snapshotSchema, spaceInfoSchema } from "./shapes.ts";
-import { creationFields, REST_DOOR } from "./space/index.ts";
+import { REST_DOOR } from "./space/seats.ts";
 import { reply } from "./space/space-route.ts";
 
 const labels = z
@@ -29,15 +30,16 @@ export const spacesRoutes = (service: SpaceService): Route[] => [
       path: "/v1/spaces",
       name: "createSpace",
       summary: "Create a space",
-      body: spaceRequest.extend(creationFields),
+      body: spaceRequest.extend({
+        functions: offersSchema
+          .optional()
+          .describe("Tools and handlers in the client's own process, as connect() describes them."),
+      }),
       response: spaceInfoSchema,
       status: 201,
     },
-    async ({ caller, body }) => {
-      const fields = Object.entries(body);
-      const only = (isOwn: boolean) => Object.fromEntries(fields.filter(([name]) => name in creationFields === isOwn));
-      return (await service.create(caller, only(false), { [REST_DOOR]: only(true) })).info();
-    },
+    async ({ caller, body: { functions, ...request } }) =>
+      (await service.create(caller, request, { [REST_DOOR]: { functions } })).info(),
   ),
   route(
     {

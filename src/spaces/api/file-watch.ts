@@ -1,5 +1,6 @@
 // The host's end of a watch on a folder. Events wait in the guest until they are asked for, so a slow reader costs the host nothing.
 import { z } from "zod";
+import { asWatch } from "../../protocol/files.ts";
 import { parse } from "../../protocol/parse.ts";
 import { checkAnswer, type FileService } from "../guest/file-service.ts";
 
@@ -53,15 +54,5 @@ export async function watchFolder(
   }
   signal?.addEventListener("abort", stop);
   if (signal?.aborted) stop();
-  const events = read();
-  // A generator's own `return` would wait for the next event, and do nothing before the first.
-  const watch: FileWatch = {
-    next: () => events.next(),
-    return: () => {
-      stop();
-      return events.return(undefined);
-    },
-    [Symbol.asyncIterator]: () => watch,
-  };
-  return watch;
+  return asWatch(read(), stop);
 }

@@ -1,15 +1,14 @@
 // A space's files, as the host sees them. The work is done by the file service inside the space.
 import { z } from "zod";
-import { SpaceError } from "../../protocol/errors.ts";
 import { contentSchema, pathSchema } from "../../protocol/fields.ts";
 import type { FileRequest } from "../../protocol/file-messages.ts";
+import { MAX_READ_BYTES, tooLargeToRead } from "../../protocol/files.ts";
 import { FILE_PIECE_BYTES } from "../../protocol/frames.ts";
+import { InOrder } from "../../protocol/in-order.ts";
 import { type Edit, editsSchema } from "../../protocol/operations.ts";
 import { parse } from "../../protocol/parse.ts";
 import { checkAnswer, type FileService } from "../guest/file-service.ts";
 import { type FileWatch, type WatchOptions, watchFolder } from "./file-watch.ts";
-
-const MAX_READ_BYTES = 256 * 1024 * 1024;
 
 const matchesSchema = z.array(z.object({ file: z.string(), line: z.number(), text: z.string() }));
 const pathsSchema = z.array(z.string());
@@ -41,7 +40,7 @@ const checkPath = (path: unknown): string => parse(pathSchema, path, "path");
 /** Relative paths start at /workspace. Operations on one space apply in the order in which they were called. */
 export class Files {
   readonly #service: FileService;
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #inOrder = new InOrder();
 
   /** @internal */
   constructor(service: FileService) {
@@ -63,26 +62,26 @@ export class Files {
     const request = this.#newTransfer(path);
     const checked = parse(contentSchema, content, "content");
     const bytes = typeof checked === "string" ? Buffer.from(checked) : checked;
-    await this.#inOrder(() => this.#writePieces(request, bytes, true));
+    await this.#inOrder.add(() => this.#writePieces(request, bytes, true));
   }
 
   /** Each `oldText` must occur exactly once. All edits apply, or none. */
   async edit(path: string, edits: Edit[]): Promise<void> {
     const request = { type: "edit", path: checkPath(path) } as const;
     const checked = parse(editsSchema, edits, "edits");
-    await this.#inOrder(() => this.#service.ask(request, checked));
+    await this.#inOrder.add(() => this.#service.ask(request, checked));
   }
 
   /** Deletes a file, or a folder with its contents. */
   async delete(path: string): Promise<void> {
-    await this.#inOrder(() => this.#service.ask({ type: "delete", path: checkPath(path) }));
+    await this.#inOrder.add(() => this.#service.ask({ type: "delete", path: checkPath(path) }));
   }
 
   /** Sorted paths that begin with `path`. A folder's ends in a slash; with `recursive`, its files take its place. */
   async list(path?: string, options: { recursive?: boolean } = {}): Promise<string[]> {
     const { recursive = false } = parse(listOptions, options, "options");
     const request = { type: "list", path: path === undefined ? path : checkPath(path), recursive } as const;
-    return checkAnswer(pathsSchema, await this.#last.then(() => this.#service.ask(request)));
+    return checkAnswer(pathsSchema, await this.#inOrder.settled.then(() => this.#service.ask(request)));
   }
 
   /** A link is described, and not followed. */
@@ -109,13 +108,13 @@ export class Files {
   /** Resolves once it is watching the folder. The space stays awake until the watch ends. */
   async watch(path = ".", options: WatchOptions = {}): Promise<FileWatch> {
     const transfer = this.#newTransfer(path);
-    return this.#inOrder(() => watchFolder(this.#service, transfer, options));
+    return this.#inOrder.add(() => watchFolder(this.#service, transfer, options));
   }
 
   /** The lines that match a regular expression, in ripgrep's syntax. Skips `.git`, ignored and binary files. */
   async grep(pattern: string, path?: string): Promise<Match[]> {
     parse(pathSchema, pattern, "pattern");
-    await this.#last;
+    await this.#inOrder.settled;
     return checkAnswer(
       matchesSchema,
       await this.#service.ask({
@@ -135,14 +134,18 @@ export class Files {
       if (piece.length > 0) controller.enqueue(piece);
       if (piece.length < FILE_PIECE_BYTES) controller.close();
     };
-    return new ReadableStream({ start: () => this.#last, pull, cancel: () => this.#service.abandon(request) });
+    return new ReadableStream({
+      start: () => this.#inOrder.settled,
+      pull,
+      cancel: () => this.#service.abandon(request),
+    });
   }
 
   /** The file appears when the stream is closed; aborting it leaves the old content. */
   writeStream(path: string): WritableStream<Uint8Array | string> {
     const request = this.#newTransfer(path);
     return new WritableStream({
-      start: () => this.#last,
+      start: () => this.#inOrder.settled,
       write: (chunk) => this.#writePieces(request, typeof chunk === "string" ? Buffer.from(chunk) : chunk, false),
       close: () => this.#writePieces(request, new Uint8Array(), true),
       abort: () => this.#service.abandon(request),
@@ -150,20 +153,11 @@ export class Files {
   }
 
   async #ask<Schema extends z.ZodType>(schema: Schema, request: FileRequest): Promise<z.output<Schema>> {
-    return checkAnswer(schema, await this.#inOrder(() => this.#service.ask(request)));
+    return checkAnswer(schema, await this.#inOrder.add(() => this.#service.ask(request)));
   }
 
   #newTransfer(path: string): Transfer {
     return { path: checkPath(path), transfer: this.#service.newTransfer(), first: true };
-  }
-
-  #inOrder<Value>(operation: () => Promise<Value>): Promise<Value> {
-    const result = this.#last.then(operation);
-    this.#last = result.then(
-      () => {},
-      () => {},
-    ); // The caller hears of a failure; the next operation need not.
-    return result;
   }
 
   async #readPiece(request: Transfer): Promise<Uint8Array> {
@@ -174,7 +168,7 @@ export class Files {
 
   #readWhole(path: string): Promise<Buffer> {
     const request = this.#newTransfer(path);
-    return this.#inOrder(async () => {
+    return this.#inOrder.add(async () => {
       const pieces: Uint8Array[] = [];
       for (let bytes = 0; bytes <= MAX_READ_BYTES; ) {
         const piece = await this.#readPiece(request);
@@ -183,10 +177,7 @@ export class Files {
         if (piece.length < FILE_PIECE_BYTES) return Buffer.concat(pieces);
       }
       await this.#service.abandon(request);
-      throw new SpaceError(
-        "file_too_large",
-        `"${path}" is larger than ${MAX_READ_BYTES / 2 ** 20} MiB. Read it with files.readStream.`,
-      );
+      throw tooLargeToRead(path);
     });
   }
 

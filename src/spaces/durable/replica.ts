@@ -1,4 +1,6 @@
 // What a fleet does as one of several: it takes spaces over, lets go of them, and clears up after those who are gone.
+
+import { InOrder } from "../../protocol/in-order.ts";
 import type { Lease } from "../../store/lease.ts";
 import type { Owners } from "../../store/owners.ts";
 import { ownedElsewhere, type SpaceRow, type Store } from "../../store/store.ts";
@@ -13,7 +15,7 @@ export class Replica {
   readonly #lease: Lease;
   readonly #owners: Owners;
   readonly deadMan: DeadMan;
-  #clearing = Promise.resolve();
+  readonly #clearings = new InOrder();
   #isClosed = false;
 
   constructor(fleet: Fleet, grounds: Required<Grounds>) {
@@ -46,17 +48,12 @@ export class Replica {
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    await this.#clearing;
+    await this.#clearings.settled;
     this.deadMan.end();
   }
 
   #clearSoon(): void {
-    const clear = (): Promise<void> => {
-      const clearing = this.#clearing.then(() => this.#clear());
-      this.#clearing = clearing.catch(() => {});
-      return clearing;
-    };
-    void this.#store.persist(clear);
+    void this.#store.persist(() => this.#clearings.add(() => this.#clear()));
   }
 
   /** History shows an interrupted run even if nobody asks for its space, which stays free for whoever does. */

@@ -141,6 +141,10 @@ export class Fleet {
     this.present.delete(id);
   }
 
+  presentOf(tenant: string): Tenancy[] {
+    return [...this.present.values()].filter((tenancy) => tenancy.tenant === tenant);
+  }
+
   /** Whether it is in memory, or on its way in or out. */
   has(id: string): boolean {
     return this.present.has(id) || this.#changing.has(id);

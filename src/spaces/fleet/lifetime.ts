@@ -1,4 +1,6 @@
 // Whether a space is awake, asleep or closed, and the changes between those, one at a time.
+
+import { InOrder } from "../../protocol/in-order.ts";
 import type { Machine } from "./machine.ts";
 
 export type LifetimeParts = {
@@ -15,7 +17,7 @@ export class Lifetime {
   /** Why it can no longer be used. */
   failure: Error | undefined;
   readonly #parts: LifetimeParts;
-  #changing: Promise<unknown> = Promise.resolve();
+  readonly #changes = new InOrder();
   #waking: Promise<Machine> | undefined;
   #usedAt = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -29,7 +31,7 @@ export class Lifetime {
     if (this.failure) throw this.failure;
     this.touch();
     if (this.machine) return this.machine;
-    this.#waking ??= this.#change(async () => {
+    this.#waking ??= this.#changes.add(async () => {
       try {
         if (this.failure) throw this.failure;
         return this.adopt(await this.#parts.wake());
@@ -67,18 +69,12 @@ export class Lifetime {
     const { machine } = this;
     this.machine = undefined;
     clearTimeout(this.#timer);
-    await (machine ? this.#change(() => this.#parts.sleep(machine)) : this.#changing);
+    await (machine ? this.#changes.add(() => this.#parts.sleep(machine)) : this.#changes.settled);
   }
 
   /** Waits for the changes that are under way. */
   settled(): Promise<unknown> {
-    return this.#changing;
-  }
-
-  #change<Value>(change: () => Promise<Value>): Promise<Value> {
-    const changed = this.#changing.then(change);
-    this.#changing = changed.catch(() => {}); // Its caller hears of that.
-    return changed;
+    return this.#changes.settled;
   }
 
   #checkIdle(): void {

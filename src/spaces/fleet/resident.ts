@@ -23,7 +23,7 @@ import type { Guest } from "../guest/guest.ts";
 import type { ServiceKind } from "../guest/service.ts";
 import type { Chronicle } from "../history/chronicle.ts";
 import { learnerOf } from "../history/learners.ts";
-import { STOPPED, type Stop } from "../runs/active-run.ts";
+import { interruption, type Stop } from "../runs/active-run.ts";
 import { checkCommand } from "../runs/run-shell.ts";
 import { Runner } from "../runs/runner.ts";
 import { Runs } from "../runs/runs.ts";
@@ -66,6 +66,9 @@ export class Resident {
   readonly #home: Home;
   readonly #unfollow: () => void;
   readonly #contexts = new Map<string, ContextInfo>();
+  /** What `end` was first given. */
+  #stop: Stop | undefined;
+  #cutShort: Error | undefined;
 
   constructor(id: string, settings: Settings, shield: Shield, equipment: Equipment, home: Home) {
     const { limits, metadata, policy } = settings;
@@ -202,9 +205,6 @@ export class Resident {
     await Promise.all([lifetime.sleep(), this.reach.skills.close()]).finally(this.#unfollow);
   }
 
-  #stop: Stop | undefined;
-  #cutShort: Error | undefined;
-
   async #boot(guest: Guest): Promise<Machine> {
     const { gate, runs, settings, keeper, lifetime } = this;
     // With its files on disk, a space outlives its guest.
@@ -226,7 +226,7 @@ export class Resident {
   }
 
   async #shutDown(machine: Machine): Promise<void> {
-    const stop = this.#stop ?? { status: "interrupted", error: { name: "InterruptedError", message: STOPPED } };
+    const stop = this.#stop ?? interruption();
     const asleep = new SpaceError("space_failed", "The space was put to sleep meanwhile. Try again.");
     const stopping = this.runs.stopAll(stop, stop.status === "interrupted");
     this.files.close();

@@ -1,5 +1,6 @@
 // A space's place in its fleet: whose it is, where its files are, what is stored of it, and how long it stays.
 import { SpaceError } from "../../protocol/errors.ts";
+import { LONGEST_TIMER } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
 import type { ForkOptions } from "../../protocol/options.ts";
 import type { SpaceInfo } from "../../protocol/queries.ts";
@@ -8,7 +9,7 @@ import type { SpaceRow, Store } from "../../store/store.ts";
 import { Keeper } from "../durable/keeper.ts";
 import { type Stored, sealStored } from "../durable/stored-space.ts";
 import type { Guest } from "../guest/guest.ts";
-import { STOPPED } from "../runs/active-run.ts";
+import { interruption } from "../runs/active-run.ts";
 import { catalogOf, type Functions, type Start, settingsOf, shieldOf } from "../settings.ts";
 import { Space } from "../space.ts";
 import { pack, readOnlyFiles, unpack } from "./archive.ts";
@@ -24,8 +25,6 @@ export type Papers = Stored & {
   /** What its tokens stand for. */
   personalData?: unknown[];
 };
-
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 export const infoOf = (
   row: Omit<SpaceRow, "sealed">,
@@ -192,7 +191,7 @@ export class Tenancy {
       "space_failed",
       "The space passed to another replica meanwhile. See whether this took effect before you try again.",
     );
-    const stop = { status: "interrupted", error: { name: "InterruptedError", message: STOPPED } } as const;
+    const stop = interruption();
     this.#closed ??= this.#grounds.store.lease
       ? this.#inside.end(moved, stop, cutShort)
       : this.#inside.end(closed, stop);

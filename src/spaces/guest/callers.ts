@@ -55,7 +55,6 @@ export class Callers {
     this.#spaceFor = spaceFor;
   }
 
-  /** The shell's `tool` prints a result for other commands to read, so what a tool logs goes to the run instead. */
   serve(connection: Connection, hello: Hello): void {
     connection.onMessage = (message, frame) => {
       if (message.type === "call") this.#call(connection, message, frame, hello);
@@ -89,6 +88,7 @@ export class Callers {
       space: () => this.#spaceFor(ledger, role === "command" ? "bash" : (language ?? "typescript")),
       authorship: (entry) => this.#skills.authorshipOf(entry, skill),
       readArguments: () => readArguments(frame),
+      // The shell's `tool` prints a result for other commands to read, so what a tool logs goes to the run instead.
       log: (text) =>
         role === "command"
           ? this.#runs.find(run)?.write("stdout", Buffer.from(`${text}\n`))

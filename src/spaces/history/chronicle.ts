@@ -3,6 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { History } from "../../gate/history/history.ts";
 import { Shield } from "../../gate/shield/shield.ts";
 import type { TenantEvent } from "../../protocol/history.ts";
+import { InOrder } from "../../protocol/in-order.ts";
 import { parse } from "../../protocol/parse.ts";
 import { type Retention, retentionSchema, type TenantQuery } from "../../protocol/queries.ts";
 import type { Rollup } from "../../protocol/rollup.ts";
@@ -38,7 +39,7 @@ export class Chronicle {
   readonly #followed = new Set<Followed>();
   readonly #revisions = new Map<string, History["revision"]>();
   #timer: NodeJS.Timeout | undefined;
-  #pruning: Promise<unknown> = Promise.resolve();
+  readonly #prunings = new InOrder();
   #hasPruned = false;
   #isClosed = false;
 
@@ -59,7 +60,7 @@ export class Chronicle {
     const { period } = parse(statsQuery, query, "stats options");
     const summary = await summarize(await this.#current(), tenant, { period, maxAge: this.#retention.maxAge });
     const { store } = await this.#fleet.grounds();
-    const present = [...this.#fleet.present.values()].filter((tenancy) => tenancy.tenant === tenant);
+    const present = this.#fleet.presentOf(tenant);
     const awake = (await store?.countAwake(tenant)) ?? present.filter(({ info }) => info.state === "awake").length;
     const spaces = (await store?.countSpaces(tenant)) ?? present.length;
     return { spaces, awake, warm: this.#fleet.pool.warm, ...summary };
@@ -114,22 +115,20 @@ export class Chronicle {
 
   /** Removes what is past its retention, in batches between which runs go on. */
   prune(): Promise<void> {
-    const pruning = this.#pruning.then(async () => {
+    return this.#prunings.add(async () => {
       const { store } = await this.#fleet.grounds();
       // One replica does it for all, until its lease ends. Each does it once, since it may bring a new retention.
       const pruner = await store?.owners?.take({ table: "claims", id: "pruning" });
       if (pruner?.id !== store?.lease?.id && this.#hasPruned) return;
       await this.#prune(await this.#current(), () => this.#isClosed);
     });
-    this.#pruning = pruning.catch(() => {}); // Its own caller hears of that.
-    return pruning;
   }
 
   /** A data folder that only brief programs open would otherwise never be pruned. */
   async close(store: Store | undefined): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#timer);
-    await this.#pruning;
+    await this.#prunings.settled;
     if (!store || store.lease || this.#hasPruned) return;
     const history = await historyIn(store);
     const end = Date.now() + LAST_PRUNING;

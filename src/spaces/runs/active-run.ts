@@ -24,6 +24,10 @@ type Hold = (isWaiting: boolean) => unknown;
 const EXIT_CODES = { timeout: 124, cancelled: 130, failed: 1, interrupted: 1 };
 export const STOPPED =
   "The run was interrupted because its space or its host stopped. Its calls that completed are listed; one that was in progress may have had its effect.";
+export const interruption = (): Stop => ({
+  status: "interrupted",
+  error: { name: "InterruptedError", message: STOPPED },
+});
 const NO_SHIELD = new Shield();
 
 export class ActiveRun {

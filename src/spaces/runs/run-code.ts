@@ -10,9 +10,10 @@ import type { Guest } from "../guest/guest.ts";
 import type { Kernels } from "../guest/kernels.ts";
 import type { Service } from "../guest/service.ts";
 import type { ActiveRun } from "./active-run.ts";
-import { outcomeOf, teach, withNote } from "./explain.ts";
+import { outcomeOf, withNote } from "./explain.ts";
 import { loadRewriter } from "./rewriter.ts";
 import { settle, watchUnlessWaiting } from "./settle.ts";
+import { teach } from "./teach.ts";
 import { declarationsFor, teachTypes } from "./type-check.ts";
 
 export type CodeJob = {

@@ -1,5 +1,4 @@
 // The routes under /v1/spaces/{id}/.
-import type { z } from "zod";
 import { offersSchema } from "../../../protocol/callers.ts";
 import type { SpaceService } from "../../service.ts";
 import type { Route } from "../route.ts";
@@ -13,15 +12,6 @@ import { programRoutes } from "./programs.ts";
 import { runRoutes } from "./runs.ts";
 import { Seats } from "./seats.ts";
 import { routesUnder } from "./space-route.ts";
-
-export { REST_DOOR } from "./seats.ts";
-
-/** What `POST /v1/spaces` takes beside the space options. */
-export const creationFields = {
-  functions: offersSchema
-    .optional()
-    .describe("Tools and handlers in the client's own process, as connect() describes them."),
-} satisfies z.ZodRawShape;
 
 export function spaceRoutes(service: SpaceService): Route[] {
   const feeds = new Feeds(service.stopping);

@@ -1,6 +1,7 @@
 // A space's past and future: its history, its contexts, its sleep and expiry, and its copies.
 import { z } from "zod";
 import { contextName, contextOptions, forkOptions, lifespanSchema } from "../../../protocol/options.ts";
+import { MAX_LAST_EVENTS } from "../../../protocol/queries.ts";
 import type { SpaceService } from "../../service.ts";
 import { pageFrom, pageOf, pageQuery, pageSchema } from "../paging.ts";
 import type { Route } from "../route.ts";
@@ -11,7 +12,7 @@ import { type SpaceRoute, whole } from "./space-route.ts";
 const eventId = z.coerce.number().int().min(0).optional();
 const historyQuery = pageQuery.extend({
   cursor: eventId.describe("The `next` of the page before, or any event's id."),
-  last: z.coerce.number().int().min(1).max(100_000).optional().describe("The latest so many, as one page."),
+  last: z.coerce.number().int().min(1).max(MAX_LAST_EVENTS).optional().describe("The latest so many, as one page."),
   runId: z.string().optional(),
 });
 const eventSchema = z.looseObject({ id: z.int(), type: z.string(), time: z.number(), runId: z.string().optional() });

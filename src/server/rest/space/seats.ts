@@ -15,7 +15,7 @@ import type { SpaceService } from "../../service.ts";
 import { CallerLost, type Line } from "./line.ts";
 import { standIns } from "./stand-ins.ts";
 
-/** The name under which a space keeps its `creationFields`: see `SpaceService.addDoor`. */
+/** The name under which a space keeps its callers' `functions`: see `SpaceService.addDoor`. */
 export const REST_DOOR = "rest";
 
 /** For a task that belongs to no run, whose timeout would end it. */

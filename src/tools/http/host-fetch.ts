@@ -53,11 +53,14 @@ function toResponse(reply: IncomingMessage, url: URL): Response {
   let isStream = reply.headers["content-type"]?.includes("event-stream") ?? false;
   const response = new Response(isEmpty ? null : bodyOf(reply, () => isStream), { status, statusText, headers });
   // What is read whole is one message, even if it calls itself a stream of them.
-  const whole = (read: () => Promise<unknown>) => () => {
-    isStream = false;
-    return read.call(response);
-  };
-  return Object.assign(response, { text: whole(response.text), json: whole(response.json) });
+  const whole = (read: () => Promise<unknown>): PropertyDescriptor => ({
+    value: () => {
+      isStream = false;
+      return read.call(response);
+    },
+  });
+  // Hono's server replaces the global Response with one whose methods cannot be assigned to.
+  return Object.defineProperties(response, { text: whole(response.text), json: whole(response.json) });
 }
 
 /** Follows no redirect, and does not keep the host alive. An `agent` makes its own way to the server. */

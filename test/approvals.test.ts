@@ -1,7 +1,8 @@
 import { tool as sdkTool } from "ai";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { executeCode, tool } from "../src/index.ts";
+import { RunClock } from "../src/spaces/runs/run-clock.ts";
 import { open, outputOf, python, resultOf, runHost, sleep } from "./support.ts";
 
 /** `mail` needs no approval and `pay` does. `done` lists what really ran. */
@@ -190,6 +191,23 @@ test("a run can wait again, and the time that it did use still counts", async ()
   for (; run.status === "waiting" && waits < 5; waits++) run = await space.resume(run.id, all(run.approvals, true));
   expect(run.status).toBe("timeout");
   expect(waits).toBeLessThanOrEqual(2);
+});
+
+test("a clock whose time is up tells so, though it is stopped again before any timer could fire", () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const onLate = vi.fn();
+  const clock = new RunClock(500, onLate, false);
+  const refuseAfter = (ms) => {
+    clock.stop();
+    vi.advanceTimersByTime(ms);
+    clock.start(true);
+  };
+  clock.start();
+  for (let calls = 0; calls < 49; calls++) refuseAfter(10);
+  expect(onLate).not.toHaveBeenCalled();
+  for (let calls = 0; calls < 2; calls++) refuseAfter(10);
+  expect(onLate).toHaveBeenCalledOnce();
 });
 
 test.each([

@@ -32,6 +32,7 @@ export class RunClock {
     this.#stoppedAt = performance.now();
     this.#before = this.elapsed;
     this.#since = undefined;
-    clearTimeout(this.#timer);
+    // Once time is up the timer stays, or a program that asks again within a millisecond would put it off for ever.
+    if (this.#before < this.#limit) clearTimeout(this.#timer);
   }
 }

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { open, resultOf } from "./support.ts";
 
@@ -238,4 +239,13 @@ describe("output", () => {
       "[Bun.spawnSync(['printenv', 'COLOR']).stdout.toString(), await Bun.$`printenv COLOR`.text(), require('child_process').execSync('printenv COLOR').toString()]";
     expect(await resultOf(space, code)).toEqual(["red\n", "red\n", "red\n"]);
   });
+});
+
+test("a kernel that is slow to get a core at the start still has its output read", async () => {
+  // Bash expands the kernel's command in the forked child, before its redirections.
+  const script = readFileSync(new URL("../guest/supervise.sh", import.meta.url), "utf8")
+    .replace(/\S+bun --no-install \S+kernel.cjs/, () => "$(sleep 0.3) sh -c 'echo out; echo err >&2'")
+    .replace(/\S+bun \S+supervisor.cjs \$early/, "sh -c 'cat <&4; cat <&5'");
+  const space = await open({ files: { "supervise.sh": script } });
+  expect(await space.shell("bash supervise.sh typescript")).toMatchObject({ stdout: "out\nerr\n", stderr: "" });
 });

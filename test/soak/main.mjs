@@ -95,6 +95,7 @@ async function tell(it, episode) {
   const options = {
     policy: { network: { allow: [] } },
     ...(door.name !== "http" && { tools: it.tools }),
+    ...(it.limits && { limits: it.limits }),
     ...(it.hasFiles && { files: { kept: it.word } }),
     ...episode.options?.(it),
   };
@@ -118,7 +119,7 @@ const played = new Map();
 
 async function play(number, given, relay) {
   const chance = chanceFor(number);
-  const { door, name, language, fresh, hasFiles } = {
+  const { door, name, language, fresh, hasFiles, limits } = {
     ...chance.pick(CHOICES),
     language: chance.pick(Object.keys(PROGRAMS)),
     fresh: chance.random() < 0.1,
@@ -127,7 +128,7 @@ async function play(number, given, relay) {
   };
   const [calls, program] = [[], PROGRAMS[language]];
   const it = {
-    ...{ ...chance, number, door, language, program, hasFiles, calls, origin, mounted, relay },
+    ...{ ...chance, number, door, language, program, hasFiles, limits, calls, origin, mounted, relay },
     fresh: fresh && language !== "bash",
     word: `word${number}`,
     tools: { act: actor((how) => calls.push(how)) },
@@ -161,6 +162,8 @@ async function rest() {
   const plain = { name: "a tool answers", language: "typescript", fresh: false, hasFiles: false };
   const refill = async (door) => {
     for (let turn = 0; turn < 4; turn++) await Promise.all([1, 2, 3].map(() => play(extra++, { ...plain, door })));
+    // A guest of another kind can stay in a pool for good, with whatever was warmed in it. Two new kinds push all out.
+    for (const processes of [100, 101]) await play(extra++, { ...plain, door, limits: { processes } });
     equal(await door.spaces.list(), [], `${door.name} still lists spaces.`);
   };
   await Promise.all(DOORS.filter(({ name }) => name !== "connect").map(refill)).catch(({ message }) => report(message));

@@ -270,6 +270,28 @@ test("later runs go ahead, fresh where the waiting run holds the variables", asy
   expect(await resultOf(space, "kept")).toBe(1);
 });
 
+test.each(["another run's", "its own"])("a process that is born as a run stops goes on (%s)", async (whose) => {
+  const { tools, done } = bank();
+  const space = await open({ tools });
+  // With this many mappings, it spends its time inside fork.
+  const forker = `import mmap, os
+held = [mmap.mmap(-1, 1) for _ in range(55000)]
+while not os.path.exists("enough"):
+  os.waitpid(os.fork() or os._exit(0), 0)
+  open("forked", "w").close()`;
+  await space.files.write("forker.py", forker);
+  const asking = `for i in $(seq 8); do
+      until rm forked 2>&-; do sleep 0.01; done
+      tool pay '{"amount": 1}'; rm -f forked
+    done; touch enough; wait`;
+  const [forking, timeout] = ["python3 forker.py", 20_000];
+  const other = whose !== "its own" && space.shell(forking, { timeout });
+  let run = await space.shell(other ? asking : `${forking} & ${asking}`, { timeout });
+  while (run.status === "waiting") run = await space.resume(run.id, all(run.approvals, true));
+  expect([run.status, (await (other || run)).status]).toEqual(["completed", "completed"]);
+  expect(done).toHaveLength(8);
+});
+
 test("thousands of waiting calls do not hold up other runs, and past the bound they are refused", async () => {
   const space = await open({ tools: bank().tools });
   const code =

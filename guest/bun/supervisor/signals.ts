@@ -9,7 +9,7 @@ const SIGKILL = 9;
 const SIGCONT = 18;
 const SIGSTOP = 19;
 const RUN_PATTERN = new RegExp(`(?:^|\0)${RUN_VARIABLE}=([^\0]+)`);
-/** How long the shells of all terminals have to stop. */
+/** How long processes have to stop. */
 const STOP_TIME = 200;
 
 const fs = (): typeof import("node:fs") => require("node:fs");
@@ -28,11 +28,26 @@ function statusOf(pid: number): Status {
   return { pid, parent: Number(parent), session: Number(session), state, hasTerminal: Number(terminal) > 0 };
 }
 
+function idsIn(folder: string): number[] {
+  try {
+    return fs()
+      .readdirSync(folder)
+      .map(Number)
+      .filter((id) => id > 1 && id !== process.pid);
+  } catch {
+    return []; // It has ended.
+  }
+}
+
 function listProcesses(): Process[] {
-  const pids = fs().readdirSync("/proc").map(Number);
-  return pids
-    .filter((pid) => pid > 1 && pid !== process.pid)
-    .map((pid) => ({ ...statusOf(pid), run: RUN_PATTERN.exec(read(pid, "environ"))?.[1] }));
+  return idsIn("/proc").map((pid) => ({ ...statusOf(pid), run: RUN_PATTERN.exec(read(pid, "environ"))?.[1] }));
+}
+
+/** A thread finishes a fork before it stops. The child is born stopped, and would stay so if it were not listed. */
+function waitForForks(): void {
+  const until = performance.now() + STOP_TIME;
+  for (const thread of idsIn("/proc").flatMap((pid) => idsIn(`/proc/${pid}/task`)))
+    while (/[RD]/.test(statusOf(thread).state) && performance.now() < until) libc.yield();
 }
 
 /** A shell that saw its job stop would take the terminal back, so each parent stops first. Gives what Ctrl-Z had stopped. */
@@ -55,16 +70,18 @@ export const terminals = new Set<number>();
 
 /** Everything is stopped while `act` chooses among the processes, so that a fork storm cannot outrun the choice. */
 function withAllStopped(act: (processes: Process[]) => void): void {
+  const continuesAll = paused.size === 0 && terminals.size === 0;
   const suspended = terminals.size > 0 ? stopShells() : [];
   libc.kill(-1, SIGSTOP);
   let processes: Process[] = [];
   try {
+    if (!continuesAll) waitForForks();
     processes = listProcesses();
     act(processes);
   } finally {
     const staying = new Set([...paused.values()].flatMap((pids) => [...pids]));
     for (const { pid } of suspended) staying.add(pid);
-    if (staying.size === 0 && terminals.size === 0) libc.kill(-1, SIGCONT);
+    if (continuesAll) libc.kill(-1, SIGCONT);
     // Children first, or a shell would find its job stopped.
     else for (const { pid } of processes.reverse()) if (!staying.has(pid)) libc.kill(pid, SIGCONT);
   }
@@ -112,6 +129,7 @@ export function killAllBut(kept: (number | undefined)[]): void {
 }
 
 export function pauseRun(leader: number | undefined, run: string): void {
+  paused.set(run, new Set());
   withAllStopped((processes) => paused.set(run, membersOf(processes, leader, run)));
 }
 

@@ -12,6 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
+import { resolve } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { findBun } from "../src/backends/bubblewrap/programs.ts";
 import { createSpaces } from "../src/index.ts";
@@ -167,6 +168,25 @@ test.each(["/workspace", "its own path"])(
     expect(await resultOf(space, "import sys\nsys.prefix", python)).toBe(`${source}/app/.venv`);
   },
 );
+
+test.each([
+  ["an environment that is a link", "ln -s envs/a .venv", ".venv/bin/python", ".venv"],
+  ["a link further along the way", "ln -s envs chosen; ln -s $PWD/chosen/a $1/venv", "$1/venv/bin/python", "chosen"],
+  ["a link to the program", "ln -s envs/a/bin/python python", "python", "python"],
+])("a writable mount is refused if the host's Python is reached through %s", async (_, link, given, named) => {
+  const [source, elsewhere] = [folder(), folder()];
+  const script = `${PYTHON} -m venv --without-pip envs/a; ${link}; chown -Rh ${OWNER} .`;
+  execFileSync("sh", ["-ec", script, "sh", elsewhere], { cwd: source });
+  const create = (path, writable) => {
+    const spaces = createSpaces({ python: resolve(source, path), pool: 0 });
+    onTestFinished(() => spaces.close());
+    return spaces.create({ mounts: [{ source, target: "/workspace", writable }] });
+  };
+  const linked = given.replace("$1", elsewhere);
+  await expect(create(linked, true)).rejects.toThrow(`symbolic link ${source}/${named}, which a space could replace`);
+  await create(linked, false);
+  await create("envs/a/bin/python", true);
+});
 
 test("--mount reads ~ where no shell has, as when an MCP client starts the command", async () => {
   const HOME = folder();

@@ -188,6 +188,19 @@ test.each([
   await create("envs/a/bin/python", true);
 });
 
+test("a link by which the host imports this library cannot be replaced", async () => {
+  const [source, worktree] = [folder(), folder()];
+  symlinkSync(resolve(import.meta.dirname, ".."), `${owned(`${source}/node_modules`)}/agent-spaces`);
+  const space = await open({ mounts: [{ source, target: "/workspace", writable: true }] });
+  for (const change of ["rm node_modules/agent-spaces", "mv node_modules old"])
+    expect((await space.shell(change)).stderr).toMatch(/Read-only|busy/);
+
+  symlinkSync(`${source}/node_modules`, `${worktree}/node_modules`);
+  await expect(open({ mounts: [{ source: worktree, target: "/workspace", writable: true }] })).rejects.toThrow(
+    `symbolic link ${worktree}/node_modules, which a space could replace`,
+  );
+});
+
 test("--mount reads ~ where no shell has, as when an MCP client starts the command", async () => {
   const HOME = folder();
   writeFileSync(`${owned(`${HOME}/notes`)}/a.txt`, "hello");

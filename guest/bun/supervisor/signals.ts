@@ -43,11 +43,17 @@ function listProcesses(): Process[] {
   return idsIn("/proc").map((pid) => ({ ...statusOf(pid), run: RUN_PATTERN.exec(read(pid, "environ"))?.[1] }));
 }
 
+/** Where Linux keeps the parent of a vfork. Its child is already born, and it cannot stop while that child is stopped. */
+const AFTER_VFORK = /^(kernel_clone|_?do_fork|wait_for_vfork_done)\b/;
+
+const mayBeForking = (thread: number): boolean =>
+  /[RD]/.test(statusOf(thread).state) && !AFTER_VFORK.test(read(thread, "wchan"));
+
 /** A thread finishes a fork before it stops. The child is born stopped, and would stay so if it were not listed. */
 function waitForForks(): void {
   const until = performance.now() + STOP_TIME;
   for (const thread of idsIn("/proc").flatMap((pid) => idsIn(`/proc/${pid}/task`)))
-    while (/[RD]/.test(statusOf(thread).state) && performance.now() < until) libc.yield();
+    while (mayBeForking(thread) && performance.now() < until) libc.yield();
 }
 
 /** A shell that saw its job stop would take the terminal back, so each parent stops first. Gives what Ctrl-Z had stopped. */

@@ -19,6 +19,8 @@ const BRIEF = 15;
 const KILL_TIME = 250;
 const STORM_SAMPLE = 15;
 const STORM_SAMPLES = 40;
+/** On a busy machine, a storm can go a sample or two without a turn on a core. */
+const CALM_SAMPLES = 4;
 
 /** The limits are watched closely until the returned function is called, but not through a wait of days. */
 export function watchUnlessWaiting(run: ActiveRun, { sandbox }: Guest): () => void {
@@ -33,11 +35,12 @@ export function watchUnlessWaiting(run: ActiveRun, { sandbox }: Guest): () => vo
 /** `:(){ :|:& };:` exits at once, with 0. If what a command left behind keeps multiplying, wait to see where it ends. */
 async function followStorm({ run, guest }: Ended, limit: number): Promise<number> {
   let count = await guest.sandbox.inspect();
-  for (let sample = 0; sample < STORM_SAMPLES && count < limit && !run.stop; sample++) {
+  for (let sample = 0, calm = 0; sample < STORM_SAMPLES && count < limit && !run.stop; sample++) {
     await sleep(STORM_SAMPLE);
     const before = count;
     count = await guest.sandbox.inspect();
-    if (count <= before) break;
+    calm = count > before ? 0 : calm + 1;
+    if (calm === CALM_SAMPLES) break;
   }
   return count;
 }

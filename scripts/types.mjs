@@ -2,9 +2,10 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { relative } from "node:path";
 import { tsc } from "./build-tools.mjs";
+import { manifestIn } from "./licences.mjs";
 
 export function copyTypes() {
-  const { exports } = JSON.parse(readFileSync("package.json", "utf8"));
+  const { exports } = manifestIn(".");
   const entries = Object.values(exports).flatMap((entry) => entry.types ?? []);
   const built = entries.map((path) => path.replace("dist", "build"));
   const reached = tsc("--ignoreConfig", "--listFilesOnly", "--module", "nodenext", ...built)

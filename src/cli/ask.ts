@@ -1,5 +1,6 @@
 // Approvals on the command line: asked at a terminal, and denied elsewhere.
 import type { Approval, Decisions, OnApproval, Question, Verdict } from "../protocol/approvals.ts";
+import { InOrder } from "../protocol/in-order.ts";
 import { encodeValue } from "../protocol/values.ts";
 import { visible } from "../protocol/visible.ts";
 import { quote } from "./quote.ts";
@@ -95,7 +96,7 @@ function denyUnasked(requests: Approval[]): Decisions {
 }
 
 /** There is one terminal, however many runs ask. */
-let turn: Promise<unknown> = Promise.resolve();
+const turns = new InOrder();
 
 /** `stdinIsProgram`: stdin was redirected to supply the work, and not to say that nobody is there. */
 export function askInTerminal({ stdinIsProgram = false } = {}): OnApproval {
@@ -118,8 +119,6 @@ export function askInTerminal({ stdinIsProgram = false } = {}): OnApproval {
 
   return (requests, { signal }) => {
     if (!process.stderr.isTTY || !(stdinIsProgram || process.stdin.isTTY) || !keyboard()) return denyUnasked(requests);
-    const decisions = turn.then(async () => !signal.aborted && withTerminal(() => ask(requests, signal)));
-    turn = decisions.catch(() => {});
-    return decisions;
+    return turns.add(async () => !signal.aborted && withTerminal(() => ask(requests, signal)));
   };
 }

@@ -1,8 +1,9 @@
 // A background process of a remote space. Its output is fetched only while something listens.
 import { fromBase64 } from "../protocol/base64.ts";
-import { messageOf } from "../protocol/errors.ts";
 import { contentSchema } from "../protocol/fields.ts";
 import { InOrder } from "../protocol/in-order.ts";
+import { tellListeners } from "../protocol/listeners.ts";
+import type { Stream } from "../protocol/messages.ts";
 import { type ProcessListeners, processListeners, type SpawnOptions } from "../protocol/options.ts";
 import { parse } from "../protocol/parse.ts";
 import type { Run, RunError } from "../protocol/run.ts";
@@ -19,7 +20,6 @@ type Parts = { api: Api; runs: RemoteRuns; during: During };
 /** `lastEvent` is where its stream stands. */
 type Described = ProcessInfo & { lastEvent: number };
 type Ending = Run & Pick<SpaceProcess, "signal">;
-type Stream = "stdout" | "stderr";
 
 const PIECE_BYTES = 4 * 1024 * 1024;
 const GAP = "[agent-spaces] Some output is missing here, because it came faster than it was read.\n";
@@ -152,14 +152,9 @@ export class RemoteProcess implements SpaceProcess {
   }
 
   #hear(stream: Stream, text: string, bytes?: Uint8Array): void {
-    for (const { onData, onStdout, onStderr } of this.#listeners) {
-      try {
-        if (bytes) onData?.(bytes, stream);
-        if (text) (stream === "stdout" ? onStdout : onStderr)?.(text);
-      } catch (error) {
-        if (!this.#fault) this.#parts.runs.cancel(this.id).catch(() => {}); // Then wait() fails too.
-        this.#fault ??= { name: "ListenerError", message: `A listener threw: ${messageOf(error)}` };
-      }
-    }
+    tellListeners(this.#listeners, { stream, text, bytes }, (error) => {
+      if (!this.#fault) this.#parts.runs.cancel(this.id).catch(() => {}); // Then wait() fails too.
+      this.#fault ??= error;
+    });
   }
 }

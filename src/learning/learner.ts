@@ -1,6 +1,7 @@
 // What one tenant's history teaches. Nothing is stored: it is folded from the events, as far as they are kept.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { TenantEvent } from "../protocol/history.ts";
+import { InOrder } from "../protocol/in-order.ts";
 import type { Insights } from "../protocol/insights.ts";
 import type { TenantQuery } from "../protocol/queries.ts";
 import { Company } from "./company.ts";
@@ -27,7 +28,7 @@ export class Learner {
   readonly #read: (query: TenantQuery) => Promise<TenantEvent[]>;
   #cursor = 0;
   #forgotAt = 0;
-  #reading: Promise<unknown> = Promise.resolve();
+  readonly #readings = new InOrder();
   #queued: Promise<void> | undefined;
   #last: { revision: number; time: number; reading: Promise<void> } | undefined;
 
@@ -37,12 +38,11 @@ export class Learner {
 
   /** Takes in all that has happened so far. Those who ask while it reads share the next reading. */
   catchUp(): Promise<void> {
-    this.#queued ??= this.#reading.then(async () => {
+    this.#queued ??= this.#readings.add(async () => {
       this.#queued = undefined;
       await this.#readOn();
       if (Math.abs(Date.now() - this.#forgotAt) >= FORGETTING_INTERVAL) await this.#forget();
     });
-    this.#reading = this.#queued.catch(() => {}); // Its own callers hear of that.
     return this.#queued;
   }
 

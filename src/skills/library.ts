@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { SpaceError } from "../protocol/errors.ts";
 import { languageOfFence, withoutFence } from "../protocol/fence.ts";
+import { InOrder } from "../protocol/in-order.ts";
 import { LANGUAGES } from "../protocol/options.ts";
 import { SKILLS_ROOT } from "../protocol/skill-layout.ts";
 import type { Skill, SkillBundle, SkillInput } from "../protocol/skills.ts";
@@ -29,7 +30,7 @@ export class Library {
   readonly origins: Origins;
   readonly #catalog: () => Catalog;
   #guestBytes = 0;
-  #saving: Promise<unknown> = Promise.resolve();
+  readonly #saves = new InOrder();
 
   constructor(path: string, catalog: () => Catalog) {
     this.shelf = Shelf.at(path);
@@ -39,9 +40,7 @@ export class Library {
 
   /** Saves apply in the order in which they were made. */
   save(input: SkillInput, isGuests = false): Promise<Skill> {
-    const saved = this.#saving.then(() => this.#save(input, isGuests));
-    this.#saving = saved.catch(() => {});
-    return saved;
+    return this.#saves.add(() => this.#save(input, isGuests));
   }
 
   async load(name: string, version?: number): Promise<Skill> {
@@ -89,7 +88,7 @@ export class Library {
 
   /** Hands the folder to `remove`, once no save can make it again. */
   async close(remove: (path: string) => void): Promise<void> {
-    await this.#saving;
+    await this.#saves.settled;
     remove(this.shelf.path);
   }
 

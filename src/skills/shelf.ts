@@ -2,6 +2,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, SpaceError } from "../protocol/errors.ts";
 import { newId } from "../protocol/ids.ts";
+import { InOrder } from "../protocol/in-order.ts";
 import { suggest } from "../protocol/nearest.ts";
 import { Folder } from "./folder.ts";
 import { folderName } from "./names.ts";
@@ -39,7 +40,7 @@ export class Shelf {
   readonly #known = new Map<string, { stamp: string; skill: StoredSkill }>();
   #knownBytes = 0;
   #listed: StoredSkill[] = [];
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #jobs = new InOrder();
 
   constructor(path: string) {
     this.path = path;
@@ -56,7 +57,7 @@ export class Shelf {
 
   /** Works in the folder, if it exists. One job at a time, so that a guest's thousand calls hold one descriptor. */
   use<Value>(job: (root: Folder) => Value | Promise<Value>, create = false): Promise<Value | undefined> {
-    const done = this.#queue.then(async () => {
+    return this.#jobs.add(async () => {
       await nextTurn();
       let root: Folder | undefined;
       try {
@@ -70,8 +71,6 @@ export class Shelf {
         root?.close();
       }
     });
-    this.#queue = done.catch(() => {});
-    return done;
   }
 
   /** `skills` is the same array until one of them changes. */

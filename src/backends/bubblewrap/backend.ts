@@ -1,6 +1,7 @@
 import { closeSync, readFileSync } from "node:fs";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { InOrder } from "../../protocol/in-order.ts";
 import { resolveLimits } from "../../protocol/limits.ts";
 import {
   type Backend,
@@ -29,13 +30,10 @@ import { runtimeFolder } from "./runtime-folder.ts";
 import { BubblewrapSandbox } from "./sandbox.ts";
 
 let nextCore = 0;
-let lastTurn: Promise<void> = Promise.resolve();
+const turns = new InOrder();
 
 /** A start holds the thread for milliseconds, so those of a burst each take a turn of the event loop. */
-function takeTurn(): Promise<void> {
-  lastTurn = lastTurn.then(() => nextTurn());
-  return lastTurn;
-}
+const takeTurn = (): Promise<void> => turns.add(() => nextTurn());
 
 /** Takes the host's cores in turn, so that spaces spread over them. */
 function chooseCores(count: number): number[] {

@@ -7,6 +7,7 @@ import { createSecureContext, TLSSocket } from "node:tls";
 import { messageOf } from "../../protocol/errors.ts";
 import type { RequestEvent } from "../../protocol/history.ts";
 import { isLoopback, isSameHost, parseTarget, type Target } from "../../protocol/host-rule.ts";
+import { InOrder } from "../../protocol/in-order.ts";
 import type { Secrets } from "../shield/secrets.ts";
 import { beginAnswer } from "./answer.ts";
 import { Authority } from "./authority.ts";
@@ -66,7 +67,7 @@ export class NetworkProxy {
   readonly #reporter: Reporter;
   readonly #clients = new WeakMap<Duplex, Client>();
   readonly #server = createParser();
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new InOrder();
 
   constructor({ rules, secrets, record, notify, world }: ProxyParts) {
     this.#rules = rules;
@@ -110,8 +111,7 @@ export class NetworkProxy {
   #inTurn(stream: Duplex, serve: (client: Client) => Promise<void>): void {
     const client = this.#clients.get(stream) as Client;
     client.enqueue(async () => {
-      this.#turn = this.#turn.then(() => nextTurn());
-      await this.#turn;
+      await this.#turns.add(() => nextTurn());
       await serve(client);
     });
   }

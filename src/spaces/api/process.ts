@@ -2,9 +2,11 @@
 
 import { StringDecoder } from "node:string_decoder";
 import { z } from "zod";
-import { messageOf, SpaceError } from "../../protocol/errors.ts";
+import { SpaceError } from "../../protocol/errors.ts";
 import { contentSchema } from "../../protocol/fields.ts";
+import { InOrder } from "../../protocol/in-order.ts";
 import { nameOf, SIGNALS } from "../../protocol/linux.ts";
+import { tellListeners } from "../../protocol/listeners.ts";
 import type { Stream, TerminalSize } from "../../protocol/messages.ts";
 import { type ProcessListeners, processListeners, terminalSize } from "../../protocol/options.ts";
 import { parse } from "../../protocol/parse.ts";
@@ -52,7 +54,7 @@ export class SpaceProcess implements ProcessInfo {
   readonly #parts: ProcessParts;
   readonly #listeners = new Set<ProcessListeners>();
   readonly #decoders = { stdout: new StringDecoder("utf8"), stderr: new StringDecoder("utf8") };
-  #writing: Promise<unknown> = Promise.resolve();
+  readonly #writes = new InOrder();
   #queuedBytes = 0;
 
   /** @internal */
@@ -121,22 +123,15 @@ export class SpaceProcess implements ProcessInfo {
   }
 
   #inTurn(step: () => Promise<unknown>): Promise<void> {
-    const done = keepingAlive(this.#writing.then(step)).then(() => {});
-    this.#writing = done.catch(() => {}); // A write that nobody awaits must not crash the host.
-    return done;
+    // Its own promise, unwrapped: a write that nobody awaits must not crash the host.
+    return this.#writes.add(async () => void (await keepingAlive(step())));
   }
 
   /** No bytes mean the stream's end. */
   #tell(stream: Stream, bytes: Buffer | undefined): void {
     const text = bytes ? this.#decoders[stream].write(bytes) : this.#decoders[stream].end();
-    for (const { onData, onStdout, onStderr } of this.#listeners) {
-      try {
-        if (bytes) onData?.(bytes, stream);
-        if (text) (stream === "stdout" ? onStdout : onStderr)?.(text);
-      } catch (thrown) {
-        const error = { name: "ListenerError", message: `A listener threw: ${messageOf(thrown)}` };
-        this.#parts.run.halt({ status: "failed", error });
-      }
-    }
+    tellListeners(this.#listeners, { stream, text, bytes }, (error) =>
+      this.#parts.run.halt({ status: "failed", error }),
+    );
   }
 }

@@ -2,6 +2,7 @@
 import { SpaceError } from "../../protocol/errors.ts";
 import { LONGEST_TIMER } from "../../protocol/fields.ts";
 import { newId } from "../../protocol/ids.ts";
+import { InOrder } from "../../protocol/in-order.ts";
 import type { ForkOptions } from "../../protocol/options.ts";
 import type { SpaceInfo } from "../../protocol/queries.ts";
 import { Skills } from "../../skills/skills.ts";
@@ -47,7 +48,7 @@ export class Tenancy {
   readonly #row: Omit<SpaceRow, "sealed">;
   #inside!: Resident;
   #expiry: NodeJS.Timeout | undefined;
-  #noted = Promise.resolve();
+  readonly #notes = new InOrder();
   #closed: Promise<void> | undefined;
 
   /** A space with no machine yet: `start` gives a new one its first, and a restored one wakes on use. */
@@ -138,7 +139,7 @@ export class Tenancy {
   }
 
   sleep(): Promise<void> {
-    if (this.#grounds.store) return this.#inside.lifetime.sleep().then(() => this.#noted);
+    if (this.#grounds.store) return this.#inside.lifetime.sleep().then(() => this.#notes.settled);
     throw new SpaceError(
       "invalid_options",
       "This space's files are in memory, so it cannot sleep. Use createSpaces({ data }).",
@@ -270,7 +271,7 @@ export class Tenancy {
     const store = this.#grounds.store as Store;
     const write = (): Promise<void> => store.noteAwake(this.#row, this.#row.awake === 1);
     this.#row.awake = Number(isAwake);
-    if (!this.#closed) this.#noted = this.#noted.then(() => store.persist(write)).catch(() => {});
+    if (!this.#closed) void this.#notes.add(() => store.persist(write));
   }
 
   #watchExpiry(): void {
